@@ -1,0 +1,6 @@
+//! The library under the `rdmactl` command.
+#![allow(dead_code, unused_imports)]
+
+mod model;
+mod resources;
+mod sys;

@@ -1,0 +1,73 @@
+//! What a kind is told besides its own section of the config.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{DeviceName, InterfaceName, Kind, Owned, Owner, Topology};
+
+/// Which host, and which boot of it. What cannot be read is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostIdentity {
+    pub hostname: String,
+    pub machine_id: String,
+    pub boot_id: String,
+    pub network_namespace: String,
+    /// As `uname -r` prints it.
+    pub kernel: String,
+    /// `ID` and then `ID_LIKE` of os-release.
+    pub distribution: Vec<String>,
+}
+
+/// Given to a kind that observes.
+#[derive(Clone, Copy)]
+pub struct Observing<'a> {
+    /// Observe all that can be, whatever the config names: for `snapshot`, `export` and `doctor`.
+    pub everything: bool,
+    pub owner: &'a Owner,
+    /// The records of all owners.
+    pub owned: &'a [Owned],
+    pub persist: bool,
+    pub identity: &'a HostIdentity,
+    pub topology: &'a Topology,
+}
+
+/// Given to a kind that plans.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub owner: &'a Owner,
+    /// The records of all owners.
+    pub owned: &'a [Owned],
+    /// Delete what the owner created and no longer declares, rather than warn of it.
+    pub prune: bool,
+    pub persist: bool,
+    pub identity: &'a HostIdentity,
+    /// As it is now.
+    pub topology: &'a Topology,
+    /// The interfaces that each key under `interfaces` stands for.
+    pub labels: &'a BTreeMap<String, Vec<InterfaceName>>,
+    /// The RDMA devices that the host has once the plan is applied, by their final names.
+    pub final_devices: &'a BTreeSet<DeviceName>,
+}
+
+/// The records of one owner and one kind.
+fn owned_by<'a>(
+    owned: &'a [Owned],
+    owner: &'a Owner,
+    kind: Kind,
+) -> impl Iterator<Item = &'a Owned> {
+    owned.iter().filter(move |record| record.owner == *owner && record.resource.kind == kind)
+}
+
+impl<'a> Observing<'a> {
+    pub fn ours(&self, kind: Kind) -> impl Iterator<Item = &'a Owned> + use<'a> {
+        owned_by(self.owned, self.owner, kind)
+    }
+}
+
+impl<'a> Context<'a> {
+    pub fn ours(&self, kind: Kind) -> impl Iterator<Item = &'a Owned> + use<'a> {
+        owned_by(self.owned, self.owner, kind)
+    }
+}

@@ -1,0 +1,66 @@
+//! Putting foreign text and lists of names into messages.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+/// Escapes whatever could start a line, steer a terminal or reorder what it shows.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unprintable(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Cuts a value to a length that suits a message.
+pub fn shorten(text: &str) -> Cow<'_, str> {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => Cow::Owned(format!("{}…", &text[..end])),
+        None => Cow::Borrowed(text),
+    }
+}
+
+/// `a, b, c`, cut short when long; `none` when empty.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 24;
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        _ if shown.is_empty() => "none".to_owned(),
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// The candidate most like `wanted`, if any is like it at all.
+pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = shorten(wanted).to_lowercase();
+    let mut best = None;
+    let mut best_likeness = 0.45;
+    for candidate in candidates {
+        let lower = candidate.to_lowercase();
+        let likeness = (strsim::jaro_winkler(&wanted, &lower)
+            + strsim::normalized_damerau_levenshtein(&wanted, &lower))
+            / 2.0;
+        if likeness > best_likeness {
+            (best, best_likeness) = (Some(candidate), likeness);
+        }
+    }
+    best
+}
+
+/// `1 device`, `2 devices`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

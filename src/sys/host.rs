@@ -1,0 +1,246 @@
+//! The host as a tree of files: the live one, or a captured copy that nothing may lead out of.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
+
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+
+use super::netlink::{Family, Socket};
+use crate::model::{Failure, Seen, While};
+
+/// Paths given to a host are absolute, as the host itself would spell them.
+#[derive(Default)]
+pub struct Host {
+    root: Option<PathBuf>,
+    route: Mutex<Option<Socket>>,
+    /// Whether an operation may go ahead when it finds users that the plan did not see.
+    pub allow_disruption: bool,
+}
+
+const ATTRIBUTE_LIMIT: u64 = 64 << 10;
+const FILE_LIMIT: u64 = 16 << 20;
+
+impl Host {
+    pub fn live() -> Self {
+        Self::default()
+    }
+
+    pub fn captured(root: &Path) -> Result<Self, Failure> {
+        let root = root.canonicalize().cannot(format_args!("open {}", root.display()))?;
+        let host = Self { root: Some(root.clone()), ..Self::default() };
+        if !host.exists("/sys") {
+            return Err(Failure::new(format!("{} holds no sys/", root.display()))
+                .hint("give the folder that stands for /, not its sys/"));
+        }
+        Ok(host)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.root.is_none()
+    }
+
+    /// Guards all that is not a file: netlink, libraries and commands.
+    pub fn require_live(&self) -> Result<(), Failure> {
+        if self.is_live() { Ok(()) } else { Err(Failure::new("a captured tree cannot tell")) }
+    }
+
+    /// The path to open for one of the host's. In a captured tree, links and `..` are followed
+    /// as if its root were `/`.
+    pub fn locate(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        match &self.root {
+            None => Ok(path.as_ref().to_owned()),
+            Some(root) => Ok(root.join(confine(root, path.as_ref())?)),
+        }
+    }
+
+    /// The host's own spelling of the path, with all links followed.
+    pub fn canonical(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        match &self.root {
+            None => path.as_ref().canonicalize().ok(),
+            Some(root) => Some(Path::new("/").join(confine(root, path.as_ref()).ok()?)),
+        }
+    }
+
+    pub fn metadata(&self, path: impl AsRef<Path>) -> Seen<fs::Metadata> {
+        let path = path.as_ref();
+        seen(path, self.locate(path).and_then(fs::metadata))
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.metadata(path).get().is_some()
+    }
+
+    /// A sysfs or procfs value, without the white space around it.
+    pub fn attribute(&self, path: impl AsRef<Path>) -> Seen<String> {
+        self.bytes(path, ATTRIBUTE_LIMIT)
+            .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    /// A whole text file, to be parsed and not written back.
+    pub fn text(&self, path: impl AsRef<Path>) -> Seen<String> {
+        self.bytes(path, FILE_LIMIT).map(|bytes| {
+            String::from_utf8(bytes)
+                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        })
+    }
+
+    /// A file of at most `limit` bytes. A pipe or a device in its place is unknown, not a hang.
+    pub fn bytes(&self, path: impl AsRef<Path>, limit: u64) -> Seen<Vec<u8>> {
+        let path = path.as_ref();
+        let read = || {
+            let located = self.locate(path)?;
+            if !self.is_live() && !fs::metadata(&located)?.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            let file = OpenOptions::new()
+                .read(true)
+                .custom_flags(OFlag::O_NONBLOCK.bits())
+                .open(located)?;
+            let mut bytes = Vec::with_capacity(256);
+            if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+                return Err(io::Error::other(format!("it is larger than {limit} bytes")));
+            }
+            Ok(bytes)
+        };
+        seen(path, read())
+    }
+
+    /// The names in a folder, in byte order.
+    pub fn list(&self, path: impl AsRef<Path>) -> Seen<Vec<String>> {
+        let path = path.as_ref();
+        let read = || {
+            let mut names = Vec::new();
+            for entry in fs::read_dir(self.locate(path)?)? {
+                names.push(entry?.file_name().to_string_lossy().into_owned());
+            }
+            names.sort_unstable();
+            Ok(names)
+        };
+        seen(path, read())
+    }
+
+    /// Where a link points, even if nothing is there.
+    pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        let path = path.as_ref();
+        fs::read_link(self.locate(path.parent()?).ok()?.join(path.file_name()?)).ok()
+    }
+
+    /// The last part of a link's target, which is how sysfs names a driver or a master.
+    pub fn link_name(&self, path: impl AsRef<Path>) -> Option<String> {
+        Some(self.link_target(path)?.file_name()?.to_string_lossy().into_owned())
+    }
+
+    /// Sets a sysfs, procfs or configfs value, in the single write that they demand.
+    pub fn set_attribute(&self, path: impl AsRef<Path>, value: &str) -> Result<(), Failure> {
+        let path = path.as_ref();
+        let write = || {
+            let mut file =
+                OpenOptions::new().write(true).truncate(true).open(self.locate(path)?)?;
+            file.write_all(format!("{value}\n").as_bytes())
+        };
+        write().cannot(format_args!("write {value:?} to {}", path.display()))
+    }
+
+    /// Lends the route netlink socket, opening it on first use.
+    pub fn route<T>(
+        &self,
+        talk: impl FnOnce(&mut Socket) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.require_live()?;
+        let mut slot = self.route.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        match &mut *slot {
+            Some(socket) => talk(socket),
+            None => talk(slot.insert(Socket::open(Family::Route)?)),
+        }
+    }
+
+    /// Opens RDMA netlink, but only when that cannot load `ib_core`. The socket is not kept, as
+    /// it pins the module.
+    pub fn rdma(&self) -> Result<Socket, Failure> {
+        self.require_live()?;
+        if !self.exists("/sys/class/infiniband") {
+            return Err(Failure::new("ib_core is not loaded"));
+        }
+        Socket::open(Family::Rdma)
+    }
+}
+
+fn seen<T>(path: &Path, result: io::Result<T>) -> Seen<T> {
+    match result {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Seen::Absent
+        }
+        result => result.cannot(format_args!("read {}", path.display())).into(),
+    }
+}
+
+/// Resolves `path` to one relative to `root` that holds no link and no `..`.
+fn confine(root: &Path, path: &Path) -> io::Result<PathBuf> {
+    const LINK_LIMIT: usize = 40;
+    fn parts(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
+        path.components()
+            .filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir))
+            .map(|part| part.as_os_str().to_owned())
+    }
+
+    let mut waiting: VecDeque<OsString> = parts(path).collect();
+    let mut resolved = PathBuf::new();
+    let mut links = 0;
+    while let Some(part) = waiting.pop_front() {
+        if part == ".." {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(part);
+        let target = match fs::read_link(root.join(&resolved)) {
+            Ok(target) => target,
+            Err(error) if error.raw_os_error() == Some(Errno::EINVAL as i32) => continue,
+            Err(error) => return Err(error),
+        };
+        links += 1;
+        if links > LINK_LIMIT {
+            return Err(Errno::ELOOP.into());
+        }
+        resolved.pop();
+        if target.is_absolute() {
+            resolved.clear();
+        }
+        parts(&target).rev().for_each(|part| waiting.push_front(part));
+    }
+    Ok(resolved)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn nothing_leads_out_of_a_captured_tree() {
+        let outside = tempfile::tempdir().unwrap();
+        let root = outside.path().join("root");
+        fs::create_dir_all(root.join("sys")).unwrap();
+        fs::write(outside.path().join("value"), "outside").unwrap();
+        fs::write(root.join("value"), "inside\n").unwrap();
+        symlink("../../value", root.join("sys/relative")).unwrap();
+        symlink(outside.path().join("value"), root.join("sys/absolute")).unwrap();
+        symlink("loop", root.join("sys/loop")).unwrap();
+        nix::unistd::mkfifo(&root.join("sys/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+
+        let host = Host::captured(&root).unwrap();
+        assert_eq!(host.attribute("/sys/relative"), Seen::Is("inside".into()));
+        assert_eq!(host.attribute("/sys/../../value"), Seen::Is("inside".into()));
+        assert_eq!(host.attribute("/sys/absolute"), Seen::Absent);
+        assert!(matches!(host.attribute("/sys/loop"), Seen::Unknown(_)));
+        assert!(matches!(host.attribute("/sys/pipe"), Seen::Unknown(_)));
+    }
+}

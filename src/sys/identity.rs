@@ -1,0 +1,32 @@
+//! Which host this is, and who is asking.
+
+use super::Host;
+use crate::model::HostIdentity;
+
+pub fn observe(host: &Host) -> HostIdentity {
+    let read = |path| host.attribute(path).ok().filter(|text| !text.is_empty());
+    let only_release = || {
+        let releases = host.list("/lib/modules").ok()?;
+        <[String; 1]>::try_from(releases).ok().map(|[release]| release)
+    };
+    let release =
+        read("/etc/os-release").or_else(|| read("/usr/lib/os-release")).unwrap_or_default();
+    let words = |key: &str| {
+        let value = release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
+        value.trim_matches(['"', '\'']).split_whitespace().map(str::to_owned).collect::<Vec<_>>()
+    };
+    HostIdentity {
+        hostname: read("/proc/sys/kernel/hostname")
+            .or_else(|| read("/etc/hostname"))
+            .unwrap_or_default(),
+        machine_id: read("/etc/machine-id").unwrap_or_default(),
+        boot_id: read("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
+        network_namespace: host.link_name("/proc/self/ns/net").unwrap_or_default(),
+        kernel: read("/proc/sys/kernel/osrelease").or_else(only_release).unwrap_or_default(),
+        distribution: [words("ID="), words("ID_LIKE=")].concat(),
+    }
+}
+
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}

@@ -1,0 +1,4 @@
+//! Loading libraries in a child process.
+
+/// Performs the named child task, if it is one of this module's.
+pub fn serve(_name: &str) {}

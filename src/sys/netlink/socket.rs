@@ -1,0 +1,225 @@
+//! Requests, acknowledgements and dumps.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::socket::{
+    self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,
+};
+use nix::sys::time::TimeVal;
+
+use super::codec::{self, Attributes, Frame, HEADER_LENGTH, Message, flags};
+use crate::model::{Failure, While};
+
+const ERROR: u16 = 2;
+const DONE: u16 = 3;
+const HAS_EXPLANATION: u16 = 0x200;
+const EXPLANATION: u16 = 1;
+const DUMP_ATTEMPTS: usize = 20;
+const REPLY_SECONDS: i64 = 30;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Family {
+    Route,
+    Rdma,
+    Generic,
+    Uevent,
+}
+
+pub struct Socket {
+    descriptor: OwnedFd,
+    sequence: u32,
+    buffer: Vec<u8>,
+}
+
+impl Socket {
+    pub fn open(family: Family) -> Result<Self, Failure> {
+        Self::listening(family, 0)
+    }
+
+    /// Also joins the multicast groups in this bit mask.
+    pub fn listening(family: Family, groups: u32) -> Result<Self, Failure> {
+        let protocol = match family {
+            Family::Route => SockProtocol::NetlinkRoute,
+            Family::Rdma => SockProtocol::NetlinkRDMA,
+            Family::Generic => SockProtocol::NetlinkGeneric,
+            Family::Uevent => SockProtocol::NetlinkKObjectUEvent,
+        };
+        let open = || {
+            let descriptor = socket::socket(
+                AddressFamily::Netlink,
+                SockType::Raw,
+                SockFlag::SOCK_CLOEXEC,
+                protocol,
+            )?;
+            socket::bind(descriptor.as_raw_fd(), &NetlinkAddr::new(0, groups))?;
+            socket::setsockopt(
+                &descriptor,
+                sockopt::ReceiveTimeout,
+                &TimeVal::new(REPLY_SECONDS, 0),
+            )?;
+            Ok::<_, Errno>(descriptor)
+        };
+        let descriptor = open().cannot(format_args!("open a {family:?} netlink socket"))?;
+        for option in [libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
+            let on: libc::c_int = 1;
+            let length = size_of_val(&on) as libc::socklen_t;
+            // SAFETY: the pointer and length describe `on`, which outlives the call. A kernel
+            // without the option only gives plainer errors.
+            unsafe {
+                libc::setsockopt(
+                    descriptor.as_raw_fd(),
+                    libc::SOL_NETLINK,
+                    option,
+                    (&raw const on).cast(),
+                    length,
+                );
+            }
+        }
+        // The kernel sizes the parts of a dump by the reader's buffer, up to this.
+        Ok(Self { descriptor, sequence: 0, buffer: vec![0; 32 << 10] })
+    }
+
+    /// Sends a change, and waits for the kernel's verdict.
+    pub fn request(&mut self, message: &Message) -> Result<(), Failure> {
+        self.exchange(message, flags::ACK, |_| {}).map(drop)
+    }
+
+    /// Asks for one object.
+    pub fn get<T>(
+        &mut self,
+        message: &Message,
+        mut parse: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<T, Failure> {
+        let mut parsed = None;
+        self.exchange(message, flags::ACK, |body| parsed = parse(body))?;
+        parsed.ok_or_else(|| Failure::new("the kernel's reply was not understood"))
+    }
+
+    /// Asks for all objects, and again if they changed meanwhile.
+    pub fn dump<T>(
+        &mut self,
+        message: &Message,
+        mut parse: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<Vec<T>, Failure> {
+        for _ in 0..DUMP_ATTEMPTS {
+            let mut objects = Vec::new();
+            if self.exchange(message, flags::DUMP, |body| objects.extend(parse(body)))? {
+                return Ok(objects);
+            }
+        }
+        Err(Failure::new("the kernel's list kept changing while it was read"))
+    }
+
+    /// Sends changes many to a datagram, and gives the index of the first that failed. The kernel
+    /// carries on with the rest of that datagram.
+    pub fn request_all(&mut self, messages: &[Message]) -> Result<(), (usize, Failure)> {
+        // Few enough that an error for each still fits the default receive buffer.
+        const BATCH: usize = 64;
+        for (number, batch) in messages.chunks(BATCH).enumerate() {
+            let first = self.sequence.wrapping_add(1);
+            let mut wire = Vec::new();
+            for (index, message) in batch.iter().enumerate() {
+                self.sequence = self.sequence.wrapping_add(1);
+                // Errors are sent unasked, so only the last needs an acknowledgement.
+                message.encode(
+                    self.sequence,
+                    if index + 1 == batch.len() { flags::ACK } else { 0 },
+                    &mut wire,
+                );
+            }
+            let at_start = |failure| (number * BATCH, failure);
+            self.send(&wire).map_err(at_start)?;
+            let mut outcome = Ok(());
+            let mut finished = false;
+            while !finished {
+                for frame in codec::frames(self.receive().map_err(at_start)?) {
+                    let index = frame.sequence.wrapping_sub(first) as usize;
+                    if frame.kind == ERROR && index < batch.len() {
+                        outcome = outcome.and(
+                            verdict(&frame).map_err(|failure| (number * BATCH + index, failure)),
+                        );
+                        finished |= index + 1 == batch.len();
+                    }
+                }
+            }
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// The next datagram, whatever its size.
+    pub fn receive(&mut self) -> Result<&[u8], Failure> {
+        let descriptor = self.descriptor.as_raw_fd();
+        let size =
+            retry(|| socket::recv(descriptor, &mut [], MsgFlags::MSG_PEEK | MsgFlags::MSG_TRUNC))?;
+        if size > self.buffer.len() {
+            self.buffer.resize(size, 0);
+        }
+        let length = retry(|| socket::recv(descriptor, &mut self.buffer, MsgFlags::empty()))?;
+        Ok(&self.buffer[..length])
+    }
+
+    fn send(&self, wire: &[u8]) -> Result<(), Failure> {
+        retry(|| socket::send(self.descriptor.as_raw_fd(), wire, MsgFlags::empty())).map(drop)
+    }
+
+    /// Says whether the replies were consistent.
+    fn exchange(
+        &mut self,
+        message: &Message,
+        extra_flags: u16,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<bool, Failure> {
+        self.sequence = self.sequence.wrapping_add(1);
+        let sequence = self.sequence;
+        let mut wire = Vec::new();
+        message.encode(sequence, extra_flags, &mut wire);
+        self.send(&wire)?;
+        let mut consistent = true;
+        loop {
+            for frame in codec::frames(self.receive()?).filter(|frame| frame.sequence == sequence) {
+                consistent &= frame.flags & flags::DUMP_INTERRUPTED == 0;
+                match frame.kind {
+                    ERROR | DONE => return verdict(&frame).map(|()| consistent),
+                    _ => take(frame.body),
+                }
+            }
+        }
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+fn retry(mut call: impl FnMut() -> nix::Result<usize>) -> Result<usize, Failure> {
+    loop {
+        match call() {
+            Err(Errno::EINTR) => {}
+            Err(Errno::EAGAIN) => {
+                return Err(Failure::new(format!("the kernel was silent for {REPLY_SECONDS} s")));
+            }
+            result => return Ok(result?),
+        }
+    }
+}
+
+/// Prefers the kernel's own explanation to the error number's.
+fn verdict(frame: &Frame<'_>) -> Result<(), Failure> {
+    let code = codec::field(frame.body, 0).map_or(0, i32::from_ne_bytes);
+    if code >= 0 {
+        return Ok(());
+    }
+    let mut failure = Failure::from(Errno::from_raw(code.saturating_neg()));
+    let skipped = if frame.kind == ERROR { 4 + HEADER_LENGTH } else { 4 };
+    if frame.flags & HAS_EXPLANATION != 0
+        && let Some(explanation) = Attributes::after(frame.body, skipped).string(EXPLANATION)
+    {
+        failure.message = explanation.to_owned();
+    }
+    Err(failure)
+}

@@ -1,0 +1,1 @@
+//! Traffic control over route netlink.
