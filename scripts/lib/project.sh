@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# What every script of the project starts from. Source this file.
+
+repository=$(realpath "${BASH_SOURCE[0]%/*}/../..")
+# shellcheck source=scripts/lib/packages.sh
+source "$repository/scripts/lib/packages.sh"
+
+target_folder() {
+    cargo metadata --manifest-path "$repository/Cargo.toml" --no-deps --format-version 1 |
+        sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+}
+
+# Creates and prints the folder that the fixture NAME is built into.
+fixture_folder() {
+    local folder
+    folder=$(target_folder)/fixtures/$1
+    mkdir -p "$folder" && echo "$folder"
+}
+
+# Prints the executable files in a folder of the repository, if it exists.
+executables_in() {
+    local file
+    for file in "$repository/$1"/*; do
+        if [[ -f $file && -x $file ]]; then echo "$file"; fi
+    done
+}
+
+build_fixtures() {
+    local builders builder
+    mapfile -t builders < <(executables_in scripts/fixtures)
+    for builder in "${builders[@]}"; do
+        (cd "$repository" && "$builder") || die "${builder#"$repository"/} failed"
+    done
+}
