@@ -1,1 +1,14 @@
-//! Tests on a real kernel.
+//! Tests that change a real kernel. `scripts/test-kernel` runs them in a guest, one at a time.
+
+mod guest;
+
+mod faults;
+mod flows;
+mod hardware;
+mod harness;
+mod libraries;
+mod probe;
+mod rxe_cfg;
+mod safety;
+mod soft_roce;
+mod watch;

@@ -1,0 +1,1 @@
+//! Rollback and recovery after a fault at each step of an apply.

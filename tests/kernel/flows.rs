@@ -1,0 +1,1 @@
+//! Flow rules, against real traffic.

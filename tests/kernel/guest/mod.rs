@@ -1,0 +1,81 @@
+//! The guest that a kernel test runs in: how to reset it, drive it and look at it.
+#![allow(dead_code)]
+
+mod process;
+mod rdmactl;
+mod reset;
+mod run;
+mod traffic;
+mod witness;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+#[allow(unused_imports)]
+pub use {process::Background, run::Run};
+
+/// Proof that this process runs in the disposable guest. Every helper hangs on it.
+pub struct Guest(());
+
+impl Guest {
+    /// Puts the guest back as it booted, whatever an earlier test left. This empties `/tmp`.
+    pub fn fresh() -> Self {
+        let command_line = fs::read_to_string("/proc/cmdline").unwrap_or_default();
+        assert!(
+            command_line
+                .split_whitespace()
+                .any(|word| word == "rdmactl_guest=plain"),
+            "this test would wreck the host that it runs on; run it with scripts/test-kernel"
+        );
+        let guest = Self(());
+        reset::to_boot_state(&guest);
+        guest
+    }
+
+    /// Whether this is Linux 6.1 with bookworm's tools, and not 6.12 with trixie's.
+    pub fn is_bookworm(&self) -> bool {
+        self.read("/proc/sys/kernel/osrelease").starts_with("6.1.")
+    }
+
+    /// A file's text, without its final newlines.
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = path.as_ref();
+        match fs::read_to_string(path) {
+            Ok(text) => text.trim_end_matches('\n').to_owned(),
+            Err(error) => panic!("cannot read {}: {error}", path.display()),
+        }
+    }
+
+    /// Writes a file, and creates the folders above it.
+    #[track_caller]
+    pub fn write(&self, path: impl AsRef<Path>, text: &str) {
+        let path = path.as_ref();
+        let written = path
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(path, text));
+        if let Err(error) = written {
+            panic!("cannot write {}: {error}", path.display());
+        }
+    }
+
+    /// The folder that `scripts/fixtures/` built for `name`. It is read-only here.
+    pub fn fixture(&self, name: &str) -> PathBuf {
+        Path::new(env!("CARGO_TARGET_TMPDIR"))
+            .with_file_name("fixtures")
+            .join(name)
+    }
+
+    /// Polls `condition`, and panics if it is still false after 30 seconds.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, mut condition: impl FnMut() -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while !condition() {
+            assert!(Instant::now() < deadline, "gave up waiting until {what}");
+            sleep(Duration::from_millis(20));
+        }
+    }
+}

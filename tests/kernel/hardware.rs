@@ -1,0 +1,1 @@
+//! Selectors, expectations and the settings of hardware hosts.

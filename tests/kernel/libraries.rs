@@ -1,0 +1,1 @@
+//! libfabric, UCX and URMA.

@@ -1,0 +1,1 @@
+//! Guards, the lock, saved plans, confirmation and revert.

@@ -1,0 +1,1 @@
+//! Modules, interfaces and Soft-RoCE devices.

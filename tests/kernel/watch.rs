@@ -1,0 +1,1 @@
+//! Convergence on events, through `rdmactl watch`.
