@@ -1,0 +1,1 @@
+//! What `probe` found, as text.

@@ -1,0 +1,74 @@
+//! Has the C compiler check `abi.rs` against the real `infiniband/verbs.h`.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::process::{Command, Stdio};
+
+use super::abi;
+
+pub struct Layout {
+    pub name: &'static str,
+    pub size: usize,
+    pub alignment: usize,
+    /// Name, offset and size.
+    pub fields: Vec<(&'static str, usize, usize)>,
+}
+
+/// Only libibverbs allocates these, and we declare just their first fields.
+const PREFIXES: [&str; 2] = ["struct ibv_cq", "struct ibv_qp"];
+/// Newer headers append to these, and the call that fills them is told our size.
+const SIZED_BY_CALLER: [&str; 2] = ["struct ibv_device_attr_ex", "struct ibv_port_attr"];
+/// Newer headers prepend to this, so its offsets count from the end.
+const GROWS_AT_FRONT: &str = "struct verbs_context";
+
+fn claims(layout: &Layout) -> Vec<String> {
+    let Layout { name, size, alignment, fields } = layout;
+    let grows =
+        PREFIXES.contains(name) || SIZED_BY_CALLER.contains(name) || *name == GROWS_AT_FRONT;
+    let mut claims = vec![
+        format!("sizeof({name}) {} {size}", if grows { ">=" } else { "==" }),
+        format!("_Alignof({name}) == {alignment}"),
+    ];
+    for (field, offset, length) in fields.iter().filter(|(field, ..)| !field.starts_with('_')) {
+        claims.push(format!("sizeof((({name} *)0)->{field}) == {length}"));
+        claims.push(match *name {
+            GROWS_AT_FRONT => {
+                format!("sizeof({name}) - offsetof({name}, {field}) == {}", size - offset)
+            }
+            _ => format!("offsetof({name}, {field}) == {offset}"),
+        });
+    }
+    claims
+}
+
+/// The compiler's complaints, if any claim is false.
+fn compile(claims: &[String]) -> Result<(), String> {
+    let mut source = "#include <stddef.h>\n#include <infiniband/verbs.h>\n".to_owned();
+    for claim in claims {
+        writeln!(source, "_Static_assert({claim}, \"{claim}\");").unwrap();
+    }
+    let mut compiler = Command::new("cc")
+        .args(["-fsyntax-only", "-x", "c", "-"])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect("this test needs a C compiler and libibverbs-dev");
+    compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    let output = compiler.wait_with_output().unwrap();
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
+}
+
+#[test]
+fn structs_and_constants_match_the_real_header() {
+    let mut all: Vec<String> = abi::layouts().iter().flat_map(claims).collect();
+    all.extend(abi::CONSTANTS.iter().map(|(name, value)| format!("IBV_{name} == {value}")));
+    all.push(format!("(size_t)__VERBS_ABI_IS_EXTENDED == {}u", abi::ABI_IS_EXTENDED));
+    compile(&all).unwrap_or_else(|complaints| panic!("{complaints}"));
+}
+
+#[test]
+fn a_misplaced_field_is_noticed() {
+    let wrong =
+        Layout { name: "struct ibv_sge", size: 16, alignment: 8, fields: vec![("lkey", 8, 4)] };
+    assert!(compile(&claims(&wrong)).unwrap_err().contains("lkey) == 8"));
+}
