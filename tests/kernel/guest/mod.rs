@@ -24,9 +24,7 @@ impl Guest {
     pub fn fresh() -> Self {
         let command_line = fs::read_to_string("/proc/cmdline").unwrap_or_default();
         assert!(
-            command_line
-                .split_whitespace()
-                .any(|word| word == "rdmactl_guest=plain"),
+            command_line.split_whitespace().any(|word| word == "rdmactl_guest=plain"),
             "this test would wreck the host that it runs on; run it with scripts/test-kernel"
         );
         let guest = Self(());
@@ -53,10 +51,8 @@ impl Guest {
     #[track_caller]
     pub fn write(&self, path: impl AsRef<Path>, text: &str) {
         let path = path.as_ref();
-        let written = path
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(path, text));
+        let written =
+            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
         if let Err(error) = written {
             panic!("cannot write {}: {error}", path.display());
         }
@@ -64,9 +60,7 @@ impl Guest {
 
     /// The folder that `scripts/fixtures/` built for `name`. It is read-only here.
     pub fn fixture(&self, name: &str) -> PathBuf {
-        Path::new(env!("CARGO_TARGET_TMPDIR"))
-            .with_file_name("fixtures")
-            .join(name)
+        Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("fixtures").join(name)
     }
 
     /// Polls `condition`, and panics if it is still false after 30 seconds.

@@ -47,14 +47,7 @@ impl Guest {
         let pid = Pid::from_raw(child.id().cast_signed());
         let (sender, exit) = channel();
         thread::spawn(move || child.wait().map(|status| sender.send(status)));
-        Background {
-            command: format!("{command:?}"),
-            pid,
-            stdout,
-            stderr,
-            exit,
-            status: None,
-        }
+        Background { command: format!("{command:?}"), pid, stdout, stderr, exit, status: None }
     }
 }
 
@@ -104,9 +97,7 @@ impl Background {
         };
         Run {
             command: self.command.clone(),
-            code: status
-                .code()
-                .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
+            code: status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
             stdout: self.stdout(),
             stderr: self.stderr(),
         }

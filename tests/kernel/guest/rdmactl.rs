@@ -21,8 +21,7 @@ impl Guest {
 
     #[track_caller]
     pub fn rdmactl(&self, arguments: &[&str]) -> Run {
-        self.start(Command::new(Self::RDMACTL).args(arguments))
-            .wait()
+        self.start(Command::new(Self::RDMACTL).args(arguments)).wait()
     }
 
     #[track_caller]

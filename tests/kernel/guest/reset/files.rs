@@ -33,10 +33,7 @@ pub struct Files {
 impl Files {
     pub fn record() -> Self {
         OVERLAID.into_iter().for_each(mount_overlay);
-        Self {
-            mounts: mount_points(),
-            entries: SWEPT.iter().flat_map(entries).collect(),
-        }
+        Self { mounts: mount_points(), entries: SWEPT.iter().flat_map(entries).collect() }
     }
 
     pub fn restore(&self) {
@@ -75,9 +72,7 @@ impl Files {
 fn mount_points() -> Vec<PathBuf> {
     let table = fs::read_to_string("/proc/mounts").unwrap();
     let paths = table.lines().filter_map(|line| line.split(' ').nth(1));
-    paths
-        .map(|path| path.replace("\\040", " ").into())
-        .collect()
+    paths.map(|path| path.replace("\\040", " ").into()).collect()
 }
 
 fn layers(folder: &str) -> PathBuf {
@@ -94,11 +89,8 @@ fn mount_overlay(folder: &str) {
     let [upper, work] = ["upper", "work"].map(|name| layers(folder).join(name));
     fs::create_dir_all(&upper).unwrap();
     fs::create_dir_all(&work).unwrap();
-    let options = format!(
-        "lowerdir={folder},upperdir={},workdir={}",
-        upper.display(),
-        work.display()
-    );
+    let options =
+        format!("lowerdir={folder},upperdir={},workdir={}", upper.display(), work.display());
     let kind = Some("overlay");
     mount(kind, folder, kind, MsFlags::empty(), Some(&*options)).unwrap();
     for (file, path) in hidden {
