@@ -1,5 +1,7 @@
 //! The `flows` section. It takes no keys yet.
 
+pub mod holder;
+
 use std::fmt::{self, Display};
 
 use schemars::JsonSchema;

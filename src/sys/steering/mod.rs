@@ -1,1 +1,19 @@
-//! Traffic control over route netlink.
+//! Flow rules as both backends see them, and traffic control over route netlink.
+
+pub mod ability;
+pub mod control;
+mod field;
+mod filter;
+mod flower;
+mod matching;
+pub mod reply;
+mod rule;
+pub mod value;
+
+pub use field::{Field, IPV4, IPV6, SCTP, TCP, UDP};
+pub use filter::{
+    Edit, Filter, Hook, Installed, Legibility, Listing, Mark, Occupant, Offload, Qdisc,
+};
+pub use matching::{Key, Match, RAW_CHUNK, Term};
+pub use rule::{Direction, Pairing, Rule, Traffic, Verdict};
+pub use value::Masked;

@@ -1,0 +1,68 @@
+//! Whether a kernel can run flower at all, and an interface in hardware.
+
+use crate::model::{Failure, InterfaceName};
+use crate::sys::Host;
+use crate::sys::netlink::{Attributes, Family, Message, Socket, field};
+
+/// The modules that filters need and that the running kernel is known to lack. The kernel loads
+/// the others itself, when the first filter is added.
+pub fn missing_modules(host: &Host, release: &str) -> Vec<String> {
+    let mut missing: Vec<String> = ["sch_ingress", "cls_flower", "act_gact"].map(Into::into).into();
+    missing.retain(|module| !host.exists(format!("/sys/module/{module}")));
+    for index in ["modules.builtin", "modules.dep"] {
+        if missing.is_empty() {
+            break;
+        }
+        let Some(text) = host.text(format!("/lib/modules/{release}/{index}")).ok() else {
+            return Vec::new();
+        };
+        missing.retain(|module| !text.contains(&format!("/{module}.ko")));
+    }
+    missing
+}
+
+/// Whether ethtool's `hw-tc-offload` is on. The numbers are from linux/genetlink.h and
+/// ethtool_netlink.h.
+pub fn offloads(host: &Host, interface: &InterfaceName) -> Result<bool, Failure> {
+    const CONTROLLER: u16 = 16;
+    const GET_FAMILY: u8 = 3;
+    const FAMILY_ID: u16 = 1;
+    const GET_FEATURES: u8 = 11;
+    const REQUEST_HEADER: u16 = 1;
+    const ACTIVE: u16 = 4;
+    const BITS: u16 = 3;
+    /// Of a family, an interface and a bit alike.
+    const NAME: u16 = 2;
+
+    host.require_live()?;
+    let mut socket = Socket::open(Family::Generic)?;
+    let query = Message::new(CONTROLLER, 0, &[GET_FAMILY, 1, 0, 0]).string(NAME, "ethtool");
+    let family = socket.get(&query, |body| field(Attributes::after(body, 4).get(FAMILY_ID)?, 0))?;
+    let query = Message::new(u16::from_ne_bytes(family), 0, &[GET_FEATURES, 1, 0, 0])
+        .nest(REQUEST_HEADER, |header| header.string(NAME, interface));
+    socket.get(&query, |body| {
+        let mut active = Attributes(Attributes::after(body, 4).get(ACTIVE)?).nest(BITS).into_iter();
+        Some(active.any(|(_, bit)| Attributes(bit).string(NAME) == Some("hw-tc-offload")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_module_is_missing_only_if_the_indexes_say_so() {
+        let root = tempfile::tempdir().unwrap();
+        let modules = root.path().join("lib/modules/6.1");
+        fs::create_dir_all(root.path().join("sys/module/act_gact")).unwrap();
+        fs::create_dir_all(&modules).unwrap();
+        let host = Host::captured(root.path()).unwrap();
+        assert!(missing_modules(&host, "6.1").is_empty());
+
+        fs::write(modules.join("modules.builtin"), "kernel/net/sched/sch_ingress.ko\n").unwrap();
+        fs::write(modules.join("modules.dep"), "kernel/net/sched/cls_u32.ko.xz:\n").unwrap();
+        assert_eq!(missing_modules(&host, "6.1"), ["cls_flower"]);
+    }
+}
