@@ -1,4 +1,7 @@
 //! What several kinds share. It is not a kind, and imports none.
 
+pub mod block;
+pub mod declared;
 pub mod file;
 pub mod pattern;
+pub mod reference;

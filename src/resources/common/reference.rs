@@ -1,0 +1,64 @@
+//! Naming interfaces directly, or through a key under `interfaces`.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, MapAccess, Visitor};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NameOrReference<T> {
+    Name(T),
+    /// `{ref: label}`.
+    Reference(String),
+}
+
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Key {
+    Ref,
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for NameOrReference<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Either(PhantomData))
+    }
+}
+
+struct Either<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+    type Value = NameOrReference<T>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("one interface; write a name, or `{ref: label}` for a key under `interfaces`")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
+        T::deserialize(name.into_deserializer()).map(NameOrReference::Name)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        let mut label = None;
+        while let Some((Key::Ref, value)) = entries.next_entry()? {
+            label = Some(value);
+        }
+        label.map(NameOrReference::Reference).ok_or_else(|| de::Error::missing_field("ref"))
+    }
+}
+
+impl<T> JsonSchema for NameOrReference<T> {
+    fn schema_name() -> Cow<'static, str> {
+        "NameOrReference".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": ["string", "object"],
+            "properties": {"ref": {"type": "string", "description": "A key under `interfaces`."}},
+            "required": ["ref"],
+            "additionalProperties": false
+        })
+    }
+}
