@@ -1,26 +1,150 @@
-//! What must hold before a child loads libibverbs, and the variables that it gets.
+//! Running a task in a child that will load libibverbs: what must hold first, and the variables
+//! that the child gets.
 
-use crate::model::Failure;
-use crate::sys::Host;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::library::SONAME;
+use crate::model::{Failure, While};
+use crate::sys::libraries::trust;
+use crate::sys::{Host, child};
+
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 /// Those of the caller's variables that choose which libibverbs and which providers load, so that
 /// rdmactl sees what the caller's programs see.
-pub fn variables() -> Vec<(String, String)> {
-    let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-        Some((name.into_string().ok()?, value.into_string().ok()?))
-    };
-    let chooses = |name: &str| {
-        name == "LD_LIBRARY_PATH" || name.starts_with("RDMAV_") || name.starts_with("IBV_")
-    };
-    std::env::vars_os().filter_map(text).filter(|(name, _)| chooses(name)).collect()
+pub struct Environment(Vec<(String, String)>);
+
+impl Environment {
+    /// Refuses when loading libibverbs would load a module, or would run another user's code as
+    /// root.
+    pub fn prepare(host: &Host) -> Result<Self, Failure> {
+        host.require_live()?;
+        if !host.exists("/sys/class/infiniband_verbs") {
+            return Err(Failure::new("ib_uverbs is not loaded")
+                .hint("declare `modules: [ib_uverbs]`, or run `modprobe ib_uverbs`"));
+        }
+        Self::screen(std::env::vars_os(), trust::check).cannot(format_args!("load {SONAME}"))
+    }
+
+    fn screen(
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+        check: fn(&Path) -> Result<(), Failure>,
+    ) -> Result<Self, Failure> {
+        let mut kept = Vec::new();
+        for (name, value) in variables {
+            let (Ok(name), Ok(mut value)) = (name.into_string(), value.into_string()) else {
+                continue;
+            };
+            if name == SEARCH_PATH {
+                value = search_path(&value, check)?;
+            } else if name == "RDMAV_DRIVERS" || name == "IBV_DRIVERS" {
+                value.split([':', ';']).try_for_each(|driver| check_driver(driver, check))?;
+            } else if !name.starts_with("RDMAV_") && !name.starts_with("IBV_") {
+                continue;
+            }
+            kept.push((name, value));
+        }
+        Ok(Self(kept))
+    }
+
+    pub fn run<T: child::Task>(self, task: T, limit: Duration) -> Result<T::Reply, Failure> {
+        Ok(child::run(&Dressed { task, variables: self.0 }, limit)?.reply)
+    }
 }
 
-/// Listing devices would load `ib_uverbs`, and observing must load nothing.
-pub fn require_module(host: &Host) -> Result<(), Failure> {
-    host.require_live()?;
-    if host.exists("/sys/class/infiniband_verbs") {
-        return Ok(());
+/// An untrusted folder is left out, unless that would change which libibverbs loads.
+fn search_path(value: &str, check: fn(&Path) -> Result<(), Failure>) -> Result<String, Failure> {
+    let mut folders = Vec::new();
+    // The child starts in another folder than ours.
+    for folder in value.split([':', ';']).filter_map(|folder| std::path::absolute(folder).ok()) {
+        let library = folder.join(SONAME);
+        if library.exists() {
+            check(&folder)?;
+            check(&library)?;
+        }
+        if check(&folder).is_ok() {
+            folders.push(folder.display().to_string());
+        }
     }
-    Err(Failure::new("ib_uverbs is not loaded")
-        .hint("declare `modules: [ib_uverbs]`, or run `modprobe ib_uverbs`"))
+    Ok(folders.join(":"))
+}
+
+/// libibverbs takes an absolute driver name for a path, and appends `-rdmav<ABI>.so`.
+fn check_driver(driver: &str, check: fn(&Path) -> Result<(), Failure>) -> Result<(), Failure> {
+    let Some(folder) = Path::new(driver).parent().filter(|folder| folder.is_absolute()) else {
+        return Ok(());
+    };
+    check(folder)?;
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_driver = |file: &PathBuf| file.to_string_lossy().starts_with(&format!("{driver}-rdmav"));
+    files.filter(is_driver).try_for_each(|file| check(&file))
+}
+
+/// A task with its environment. The child sees only the task.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Dressed<T> {
+    task: T,
+    #[serde(skip)]
+    variables: Vec<(String, String)>,
+}
+
+impl<T: child::Task> child::Task for Dressed<T> {
+    const NAME: &'static str = T::NAME;
+    type Reply = T::Reply;
+
+    fn perform(self) -> Self::Reply {
+        self.task.perform()
+    }
+
+    fn environment(&self) -> Vec<(String, String)> {
+        self.variables.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, Permissions};
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn screen(variables: &[(&str, &str)]) -> Result<Vec<(String, String)>, Failure> {
+        let variables = variables.iter().map(|(name, value)| (name.into(), value.into()));
+        Environment::screen(variables, trust::only_root_writes).map(|kept| kept.0)
+    }
+
+    fn open_folder() -> tempfile::TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o777)).unwrap();
+        folder
+    }
+
+    #[test]
+    fn passes_on_only_what_chooses_libraries() {
+        let kept = screen(&[("LD_PRELOAD", "x"), ("RDMAV_DRIVERS", "rxe"), ("IBV_FORK_SAFE", "1")]);
+        let names: Vec<_> = kept.unwrap().into_iter().map(|(name, _)| name).collect();
+        assert_eq!(names, ["RDMAV_DRIVERS", "IBV_FORK_SAFE"]);
+    }
+
+    #[test]
+    fn leaves_out_folders_that_others_can_fill() {
+        let open = open_folder();
+        let path = format!("{}:/usr/lib::/no/such/folder", open.path().display());
+        assert_eq!(screen(&[(SEARCH_PATH, &path)]).unwrap()[0].1, "/usr/lib");
+    }
+
+    #[test]
+    fn refuses_a_library_or_driver_that_others_can_replace() {
+        let open = open_folder();
+        fs::write(open.path().join(SONAME), "").unwrap();
+        let folder = open.path().to_str().unwrap();
+        for variable in [(SEARCH_PATH, folder), ("RDMAV_DRIVERS", &format!("rxe:{folder}/libx"))] {
+            assert!(screen(&[variable]).unwrap_err().message.contains("other than root"));
+        }
+    }
 }

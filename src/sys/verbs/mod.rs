@@ -1,18 +1,47 @@
 //! libibverbs, loaded in a child process.
+//!
+//! The child has three tasks: `query`, `traffic` and `events`. The other modules wrap the
+//! library's objects, each in a type that destroys it.
 
 mod abi;
+mod completions;
 mod device;
 mod environment;
+mod events;
 #[cfg(test)]
 mod layout;
 mod library;
+mod link;
+mod memory;
+mod port;
 mod query;
+mod queue_pair;
+mod terms;
+mod traffic;
 
+use std::time::Duration;
+
+pub use events::{Counted, Moderation, Tally, Window, count_events};
 pub use query::{Report, query};
+pub use terms::{End, Fault, Message, Operation, Path, Side, Stage, Transport};
+pub use traffic::{Traffic, Transfer, exchange};
 
-use super::child;
+use super::{Host, child};
 
 /// Performs the named child task, if it is one of this module's.
 pub fn serve(name: &str) {
     child::serve::<query::Query>(name);
+    child::serve::<traffic::Exchange>(name);
+    child::serve::<events::Count>(name);
+}
+
+/// Runs a task that sends along `path`, and that means to keep sending for `length`.
+fn launch<T, Task>(host: &Host, path: &Path, length: Duration, task: Task) -> Result<T, Fault>
+where
+    Task: child::Task<Reply = Result<T, Fault>>,
+{
+    // The child gives up on lost messages well before this, so only a stuck library reaches it.
+    let limit = length + Duration::from_secs(2) + 4 * path.patience;
+    let environment = environment::Environment::prepare(host).map_err(Fault::NoLibrary)?;
+    environment.run(task, limit).map_err(Fault::Died)?
 }

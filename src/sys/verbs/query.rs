@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::device::Device;
-use super::environment;
+use super::environment::Environment;
 use super::library::{Library, Listed};
 use crate::model::{DeviceName, Failure, ModerationLimits, RdmaMtu, Seen, While};
 use crate::sys::{Host, child};
@@ -27,10 +27,9 @@ pub fn query(
     if devices.is_empty() {
         return Ok(BTreeMap::new());
     }
-    environment::require_module(host)?;
     // Opening a hardware device takes several firmware commands.
     let limit = Duration::from_secs(10 + devices.len() as u64 / 5);
-    child::run(&Query(devices.to_vec()), limit).cannot("ask libibverbs")?.reply
+    Environment::prepare(host)?.run(Query(devices.to_vec()), limit).cannot("ask libibverbs")?
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,10 +47,6 @@ impl child::Task for Query {
             (name, report.map_or(Seen::Absent, Seen::from))
         });
         Ok(reports.collect())
-    }
-
-    fn environment(&self) -> Vec<(String, String)> {
-        environment::variables()
     }
 }
 

@@ -1,0 +1,115 @@
+//! What a probe asks of the child, and how the child says that it failed.
+
+use std::fmt::{self, Display};
+use std::net::Ipv6Addr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{DeviceName, Failure, RdmaMtu};
+
+/// A port, and the GID that it sends from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub device: DeviceName,
+    pub port: u8,
+    pub gid_index: u8,
+    pub gid: Ipv6Addr,
+}
+
+/// The two ends may be the same.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Path {
+    pub sender: End,
+    pub receiver: End,
+    /// How long to wait for a message before calling it lost.
+    pub patience: Duration,
+}
+
+impl Path {
+    pub fn end(&self, side: Side) -> &End {
+        match side {
+            Side::Sender => &self.sender,
+            Side::Receiver => &self.receiver,
+        }
+    }
+}
+
+/// An enum that is spelled the same in text and in JSON.
+macro_rules! words {
+    ($(#[$about:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident = $word:literal),* $(,)? }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum $name { $($(#[$meaning])* #[serde(rename = $word)] $variant),* }
+
+        impl Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(match self { $(Self::$variant => $word),* })
+            }
+        }
+    };
+}
+
+words!(Side { Sender = "sender", Receiver = "receiver" });
+words!(Transport { Reliable = "RC", Datagram = "UD" });
+words!(Operation { Send = "send", Write = "write", Read = "read" });
+words!(
+    /// The stages of a probe, in order.
+    Stage {
+        Port = "port",
+        Gid = "gid",
+        Library = "library",
+        Open = "open",
+        Register = "register",
+        Create = "create",
+        Connect = "connect",
+        Transfer = "transfer",
+        Compare = "compare",
+        Moderate = "moderate",
+    }
+);
+
+/// One kind of message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    pub transport: Transport,
+    pub operation: Operation,
+    pub bytes: u32,
+}
+
+impl Display for Message {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "a {}-byte {} {}", self.bytes, self.transport, self.operation)
+    }
+}
+
+/// What the child saw go wrong. Finding the cause is the parent's job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fault {
+    /// libibverbs cannot be loaded, or must not be.
+    NoLibrary(Failure),
+    /// The child hung or crashed.
+    Died(Failure),
+    NotListed(Side),
+    /// A call failed.
+    Refused { stage: Stage, side: Side, failure: Failure },
+    UnequalMtus { sender: RdmaMtu, receiver: RdmaMtu },
+    /// `largest_delivered` is the most bytes that an earlier message carried.
+    Lost { message: Message, how: String, largest_delivered: Option<u32> },
+    /// A completion had an error status that does not mean loss.
+    Rejected { message: Message, side: Side, status: String },
+    Corrupt { message: Message, how: String },
+}
+
+impl Fault {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::NoLibrary(_) | Self::Died(_) => Stage::Library,
+            Self::NotListed(_) => Stage::Open,
+            Self::Refused { stage, .. } => *stage,
+            Self::UnequalMtus { .. } => Stage::Connect,
+            Self::Lost { .. } | Self::Rejected { .. } => Stage::Transfer,
+            Self::Corrupt { .. } => Stage::Compare,
+        }
+    }
+}
