@@ -1,1 +1,83 @@
 //! What `probe` found, as text.
+
+use crate::model::text;
+use crate::probe::{Measured, Outcome, Probe, Reach, Tally, Terminal, Transfer, Verdict};
+
+/// The probes, without the findings.
+pub fn text(outcome: &Outcome) -> String {
+    let paragraph = |probe| {
+        let lines = lines(probe).into_iter();
+        lines.map(|line| format!("{}\n", text::printable(line.trim_end()))).collect::<String>()
+    };
+    outcome.probes.iter().map(paragraph).collect::<Vec<_>>().join("\n")
+}
+
+fn lines(probe: &Probe) -> Vec<String> {
+    if probe.status == Verdict::Skipped {
+        return vec![format!("{probe}: skipped, as the port is not active")];
+    }
+    let kind = match probe.kind {
+        Reach::Loopback => "loopback, within the device; the link is not tested",
+        Reach::Peer => "peer to peer, across the link",
+    };
+    let stage = probe.stage.map_or(String::new(), |stage| format!(" at stage {stage}"));
+    let mut lines = vec![format!("{probe}: {}{stage} ({kind})", probe.status)];
+    lines.extend(gid(&probe.sender));
+    if probe.kind == Reach::Peer {
+        lines.extend(gid(&probe.receiver));
+    }
+    if let Some(mtu) = probe.mtu {
+        lines.push(format!("  MTU {mtu}"));
+        lines.push(String::new());
+        lines.push(transfer_row(["", "bytes compared", "latency", "bandwidth"]));
+        lines.extend(probe.transfers.iter().map(transfer));
+    }
+    lines.extend(probe.moderation.iter().flat_map(moderation));
+    lines
+}
+
+fn gid(terminal: &Terminal) -> Option<String> {
+    let gid = terminal.gid.as_ref()?;
+    let kind = gid.gid_type.as_ref().map_or(String::new(), |name| format!(", {name}"));
+    let netdev = gid.netdev.as_ref().map_or(String::new(), |name| format!(" on {name}"));
+    Some(format!("  {terminal} GID {}: {}{netdev}{kind}", gid.index, gid.address))
+}
+
+fn transfer_row([name, sizes, latency, bandwidth]: [&str; 4]) -> String {
+    format!("  {name:<10}{sizes:<16}{latency:>10}{bandwidth:>14}")
+}
+
+fn transfer(transfer: &Transfer) -> String {
+    let Transfer { transport, operation, sizes, .. } = transfer;
+    let range = sizes.first().zip(sizes.last()).map(|(least, most)| format!("{least} to {most}"));
+    let latency = transfer.latency_microseconds.map(|time| format!("{time:.1} us"));
+    let bandwidth = transfer.gigabits_per_second.map(|rate| match rate {
+        ..1.0 => format!("{:.1} Mb/s", rate * 1e3),
+        _ => format!("{rate:.1} Gb/s"),
+    });
+    let cells = [Some(format!("{transport} {operation}")), range, latency, bandwidth];
+    transfer_row(cells.each_ref().map(|cell| cell.as_deref().unwrap_or("-")))
+}
+
+fn moderation(measured: &Measured) -> Vec<String> {
+    let Measured { period_microseconds: period, window_seconds: window, bound, .. } = measured;
+    let count = measured.count.map_or(String::new(), |count| format!(" or {count} completions"));
+    let row = |[name, unmoderated, moderated, windows, verdict]: [String; 5]| {
+        format!("  {name:<12}{unmoderated:>12}{moderated:>11}{windows:>9}  {verdict}")
+    };
+    let mut lines = vec![
+        String::new(),
+        format!("  Completion events in {window} s; with a period of {period}us{count} the bound is {bound}"),
+        row(["", "unmoderated", "moderated", "windows", ""].map(String::from)),
+    ];
+    lines.extend(measured.queues.iter().map(|queue| {
+        row([
+            format!("{} {}", queue.transport, queue.side),
+            queue.unmoderated.events.to_string(),
+            queue.moderated.map_or("-".to_owned(), |Tally { events, .. }| events.to_string()),
+            queue.windows.to_string(),
+            queue.status.to_string(),
+        ])
+    }));
+    lines
+}

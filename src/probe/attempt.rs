@@ -1,0 +1,129 @@
+//! One probe, stage by stage.
+
+use std::net::IpAddr;
+
+use super::diagnosis::{self, Scene};
+use super::outcome::{ChosenGid, Probe, Reach, Verdict};
+use super::ports::Target;
+use super::{Request, gids};
+use crate::model::{Finding, InterfaceName, Kind, Topology};
+use crate::sys::Host;
+use crate::sys::verbs::{self, End, Fault, Stage};
+
+pub struct Prober<'a> {
+    pub host: &'a Host,
+    pub topology: &'a Topology,
+    pub request: &'a Request,
+    /// Told what is under way.
+    pub progress: &'a dyn Fn(String),
+}
+
+/// A probe's end, before it has passed.
+struct Stopped(Stage, Box<Finding>);
+
+/// A probe that has not been run.
+pub fn skipped([sender, receiver]: [Target; 2]) -> Probe {
+    Probe {
+        kind: if sender.is(&receiver) { Reach::Loopback } else { Reach::Peer },
+        sender: sender.terminal(),
+        receiver: receiver.terminal(),
+        status: Verdict::Skipped,
+        stage: None,
+        cause: None,
+        mtu: None,
+        transfers: Vec::new(),
+        moderation: None,
+    }
+}
+
+impl Prober<'_> {
+    pub fn probe(&self, ends: [Target; 2], findings: &mut Vec<Finding>) -> Probe {
+        let mut probe = Probe { status: Verdict::Passed, ..skipped(ends) };
+        let mut ours = Vec::new();
+        if let Err(Stopped(stage, cause)) = self.stages(ends, &mut probe, &mut ours) {
+            probe.status = probe.moderation.as_ref().map_or(Verdict::Failed, |measured| measured.status);
+            (probe.stage, probe.cause) = (Some(stage), Some(cause.code));
+            let message = format!("the probe of {probe} stopped at stage `{stage}`: {}", cause.message);
+            ours.push(Finding { message, ..*cause });
+        }
+        let resource = Kind::Device.id(&probe.sender.device);
+        findings.extend(ours.into_iter().map(|finding| finding.on(resource.clone())));
+        probe
+    }
+
+    fn stages(
+        &self,
+        ends: [Target; 2],
+        probe: &mut Probe,
+        warnings: &mut Vec<Finding>,
+    ) -> Result<(), Stopped> {
+        let Self { host, topology, request, progress } = *self;
+        if let Some(obstacle) = obstacle(topology, ends) {
+            return Err(Stopped(Stage::Port, obstacle.into()));
+        }
+        let gids::Choice { gids: [ours, theirs], closed_to_ipv4 } =
+            gids::choose(topology, ends, |netdev| self.accepts_local(netdev))
+                .map_err(|finding| Stopped(Stage::Gid, finding))?;
+        let [sender, receiver] = ends;
+        let path = verbs::Path {
+            sender: end(sender, &ours),
+            receiver: end(receiver, &theirs),
+            patience: request.patience,
+        };
+        let avoids_ipv4 = !closed_to_ipv4.is_empty() && !ours.address.is_ipv4();
+        (probe.sender.gid, probe.receiver.gid) = (Some(ours), Some(theirs));
+        let scene = Scene { host, ends, closed_to_ipv4: &closed_to_ipv4 };
+        let stop = |fault: Fault| Stopped(fault.stage(), scene.diagnose(fault).into());
+
+        progress(format!("{probe}: sending"));
+        let traffic = verbs::exchange(host, &path, request.timed).map_err(stop)?;
+        (probe.mtu, probe.transfers) = (Some(traffic.mtu), traffic.transfers);
+        if avoids_ipv4 {
+            let message = format!("the probe of {probe} used IPv6, and says nothing of IPv4");
+            let cure = diagnosis::open_to_ipv4(&closed_to_ipv4);
+            warnings.push(Finding::warning("probe-ipv4-untested", message).hint(cure));
+        }
+
+        let Some(trial) = request.trial else { return Ok(()) };
+        let measured = trial.measure(|window| {
+            let how = if window.moderation.is_some() { "with" } else { "without" };
+            let (transport, side) = (window.transport, window.side);
+            progress(format!("{probe}: counting the {transport} {side}'s events {how} moderation"));
+            verbs::count_events(host, &path, window)
+        });
+        match probe.moderation.insert(measured.map_err(stop)?).finding() {
+            Some(finding) => Err(Stopped(Stage::Moderate, finding.into())),
+            None => Ok(()),
+        }
+    }
+
+    /// What cannot be read is not held against the interface.
+    fn accepts_local(&self, netdev: &InterfaceName) -> bool {
+        ["all", netdev].iter().any(|scope| {
+            let value = self.host.attribute(format!("/proc/sys/net/ipv4/conf/{scope}/accept_local"));
+            value.ok().as_deref() != Some("0")
+        })
+    }
+}
+
+fn obstacle(topology: &Topology, ends @ [sender, receiver]: [Target; 2]) -> Option<Finding> {
+    if sender.is_infiniband() != receiver.is_infiniband() {
+        let message = "one port is InfiniBand and the other is Ethernet";
+        let cure = "name a peer on the same kind of link";
+        return Some(Finding::unmet("probe-unreachable", message).hint(cure));
+    }
+    ends.iter().find_map(|target| target.obstacle(topology))
+}
+
+fn end(target: Target, gid: &ChosenGid) -> End {
+    End {
+        device: target.name.clone(),
+        // Verbs has one byte for the port, and refuses this one.
+        port: target.number.try_into().unwrap_or(u8::MAX),
+        gid_index: gid.index,
+        gid: match gid.address {
+            IpAddr::V4(address) => address.to_ipv6_mapped(),
+            IpAddr::V6(address) => address,
+        },
+    }
+}

@@ -1,0 +1,228 @@
+//! Judging whether moderation bounds a completion queue's events.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::outcome::Verdict;
+use crate::model::{Finding, ModerationLimits, text};
+use crate::sys::verbs::{Counted, Fault, Moderation, Side, Tally, Transport, Window};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Trial {
+    pub moderation: Moderation,
+    pub window: Duration,
+    /// The most moderated windows to try for each queue.
+    pub repeats: u32,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Measured {
+    pub status: Verdict,
+    pub period_microseconds: u16,
+    pub count: Option<u16>,
+    pub window_seconds: f64,
+    /// The most events that a window may have.
+    pub bound: u64,
+    pub queues: Vec<Queue>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Queue {
+    pub transport: Transport,
+    pub side: Side,
+    pub status: Verdict,
+    pub unmoderated: Tally,
+    /// The window that decided.
+    pub moderated: Option<Tally>,
+    /// How many moderated windows were run.
+    pub windows: u32,
+    /// The device's limits, when the request is beyond them.
+    #[serde(skip)]
+    beyond: Option<ModerationLimits>,
+}
+
+impl Trial {
+    /// Twice what the period allows, which leaves room for a coarse timer.
+    fn bound(&self) -> u64 {
+        let period = u128::from(self.moderation.period_microseconds).max(1);
+        (2 * self.window.as_micros() / period).try_into().unwrap_or(u64::MAX)
+    }
+
+    /// `count` runs one window.
+    pub fn measure(
+        &self,
+        mut count: impl FnMut(Window) -> Result<Counted, Fault>,
+    ) -> Result<Measured, Fault> {
+        let mut queues = Vec::new();
+        for transport in [Transport::Reliable, Transport::Datagram] {
+            for side in [Side::Sender, Side::Receiver] {
+                let control = Window { transport, side, length: self.window, moderation: None };
+                queues.push(self.measure_queue(control, &mut count)?);
+            }
+        }
+        Ok(Measured {
+            status: queues.iter().map(|queue| queue.status).fold(Verdict::Passed, Verdict::max),
+            period_microseconds: self.moderation.period_microseconds,
+            count: self.moderation.count,
+            window_seconds: self.window.as_secs_f64(),
+            bound: self.bound(),
+            queues,
+        })
+    }
+
+    fn measure_queue(
+        &self,
+        control: Window,
+        mut count: impl FnMut(Window) -> Result<Counted, Fault>,
+    ) -> Result<Queue, Fault> {
+        let bound = self.bound();
+        let mut queue = Queue {
+            transport: control.transport,
+            side: control.side,
+            status: Verdict::Unsupported,
+            unmoderated: Tally::default(),
+            moderated: None,
+            windows: 0,
+            beyond: None,
+        };
+        if let Counted::Tally(tally) = count(control)? {
+            queue.unmoderated = tally;
+        }
+        let is_telling = queue.unmoderated.events > bound;
+        let mut tallies = Vec::new();
+        while queue.windows < self.repeats {
+            let tally = match count(Window { moderation: Some(self.moderation), ..control })? {
+                Counted::Tally(tally) => tally,
+                Counted::CannotModerate => return Ok(queue),
+                Counted::Beyond(limits) => return Ok(Queue { beyond: Some(limits), ..queue }),
+            };
+            queue.windows += 1;
+            // A window with fewer completions than the bound could not have exceeded it. Were it
+            // to count, one stall in sixty windows would pass a device that ignores the period.
+            let status = match (tally.events, tally.completions > bound) {
+                (0, true) => Verdict::Failed,
+                (events, _) if events > bound => Verdict::Failed,
+                (_, true) if is_telling => Verdict::Passed,
+                _ => Verdict::Inconclusive,
+            };
+            if status == Verdict::Passed || status == Verdict::Inconclusive && !is_telling {
+                return Ok(Queue { status, moderated: Some(tally), ..queue });
+            }
+            tallies.push((status, tally));
+        }
+        let nearest_miss = tallies
+            .into_iter()
+            .min_by_key(|(status, tally)| (*status != Verdict::Failed, tally.events));
+        let (status, moderated) = nearest_miss.unzip();
+        Ok(Queue { status: status.unwrap_or(Verdict::Inconclusive), moderated, ..queue })
+    }
+}
+
+impl Measured {
+    /// Why it did not pass.
+    pub fn finding(&self) -> Option<Finding> {
+        let Self { bound, period_microseconds: period, .. } = self;
+        let worst = || self.queues.iter().filter(|queue| queue.status == self.status);
+        let queues = text::list(worst().map(|queue| format!("{} {}", queue.transport, queue.side)));
+        let tallies = || worst().filter_map(|queue| queue.moderated);
+        Some(match self.status {
+            Verdict::Skipped | Verdict::Passed => return None,
+            Verdict::Inconclusive => Finding::unmet(
+                "moderation-inconclusive",
+                format!("traffic is too slow to exceed {bound} events even without moderation ({queues})"),
+            )
+            .hint("lower the bound with a longer --cq-period, or probe when the host is less busy"),
+            Verdict::Unsupported => match worst().find_map(|queue| queue.beyond) {
+                Some(ModerationLimits { count, period_microseconds }) => Finding::unmet(
+                    "moderation-beyond-limits",
+                    format!("the device moderates only up to {period_microseconds}us and {count} completions"),
+                )
+                .hint("lower --cq-period or --cq-count"),
+                None => Finding::unmet(
+                    "moderation-unsupported",
+                    format!("the device cannot moderate completion queues ({queues})"),
+                )
+                .hint("that takes hardware whose provider has ibv_modify_cq, such as mlx4, mlx5 or hns"),
+            },
+            Verdict::Failed if tallies().all(|tally| tally.events == 0) => Finding::unmet(
+                "moderation-no-events",
+                format!("completions raised no event at all ({queues})"),
+            )
+            .hint("programs that sleep on this device will not wake; check its interrupts"),
+            Verdict::Failed => {
+                let is_count = |count| tallies().all(|tally| tally.completions / u64::from(count) > *bound);
+                Finding::unmet(
+                    "moderation-exceeded",
+                    format!("with a period of {period}us, no window stayed within {bound} events ({queues})"),
+                )
+                .hint(match self.count.filter(|&count| count > 0 && is_count(count)) {
+                    Some(count) => format!("an event also comes after every {count} completions; raise --cq-count"),
+                    None => "the device accepts the period and does not honour it; check its firmware".to_owned(),
+                })
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BUSY: u64 = 90_000;
+
+    /// Gives each queue the same control, then the same windows: events and completions.
+    fn measure(count: Option<u16>, control: u64, windows: &[(u64, u64)]) -> Measured {
+        let moderation = Moderation { period_microseconds: 1000, count };
+        let trial = Trial { moderation, window: Duration::from_secs(1), repeats: windows.len() as u32 };
+        let mut next = 0;
+        let run = |window: Window| {
+            next = if window.moderation.is_some() { next + 1 } else { 0 };
+            let (events, completions) = if next == 0 { (control, control) } else { windows[next - 1] };
+            Ok(Counted::Tally(Tally { events, completions }))
+        };
+        trial.measure(run).unwrap()
+    }
+
+    fn code(control: u64, windows: &[(u64, u64)]) -> Option<&'static str> {
+        measure(None, control, windows).finding().map(|finding| finding.code)
+    }
+
+    #[test]
+    fn stops_at_the_first_window_within_the_bound() {
+        let measured = measure(None, 2001, &[(2001, BUSY), (2000, BUSY), (9000, BUSY)]);
+        assert_eq!((measured.bound, measured.status), (2000, Verdict::Passed));
+        assert_eq!(measured.queues.iter().map(|queue| queue.windows).collect::<Vec<_>>(), [2; 4]);
+    }
+
+    #[test]
+    fn fails_with_the_nearest_miss_when_every_window_exceeds() {
+        let measured = measure(None, BUSY, &[(5000, BUSY), (2001, BUSY), (7000, BUSY)]);
+        assert_eq!(measured.queues[0].moderated.unwrap().events, 2001);
+        assert_eq!(measured.finding().unwrap().code, "moderation-exceeded");
+    }
+
+    #[test]
+    fn a_control_within_the_bound_proves_nothing() {
+        assert_eq!(code(2000, &[(1000, BUSY)]), Some("moderation-inconclusive"));
+    }
+
+    #[test]
+    fn a_stall_does_not_pass_for_moderation() {
+        assert_eq!(code(BUSY, &[(BUSY, BUSY), (900, 900)]), Some("moderation-exceeded"));
+        assert_eq!(code(BUSY, &[(900, 900)]), Some("moderation-inconclusive"));
+        assert_eq!(code(BUSY, &[(900, 900), (1000, BUSY)]), None);
+    }
+
+    #[test]
+    fn silence_does_not_pass_for_moderation() {
+        assert_eq!(code(BUSY, &[(0, BUSY)]), Some("moderation-no-events"));
+    }
+
+    #[test]
+    fn blames_a_count_that_alone_exceeds_the_bound() {
+        let hint = |count| measure(Some(count), BUSY, &[(BUSY / 8, BUSY)]).finding().unwrap().hint;
+        assert!(hint(8).unwrap().contains("raise --cq-count"));
+        assert!(hint(64).unwrap().contains("does not honour"));
+    }
+}

@@ -1,0 +1,100 @@
+//! What a probe found. This is also the shape of its JSON.
+
+use std::fmt::{self, Display};
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+use super::moderation::Measured;
+use crate::model::{DeviceName, Finding, InterfaceName, RdmaMtu};
+use crate::sys::verbs::{Stage, Transfer};
+
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    pub format: u32,
+    pub host: String,
+    /// The worst of all the probes.
+    pub status: Verdict,
+    pub probes: Vec<Probe>,
+    pub findings: Vec<Finding>,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The port is not active, and others are.
+    Skipped,
+    Passed,
+    Inconclusive,
+    Unsupported,
+    Failed,
+}
+
+impl Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Skipped => "skipped",
+            Self::Passed => "passed",
+            Self::Inconclusive => "inconclusive",
+            Self::Unsupported => "unsupported",
+            Self::Failed => "failed",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    /// Both queue pairs are on one port, and no packet touches the link.
+    Loopback,
+    /// Between two ports.
+    Peer,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Probe {
+    pub kind: Reach,
+    pub sender: Terminal,
+    pub receiver: Terminal,
+    pub status: Verdict,
+    /// Where it failed.
+    pub stage: Option<Stage>,
+    /// The code of the finding that says why.
+    pub cause: Option<&'static str>,
+    pub mtu: Option<RdmaMtu>,
+    pub transfers: Vec<Transfer>,
+    pub moderation: Option<Measured>,
+}
+
+/// One end of a probe.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Terminal {
+    pub device: DeviceName,
+    pub port: u32,
+    pub gid: Option<ChosenGid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ChosenGid {
+    pub index: u8,
+    pub address: IpAddr,
+    #[serde(rename = "type")]
+    pub gid_type: Option<String>,
+    pub netdev: Option<InterfaceName>,
+}
+
+impl Display for Terminal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.device, self.port)
+    }
+}
+
+impl Display for Probe {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Reach::Loopback => self.sender.fmt(formatter),
+            Reach::Peer => write!(formatter, "{} to {}", self.sender, self.receiver),
+        }
+    }
+}
