@@ -2,17 +2,20 @@
 //! that the child gets.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::library::SONAME;
 use crate::model::{Failure, While};
-use crate::sys::libraries::trust;
+use crate::sys::libraries::{loader, trust};
 use crate::sys::{Host, child};
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
+
+/// Refuses a path that may not be trusted.
+type Check = fn(&Path) -> Result<(), Failure>;
 
 /// Those of the caller's variables that choose which libibverbs and which providers load, so that
 /// rdmactl sees what the caller's programs see.
@@ -27,12 +30,19 @@ impl Environment {
             return Err(Failure::new("ib_uverbs is not loaded")
                 .hint("declare `modules: [ib_uverbs]`, or run `modprobe ib_uverbs`"));
         }
-        Self::screen(std::env::vars_os(), trust::check).cannot(format_args!("load {SONAME}"))
+        let vet = || {
+            if let Some(library) = loader::cached(host, SONAME) {
+                check_installation(&library, trust::check)?;
+            }
+            check_folder(Path::new("/etc/libibverbs.d"), trust::check)?;
+            Self::screen(std::env::vars_os(), trust::check)
+        };
+        vet().cannot(format_args!("load {SONAME}"))
     }
 
     fn screen(
         variables: impl IntoIterator<Item = (OsString, OsString)>,
-        check: fn(&Path) -> Result<(), Failure>,
+        check: Check,
     ) -> Result<Self, Failure> {
         let mut kept = Vec::new();
         for (name, value) in variables {
@@ -57,14 +67,14 @@ impl Environment {
 }
 
 /// An untrusted folder is left out, unless that would change which libibverbs loads.
-fn search_path(value: &str, check: fn(&Path) -> Result<(), Failure>) -> Result<String, Failure> {
+fn search_path(value: &str, check: Check) -> Result<String, Failure> {
     let mut folders = Vec::new();
     // The child starts in another folder than ours.
     for folder in value.split([':', ';']).filter_map(|folder| std::path::absolute(folder).ok()) {
         let library = folder.join(SONAME);
         if library.exists() {
             check(&folder)?;
-            check(&library)?;
+            check_installation(&library, check)?;
         }
         if check(&folder).is_ok() {
             folders.push(folder.display().to_string());
@@ -74,14 +84,24 @@ fn search_path(value: &str, check: fn(&Path) -> Result<(), Failure>) -> Result<S
 }
 
 /// libibverbs takes an absolute driver name for a path, and appends `-rdmav<ABI>.so`.
-fn check_driver(driver: &str, check: fn(&Path) -> Result<(), Failure>) -> Result<(), Failure> {
-    let Some(folder) = Path::new(driver).parent().filter(|folder| folder.is_absolute()) else {
-        return Ok(());
-    };
+fn check_driver(driver: &str, check: Check) -> Result<(), Failure> {
+    let folder = Path::new(driver).parent().filter(|folder| folder.is_absolute());
+    folder.map_or(Ok(()), |folder| check_folder(folder, check))
+}
+
+/// The library, and the providers beside it.
+fn check_installation(library: &Path, check: Check) -> Result<(), Failure> {
+    if library.exists() {
+        check(library)?;
+    }
+    check_folder(&library.with_file_name("libibverbs"), check)
+}
+
+fn check_folder(folder: &Path, check: Check) -> Result<(), Failure> {
+    let Ok(entries) = std::fs::read_dir(folder) else { return Ok(()) };
     check(folder)?;
-    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let is_driver = |file: &PathBuf| file.to_string_lossy().starts_with(&format!("{driver}-rdmav"));
-    files.filter(is_driver).try_for_each(|file| check(&file))
+    let files = entries.flatten().map(|entry| entry.path());
+    files.filter(|file| file.is_file()).try_for_each(|file| check(&file))
 }
 
 /// A task with its environment. The child sees only the task.
