@@ -41,9 +41,11 @@ impl Prober<'_> {
         let mut probe = Probe { status: Verdict::Passed, ..skipped(ends) };
         let mut ours = Vec::new();
         if let Err(Stopped(stage, cause)) = self.stages(ends, &mut probe, &mut ours) {
-            probe.status = probe.moderation.as_ref().map_or(Verdict::Failed, |measured| measured.status);
+            probe.status =
+                probe.moderation.as_ref().map_or(Verdict::Failed, |measured| measured.status);
             (probe.stage, probe.cause) = (Some(stage), Some(cause.code));
-            let message = format!("the probe of {probe} stopped at stage `{stage}`: {}", cause.message);
+            let message =
+                format!("the probe of {probe} stopped at stage `{stage}`: {}", cause.message);
             ours.push(Finding { message, ..*cause });
         }
         let resource = Kind::Device.id(&probe.sender.device);
@@ -100,7 +102,8 @@ impl Prober<'_> {
     /// What cannot be read is not held against the interface.
     fn accepts_local(&self, netdev: &InterfaceName) -> bool {
         ["all", netdev].iter().any(|scope| {
-            let value = self.host.attribute(format!("/proc/sys/net/ipv4/conf/{scope}/accept_local"));
+            let value =
+                self.host.attribute(format!("/proc/sys/net/ipv4/conf/{scope}/accept_local"));
             value.ok().as_deref() != Some("0")
         })
     }

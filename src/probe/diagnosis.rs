@@ -73,7 +73,9 @@ impl Scene<'_> {
     }
 
     fn refused(&self, stage: Stage, target: Target, failure: Failure) -> Finding {
-        use Errno::{EACCES, EAGAIN, EHOSTUNREACH, ENETUNREACH, ENOMEM, EOPNOTSUPP, EPERM, ETIMEDOUT};
+        use Errno::{
+            EACCES, EAGAIN, EHOSTUNREACH, ENETUNREACH, ENOMEM, EOPNOTSUPP, EPERM, ETIMEDOUT,
+        };
         let errno = failure.errno.map_or(Errno::UnknownErrno, Errno::from_raw);
         match (stage, errno, self.low_memlock()) {
             (Stage::Register | Stage::Create, ENOMEM | EPERM | EAGAIN, Some(limit)) => Finding::unmet(
@@ -104,8 +106,11 @@ impl Scene<'_> {
     fn lost(&self, message: Message, how: &str, largest_delivered: Option<u32>) -> Finding {
         let [sender, receiver] = self.ends;
         // Past the MTU, messages grow and their packets do not.
-        let fits_a_packet = |bytes| sender.port.active_mtu.get().is_none_or(|mtu| bytes < mtu.bytes());
-        if let Some(bytes) = largest_delivered.filter(|&bytes| bytes < message.bytes && fits_a_packet(bytes)) {
+        let fits_a_packet =
+            |bytes| sender.port.active_mtu.get().is_none_or(|mtu| bytes < mtu.bytes());
+        if let Some(bytes) =
+            largest_delivered.filter(|&bytes| bytes < message.bytes && fits_a_packet(bytes))
+        {
             return Finding::unmet(
                 "probe-mtu-mismatch",
                 format!("{bytes} bytes arrive, but {message} does not: the path's MTU is below the ports'"),
@@ -119,10 +124,15 @@ impl Scene<'_> {
             "check that both ports are in one subnet and one partition".to_owned()
         } else {
             let netdevs = text::list(netdevs.into_iter().flatten());
-            format!("look for flow rules or a firewall that drop UDP port 4791 (interfaces: {netdevs}), then at the switch")
+            format!(
+                "look for flow rules or a firewall that drop UDP port 4791 (interfaces: {netdevs}), then at the switch"
+            )
         };
-        Finding::unmet("probe-packets-dropped", format!("packets are dropped: {message} was lost ({how})"))
-            .hint(cure)
+        Finding::unmet(
+            "probe-packets-dropped",
+            format!("packets are dropped: {message} was lost ({how})"),
+        )
+        .hint(cure)
     }
 
     /// The limit in bytes, if it binds this process and could be why memory was refused.
@@ -163,14 +173,17 @@ mod tests {
         let process = root.path().join("proc/self");
         fs::create_dir_all(&process).unwrap();
         fs::create_dir(root.path().join("sys")).unwrap();
-        fs::write(process.join("limits"), format!("Max locked memory  {memlock}  1  bytes\n")).unwrap();
+        fs::write(process.join("limits"), format!("Max locked memory  {memlock}  1  bytes\n"))
+            .unwrap();
         fs::write(process.join("status"), format!("CapEff:\t{capabilities}\n")).unwrap();
         let host = Host::captured(root.path()).unwrap();
         let mut topology = samples::topology(&[], &[]);
         for port in topology.devices.values_mut().flat_map(|device| device.ports.values_mut()) {
             port.active_mtu = Seen::Is(RdmaMtu::try_from(4096).unwrap());
         }
-        Scene { host: &host, ends: samples::targets(&topology), closed_to_ipv4: &[] }.diagnose(fault).code
+        Scene { host: &host, ends: samples::targets(&topology), closed_to_ipv4: &[] }
+            .diagnose(fault)
+            .code
     }
 
     #[test]
@@ -186,7 +199,8 @@ mod tests {
     #[test]
     fn blames_the_mtu_only_when_smaller_packets_arrived() {
         let lost = |bytes, largest_delivered| {
-            let message = Message { transport: Transport::Reliable, operation: Operation::Send, bytes };
+            let message =
+                Message { transport: Transport::Reliable, operation: Operation::Send, bytes };
             cause(Fault::Lost { message, how: String::new(), largest_delivered }, "0", "0")
         };
         assert_eq!(lost(2048, Some(64)), "probe-mtu-mismatch");

@@ -52,7 +52,11 @@ pub fn choose(
     };
     let closed_to_ipv4 = match closed(*best) {
         _ if best.iter().any(|gid| gid.address.is_ipv4()) => closed(*best),
-        _ => pairs.iter().map(|pair| closed(*pair)).find(|names| !names.is_empty()).unwrap_or_default(),
+        _ => pairs
+            .iter()
+            .map(|pair| closed(*pair))
+            .find(|names| !names.is_empty())
+            .unwrap_or_default(),
     };
     Ok(Choice { gids: best.map(Clone::clone), closed_to_ipv4 })
 }
@@ -77,7 +81,9 @@ impl Family {
 /// A RoCE port always has a link-local GID, but programs cannot use it to reach an address. So it
 /// serves only a port that has another too, or when asked for.
 fn candidates(target: Target) -> Result<Vec<ChosenGid>, Box<Finding>> {
-    let refuse = |message: String, cure: String| Box::new(Finding::unmet("probe-no-gid", message).hint(cure));
+    let refuse = |message: String, cure: String| {
+        Box::new(Finding::unmet("probe-no-gid", message).hint(cure))
+    };
     let table = target.port.gids.known().map_err(|reason| {
         Finding::unmet("probe-no-gid", format!("the GIDs of {target} are unknown: {reason}"))
     })?;

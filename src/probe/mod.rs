@@ -40,7 +40,12 @@ pub struct Request {
 }
 
 /// `progress` is told what is under way.
-pub fn run(host: &Host, topology: &Topology, request: &Request, progress: &dyn Fn(String)) -> Outcome {
+pub fn run(
+    host: &Host,
+    topology: &Topology,
+    request: &Request,
+    progress: &dyn Fn(String),
+) -> Outcome {
     let prober = Prober { host, topology, request, progress };
     let (mut probes, mut findings) = (Vec::new(), Vec::new());
     match pairs(topology, request) {
@@ -60,20 +65,29 @@ pub fn run(host: &Host, topology: &Topology, request: &Request, progress: &dyn F
 }
 
 /// A quick probe of one port, for `expect: {traffic: true}`.
-pub fn traffic(host: &Host, topology: &Topology, device: &DeviceName, port: u32) -> Option<Finding> {
+pub fn traffic(
+    host: &Host,
+    topology: &Topology,
+    device: &DeviceName,
+    port: u32,
+) -> Option<Finding> {
     let sender = Selection { device: Some(device.clone()), port: Some(port), gid_index: None };
     let request = Request { sender, peer: None, patience: PATIENCE, timed: false, trial: None };
     run(host, topology, &request, &|_| {}).findings.pop()
 }
 
 /// Each selected port with itself; or one pair, of the first active port on each side.
-fn pairs<'a>(topology: &'a Topology, request: &Request) -> Result<Vec<[Target<'a>; 2]>, Box<Finding>> {
+fn pairs<'a>(
+    topology: &'a Topology,
+    request: &Request,
+) -> Result<Vec<[Target<'a>; 2]>, Box<Finding>> {
     let senders = request.sender.targets(topology)?;
     let Some(peer) = &request.peer else {
         return Ok(senders.into_iter().map(|target| [target; 2]).collect());
     };
     let receivers = peer.targets(topology)?;
-    let pairs = senders.iter().flat_map(|&sender| receivers.iter().map(move |&peer| [sender, peer]));
+    let pairs =
+        senders.iter().flat_map(|&sender| receivers.iter().map(move |&peer| [sender, peer]));
     let best = pairs
         .filter(|[sender, receiver]| !sender.is(receiver))
         .min_by_key(|ends| ends.iter().filter(|target| !target.is_active()).count());

@@ -174,11 +174,13 @@ mod tests {
     /// Gives each queue the same control, then the same windows: events and completions.
     fn measure(count: Option<u16>, control: u64, windows: &[(u64, u64)]) -> Measured {
         let moderation = Moderation { period_microseconds: 1000, count };
-        let trial = Trial { moderation, window: Duration::from_secs(1), repeats: windows.len() as u32 };
+        let trial =
+            Trial { moderation, window: Duration::from_secs(1), repeats: windows.len() as u32 };
         let mut next = 0;
         let run = |window: Window| {
             next = if window.moderation.is_some() { next + 1 } else { 0 };
-            let (events, completions) = if next == 0 { (control, control) } else { windows[next - 1] };
+            let (events, completions) =
+                if next == 0 { (control, control) } else { windows[next - 1] };
             Ok(Counted::Tally(Tally { events, completions }))
         };
         trial.measure(run).unwrap()

@@ -67,7 +67,9 @@ fn moderation(measured: &Measured) -> Vec<String> {
     };
     let mut lines = vec![
         String::new(),
-        format!("  Completion events in {window} s; with a period of {period}us{count} the bound is {bound}"),
+        format!(
+            "  Completion events in {window} s; with a period of {period}us{count} the bound is {bound}"
+        ),
         row(["", "unmoderated", "moderated", "windows", ""].map(String::from)),
     ];
     lines.extend(measured.queues.iter().map(|queue| {

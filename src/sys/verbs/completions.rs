@@ -28,8 +28,9 @@ impl<'a> CompletionQueue<'a> {
         }?;
         // SAFETY: as above, and the channel outlives the queue.
         let queue = unsafe {
-            let create =
-                || (library.ibv_create_cq)(context, entries.into(), null_mut(), channel.pointer(), 0);
+            let create = || {
+                (library.ibv_create_cq)(context, entries.into(), null_mut(), channel.pointer(), 0)
+            };
             Handle::new(create, library.ibv_destroy_cq)
         }?;
         Ok(Self { queue, channel, device })

@@ -71,7 +71,9 @@ impl child::Task for Count {
             if let Some(limits) = limits.filter(exceeded) {
                 return Ok(Counted::Beyond(limits));
             }
-            match queue.moderate(abi::CqModeration { cq_count: count, cq_period: period_microseconds }) {
+            match queue
+                .moderate(abi::CqModeration { cq_count: count, cq_period: period_microseconds })
+            {
                 Err(failure) if failure.is(Errno::EOPNOTSUPP) || failure.is(Errno::ENOSYS) => {
                     return Ok(Counted::CannotModerate);
                 }

@@ -145,7 +145,11 @@ impl<'a> Link<'a> {
     }
 
     fn offer_buffer(&self) -> Result<(), Fault> {
-        self.receiver.port.at(Stage::Transfer, "post a receive buffer", self.receiver.post_receive())
+        self.receiver.port.at(
+            Stage::Transfer,
+            "post a receive buffer",
+            self.receiver.post_receive(),
+        )
     }
 
     fn require_success(&self, side: Side, completion: &Completion) -> Result<(), Fault> {

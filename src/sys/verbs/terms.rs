@@ -92,13 +92,31 @@ pub enum Fault {
     Died(Failure),
     NotListed(Side),
     /// A call failed.
-    Refused { stage: Stage, side: Side, failure: Failure },
-    UnequalMtus { sender: RdmaMtu, receiver: RdmaMtu },
+    Refused {
+        stage: Stage,
+        side: Side,
+        failure: Failure,
+    },
+    UnequalMtus {
+        sender: RdmaMtu,
+        receiver: RdmaMtu,
+    },
     /// `largest_delivered` is the most bytes that an earlier message carried.
-    Lost { message: Message, how: String, largest_delivered: Option<u32> },
+    Lost {
+        message: Message,
+        how: String,
+        largest_delivered: Option<u32>,
+    },
     /// A completion had an error status that does not mean loss.
-    Rejected { message: Message, side: Side, status: String },
-    Corrupt { message: Message, how: String },
+    Rejected {
+        message: Message,
+        side: Side,
+        status: String,
+    },
+    Corrupt {
+        message: Message,
+        how: String,
+    },
 }
 
 impl Fault {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::launch;
 use super::link::Link;
 use super::memory::LARGEST;
 use super::port::Port;
 use super::queue_pair::SEND_DEPTH;
 use super::terms::{Fault, Message, Operation, Path, Transport};
-use super::launch;
 use crate::model::RdmaMtu;
 use crate::sys::{Host, child};
 

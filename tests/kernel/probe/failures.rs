@@ -17,7 +17,8 @@ fn names_a_port_that_is_down() {
 fn names_an_interface_without_an_address() {
     let guest = linked_devices();
     guest.sh("ip -4 address flush dev vb");
-    guest.wait_until("the GID has gone", || !guest.sh("ibv_devinfo -v -d rb").contains("192.0.2.2"));
+    guest
+        .wait_until("the GID has gone", || !guest.sh("ibv_devinfo -v -d rb").contains("192.0.2.2"));
 
     for arguments in ["rb", "ra --peer rb"] {
         let words = stopped(probe(&guest, arguments), "gid", "probe-no-gid");
@@ -45,7 +46,10 @@ fn names_what_user_space_lacks() {
     assert_mentions(&words, "the node of ra, is missing");
 
     guest.sh("rm /usr/lib/*/libibverbs/librxe-*");
-    assert_mentions(&stopped(probe(&guest, "ra"), "open", "probe-no-provider"), "ibverbs-providers");
+    assert_mentions(
+        &stopped(probe(&guest, "ra"), "open", "probe-no-provider"),
+        "ibverbs-providers",
+    );
 
     guest.sh("rm /usr/lib/*/libibverbs.so.1*");
     assert_mentions(&stopped(probe(&guest, "ra"), "library", "probe-no-library"), "libibverbs1");
@@ -101,11 +105,16 @@ fn names_a_switch_with_a_smaller_mtu_than_the_ports() {
                   rdma link add r$end type rxe netdev v$end
               done
               echo 1 >/proc/sys/net/ipv4/conf/switch/arp_ignore");
-    guest.wait_until("the switch forwards", || guest.sh("bridge link").matches("forwarding").count() == 2);
+    guest.wait_until("the switch forwards", || {
+        guest.sh("bridge link").matches("forwarding").count() == 2
+    });
 
     let run = probe(&guest, "r1 --peer r2 --timeout 1s");
 
-    assert_mentions(&stopped(run, "transfer", "probe-mtu-mismatch"), "a 2048-byte RC send does not");
+    assert_mentions(
+        &stopped(run, "transfer", "probe-mtu-mismatch"),
+        "a 2048-byte RC send does not",
+    );
 }
 
 #[test]

@@ -13,9 +13,12 @@ const BOUND: u64 = 12;
 #[track_caller]
 fn queues(run: &Run, status: &str) -> Vec<Value> {
     let result = run.json();
-    let queues = result["probes"][0]["moderation"]["queues"].as_array().cloned().unwrap_or_default();
-    let found: Vec<_> =
-        queues.iter().map(|queue| json!([queue["transport"], queue["side"], queue["status"]])).collect();
+    let queues =
+        result["probes"][0]["moderation"]["queues"].as_array().cloned().unwrap_or_default();
+    let found: Vec<_> = queues
+        .iter()
+        .map(|queue| json!([queue["transport"], queue["side"], queue["status"]]))
+        .collect();
     let wanted = json!([
         ["RC", "sender", status],
         ["RC", "receiver", status],
@@ -47,7 +50,8 @@ fn rxe_is_unsupported_and_shows_its_unmoderated_rates() {
 fn passes_a_device_that_honours_the_period() {
     let guest = linked_devices();
 
-    let run = probe_under(&guest, &front(&guest, "honour"), &format!("ra --peer rb {TRIAL}")).exits(0);
+    let run =
+        probe_under(&guest, &front(&guest, "honour"), &format!("ra --peer rb {TRIAL}")).exits(0);
 
     for queue in queues(&run, "passed") {
         assert!(events(&queue["unmoderated"]) > BOUND, "{run}");
@@ -59,7 +63,11 @@ fn passes_a_device_that_honours_the_period() {
 fn fails_a_device_that_ignores_the_period_after_every_repeat() {
     let guest = linked_devices();
 
-    let run = probe_under(&guest, &front(&guest, "ignore"), "ra --cq-period 50ms --window 150ms --repeats 2");
+    let run = probe_under(
+        &guest,
+        &front(&guest, "ignore"),
+        "ra --cq-period 50ms --window 150ms --repeats 2",
+    );
 
     for queue in queues(&run, "failed") {
         assert_eq!(queue["windows"], 2);
@@ -91,7 +99,11 @@ fn the_count_reaches_the_device() {
 fn a_queue_that_never_wakes_does_not_pass() {
     let guest = linked_devices();
 
-    let run = probe_under(&guest, &front(&guest, "silent"), "ra --cq-period 50ms --window 100ms --repeats 1");
+    let run = probe_under(
+        &guest,
+        &front(&guest, "silent"),
+        "ra --cq-period 50ms --window 100ms --repeats 1",
+    );
 
     stopped(run, "moderate", "moderation-no-events");
 }
@@ -100,7 +112,11 @@ fn a_queue_that_never_wakes_does_not_pass() {
 fn names_the_limits_of_a_device_that_is_asked_for_more() {
     let guest = linked_devices();
 
-    let run = probe_under(&guest, &front(&guest, "honour"), "ra --cq-period 1ms --cq-count 60001 --window 2ms");
+    let run = probe_under(
+        &guest,
+        &front(&guest, "honour"),
+        "ra --cq-period 1ms --cq-count 60001 --window 2ms",
+    );
 
     assert_mentions(&stopped(run, "moderate", "moderation-beyond-limits"), "50000us and 60000");
 }

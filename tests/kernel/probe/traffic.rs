@@ -9,7 +9,10 @@ use crate::guest::Guest;
 const COMPARED: u64 = 2 * (1 + 64 + 512 + 1024 + 1025 + 65536);
 
 fn counter(guest: &Guest, device: &str, name: &str) -> u64 {
-    guest.read(format!("/sys/class/infiniband/{device}/ports/1/hw_counters/{name}")).parse().unwrap()
+    guest
+        .read(format!("/sys/class/infiniband/{device}/ports/1/hw_counters/{name}"))
+        .parse()
+        .unwrap()
 }
 
 fn bytes_out(guest: &Guest, interface: &str) -> u64 {
