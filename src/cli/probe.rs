@@ -43,8 +43,8 @@ pub struct Arguments {
     /// How long to wait for a message before calling it lost [default: 3s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
-    #[arg(long, value_enum, default_value = "text")]
     /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
     format: TextOrJson,
 
     /// Also measure moderation with this period, such as 1000us

@@ -18,7 +18,7 @@ pub struct Prober<'a> {
     pub progress: &'a dyn Fn(String),
 }
 
-/// A probe's end, before it has passed.
+/// Where a probe stopped short of passing, and why.
 struct Stopped(Stage, Box<Finding>);
 
 /// A probe that has not been run.
@@ -41,8 +41,11 @@ impl Prober<'_> {
         let mut probe = Probe { status: Verdict::Passed, ..skipped(ends) };
         let mut ours = Vec::new();
         if let Err(Stopped(stage, cause)) = self.stages(ends, &mut probe, &mut ours) {
-            probe.status =
-                probe.moderation.as_ref().map_or(Verdict::Failed, |measured| measured.status);
+            probe.status = match &probe.moderation {
+                Some(measured) => measured.status,
+                None if cause.code == "probe-unsupported" => Verdict::Unsupported,
+                None => Verdict::Failed,
+            };
             (probe.stage, probe.cause) = (Some(stage), Some(cause.code));
             let message =
                 format!("the probe of {probe} stopped at stage `{stage}`: {}", cause.message);

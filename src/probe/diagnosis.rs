@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use super::ports::Target;
 use crate::model::{Failure, Finding, InterfaceName, text};
 use crate::sys::Host;
-use crate::sys::verbs::{Fault, Message, Side, Stage};
+use crate::sys::verbs::{self, Fault, Message, Side, Stage};
 
 /// With this much, the probe's few hundred KiB are not what the kernel refused.
 const AMPLE_MEMLOCK: u64 = 8 << 20;
@@ -27,7 +27,16 @@ impl Scene<'_> {
                 Finding::unmet("probe-library-died", format!("libibverbs gave no answer: {failure}"))
                     .hint("look at the kernel's log, and check that libibverbs and its providers come from one release")
             }
-            Fault::NotListed(side) => self.not_listed(self.end(side)),
+            Fault::NotListed(side) => self.no_access(side).unwrap_or_else(|| {
+                let name = self.end(side).name;
+                let message = format!("libibverbs does not list {name}: its user-space provider is missing");
+                Finding::unmet("probe-no-provider", message).hint(
+                    "install ibverbs-providers (Debian, Ubuntu), libibverbs (Fedora, RHEL, SUSE) or the vendor's own",
+                )
+            }),
+            Fault::Refused { stage: Stage::Open, side, failure } => {
+                self.no_access(side).unwrap_or_else(|| self.refused(Stage::Open, self.end(side), failure))
+            }
             Fault::Refused { stage, side, failure } => self.refused(stage, self.end(side), failure),
             Fault::UnequalMtus { sender: ours, receiver: theirs } => Finding::unmet(
                 "probe-mtu-mismatch",
@@ -53,29 +62,18 @@ impl Scene<'_> {
         if side == Side::Sender { sender } else { receiver }
     }
 
-    fn not_listed(&self, Target { name, .. }: Target) -> Finding {
-        const CLASS: &str = "/sys/class/infiniband_verbs";
-        let serves = |node: &String| {
-            self.host.attribute(format!("{CLASS}/{node}/ibdev")).ok().as_deref() == Some(name)
+    fn no_access(&self, side: Side) -> Option<Finding> {
+        let failure = verbs::node_refusal(self.host, self.end(side).name)?;
+        let cure = if failure.is(Errno::ENOENT) {
+            "in a container, pass /dev/infiniband in; on a host, check udev"
+        } else {
+            "let this user read and write it, as rdma-core's udev rules do"
         };
-        let node = self.host.list(CLASS).ok().into_iter().flatten().find(serves);
-        match node.map(|node| format!("/dev/infiniband/{node}")) {
-            Some(path) if !self.host.exists(&path) => {
-                Finding::unmet("probe-no-access", format!("{path}, the node of {name}, is missing"))
-                    .hint("in a container, pass /dev/infiniband in; on a host, check udev")
-            }
-            _ => Finding::unmet(
-                "probe-no-provider",
-                format!("libibverbs does not list {name}: its user-space provider is missing"),
-            )
-            .hint("install ibverbs-providers (Debian, Ubuntu), libibverbs (Fedora, RHEL, SUSE) or the vendor's own"),
-        }
+        Some(Finding::unmet("probe-no-access", failure.message).hint(cure))
     }
 
     fn refused(&self, stage: Stage, target: Target, failure: Failure) -> Finding {
-        use Errno::{
-            EACCES, EAGAIN, EHOSTUNREACH, ENETUNREACH, ENOMEM, EOPNOTSUPP, EPERM, ETIMEDOUT,
-        };
+        use Errno::{EAGAIN, EHOSTUNREACH, ENETUNREACH, ENOMEM, EOPNOTSUPP, EPERM, ETIMEDOUT};
         let errno = failure.errno.map_or(Errno::UnknownErrno, Errno::from_raw);
         match (stage, errno, self.low_memlock()) {
             (Stage::Register | Stage::Create, ENOMEM | EPERM | EAGAIN, Some(limit)) => Finding::unmet(
@@ -83,8 +81,6 @@ impl Scene<'_> {
                 format!("memlock is too low, at {} KiB ({failure})", limit >> 10),
             )
             .hint("declare `system: {memlock: unlimited}` and log in again; in a container, raise its memlock ulimit"),
-            (Stage::Open, EACCES | EPERM, _) => Finding::unmet("probe-no-access", failure.message)
-                .hint("let this user read and write /dev/infiniband/uverbs*, as rdma-core's udev rules do"),
             (Stage::Open | Stage::Register | Stage::Create, EAGAIN, _) => {
                 Finding::unmet("probe-verbs-error", failure.message)
                     .hint("check rdma.max in this process's cgroup")

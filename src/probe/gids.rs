@@ -40,23 +40,20 @@ pub fn choose(
         let [ours, theirs] = **pair;
         let family = Family::of(ours);
         // The kernel delivers a packet for its own global IPv6 address without using the link.
-        let stays_inside = !is_loopback && family == Family::Ipv6 || !closed(**pair).is_empty();
+        let cannot_cross = (!is_loopback && family == Family::Ipv6) || !closed(**pair).is_empty();
         let is_down = pair.iter().any(|gid| is_down(topology, gid));
         let is_version_1 = ours.gid_type.as_deref().is_some_and(|name| name.ends_with("v1"));
-        (is_down, is_version_1, stays_inside, family, !share_subnet(topology, ours, theirs))
+        (is_down, is_version_1, cannot_cross, family, !share_subnet(topology, ours, theirs))
     };
     let Some(best) = pairs.iter().min_by_key(rank) else {
         let message = format!("{sender} and {receiver} have no two GIDs of one type and family");
         let cure = "give their interfaces different addresses in one subnet";
         return Err(Finding::unmet("probe-no-gid", message).hint(cure).into());
     };
-    let closed_to_ipv4 = match closed(*best) {
-        _ if best.iter().any(|gid| gid.address.is_ipv4()) => closed(*best),
-        _ => pairs
-            .iter()
-            .map(|pair| closed(*pair))
-            .find(|names| !names.is_empty())
-            .unwrap_or_default(),
+    let closed_to_ipv4 = if best.iter().any(|gid| gid.address.is_ipv4()) {
+        closed(*best)
+    } else {
+        pairs.iter().map(|pair| closed(*pair)).find(|names| !names.is_empty()).unwrap_or_default()
     };
     Ok(Choice { gids: best.map(Clone::clone), closed_to_ipv4 })
 }

@@ -106,7 +106,7 @@ impl Trial {
                 (_, true) if is_telling => Verdict::Passed,
                 _ => Verdict::Inconclusive,
             };
-            if status == Verdict::Passed || status == Verdict::Inconclusive && !is_telling {
+            if status == Verdict::Passed || (status == Verdict::Inconclusive && !is_telling) {
                 return Ok(Queue { status, moderated: Some(tally), ..queue });
             }
             tallies.push((status, tally));

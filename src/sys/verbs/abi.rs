@@ -77,6 +77,7 @@ constants! {
     QP_DEST_QPN: c_int = 1 << 20;
     SEND_SIGNALED: u32 = 1 << 1;
     WC_SUCCESS: u32 = 0;
+    WC_WR_FLUSH_ERR: u32 = 5;
     WC_RETRY_EXC_ERR: u32 = 12;
     WC_RESP_TIMEOUT_ERR: u32 = 20;
     WR_RDMA_WRITE: u32 = 0;

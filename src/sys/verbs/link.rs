@@ -157,6 +157,8 @@ impl<'a> Link<'a> {
         match completion.status {
             abi::WC_SUCCESS => Ok(()),
             abi::WC_RETRY_EXC_ERR | abi::WC_RESP_TIMEOUT_ERR => Err(self.lost(status())),
+            // What rxe on Linux 6.12 reports first when its own interface drops the packet.
+            abi::WC_WR_FLUSH_ERR => Err(self.lost(status())),
             _ => Err(Fault::Rejected { message: self.message, side, status: status() }),
         }
     }

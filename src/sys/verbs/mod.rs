@@ -13,6 +13,7 @@ mod layout;
 mod library;
 mod link;
 mod memory;
+mod node;
 mod port;
 mod query;
 mod queue_pair;
@@ -22,6 +23,7 @@ mod traffic;
 use std::time::Duration;
 
 pub use events::{Counted, Moderation, Tally, Window, count_events};
+pub use node::node_refusal;
 pub use query::{Report, query};
 pub use terms::{End, Fault, Message, Operation, Path, Side, Stage, Transport};
 pub use traffic::{Traffic, Transfer, exchange};

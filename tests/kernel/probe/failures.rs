@@ -43,7 +43,7 @@ fn names_what_user_space_lacks() {
 
     let hide_nodes = "unshare -m sh -c 'mount -t tmpfs none /dev/infiniband; exec \"$@\"' -";
     let words = stopped(probe_under(&guest, hide_nodes, "ra"), "open", "probe-no-access");
-    assert_mentions(&words, "the node of ra, is missing");
+    assert_mentions(&words, "pass /dev/infiniband in");
 
     guest.sh("rm /usr/lib/*/libibverbs/librxe-*");
     assert_mentions(

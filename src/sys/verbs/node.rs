@@ -1,0 +1,21 @@
+//! The file under /dev through which libibverbs reaches a device. When it cannot be opened,
+//! libibverbs leaves the device out or gives a misleading error, so we look for ourselves.
+
+use nix::unistd::{AccessFlags, access};
+
+use crate::model::{DeviceName, Failure, While};
+use crate::sys::Host;
+
+const CLASS: &str = "/sys/class/infiniband_verbs";
+
+/// Why this process cannot open the device's node, if it has one and cannot.
+pub fn node_refusal(host: &Host, device: &DeviceName) -> Option<Failure> {
+    let serves = |node: &String| {
+        host.attribute(format!("{CLASS}/{node}/ibdev")).ok().as_deref() == Some(device)
+    };
+    let node = host.list(CLASS).ok()?.into_iter().find(serves)?;
+    let path = format!("/dev/infiniband/{node}");
+    let open =
+        || Ok::<_, Failure>(access(&host.locate(&path)?, AccessFlags::R_OK | AccessFlags::W_OK)?);
+    open().cannot(format_args!("open {path}, the node of {device}")).err()
+}
