@@ -1,61 +1,52 @@
-//! The `libfabric` section. It takes no keys yet.
+//! The `libfabric` section: which copy programs get, what it can do, and its settings.
 
-use std::fmt::{self, Display};
+mod discover;
+mod observe;
+mod observed;
+mod operation;
+mod plan;
+mod promotion;
+mod providers;
+mod select;
+mod spec;
+pub mod version;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use observe::observe;
+pub use observed::{Installation, Observed};
+pub use operation::Operation;
+pub use plan::plan;
+pub use spec::{Spec, validate};
 
-use super::common::file::FileOperation;
-use crate::model::{self, Context, Draft, Failure, Finding, Observing, Position};
-use crate::sys::Host;
+use super::common::block::Blocks;
+use super::common::block::text::Dialect;
+use crate::model::{Kind, ResourceId};
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-#[schemars(rename = "Libfabric")]
-pub struct Spec {}
+/// It is the same in 2.x.
+const SONAME: &str = "libfabric.so.1";
+/// Drop-ins are read in byte order, where `00-` comes before a vendor's `000_`.
+const DROP_IN: &str = "/etc/ld.so.conf.d/00-rdmactl-libfabric.conf";
+/// Holds only a link to the selected copy. It is under /etc, as /usr may be read-only.
+const LINK_FOLDER: &str = "/etc/rdmactl-libfabric";
+const BLOCKS: Blocks = Blocks { kind: Kind::Libfabric, dialect: Dialect::FirstWins };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Observed {}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Operation {}
-
-/// The errors that hold on any host.
-pub fn validate(_spec: &Spec) -> Vec<Finding> {
-    Vec::new()
-}
-
-pub fn observe(_host: &Host, _spec: Option<&Spec>, _observing: Observing<'_>) -> Observed {
-    Observed {}
-}
-
-pub fn plan<Op: From<Operation> + From<FileOperation>>(
-    _spec: Option<&Spec>,
-    _observed: &Observed,
-    _context: Context<'_>,
-    _draft: &mut Draft<Op>,
-) {
+/// The copy that programs get.
+fn default_resource() -> ResourceId {
+    Kind::Libfabric.id("default")
 }
 
 /// The section that describes this host, if there is anything to say.
-pub fn export(_observed: &Observed) -> Option<serde_json::Value> {
-    None
-}
-
-impl Display for Operation {
-    fn fmt(&self, _formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {}
+pub fn export(observed: &Observed) -> Option<serde_json::Value> {
+    let default = observed.default.get()?;
+    let version = default.version()?;
+    let spec = Spec { version: Some(version.parse().ok()?), ..Spec::default() };
+    let mut section = serde_json::Map::new();
+    section.insert("version".to_owned(), version.into());
+    if select::is_in_force(observed, &spec) {
+        section.insert("select".to_owned(), true.into());
     }
-}
-
-impl model::Operation<Host> for Operation {
-    fn position(&self, _host: &Host) -> Result<Position, Failure> {
-        match *self {}
-    }
-
-    fn run(&self, _host: &Host) -> Result<(), Failure> {
-        match *self {}
-    }
+    let file = default.settings_file.as_ref().and_then(|path| observed.files.get(path));
+    section.extend(
+        file.and_then(|file| BLOCKS.export(file)).map(|block| ("settings".to_owned(), block)),
+    );
+    Some(section.into())
 }

@@ -1,61 +1,70 @@
-//! The `ucx` section. It takes no keys yet.
+//! The `ucx` section: settings that are checked against the installed UCX, which would ignore a
+//! wrong name in silence.
 
-use std::fmt::{self, Display};
+mod operation;
+mod plan;
+mod rivals;
+mod spec;
 
-use schemars::JsonSchema;
+use std::path::PathBuf;
+
+pub use operation::Operation;
+pub use plan::plan;
 use serde::{Deserialize, Serialize};
+pub use spec::{Spec, validate};
 
-use super::common::file::FileOperation;
-use crate::model::{self, Context, Draft, Failure, Finding, Observing, Position};
+use super::common::block::text::Dialect;
+use super::common::block::{Blocks, SharedFiles};
+use crate::model::{Kind, Observing};
 use crate::sys::Host;
+use crate::sys::libraries::Probe;
+use crate::sys::libraries::ucx::{self, Report};
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-#[schemars(rename = "Ucx")]
-pub struct Spec {}
+const SONAME: &str = "libucp.so.0";
+const BLOCKS: Blocks = Blocks { kind: Kind::Ucx, dialect: Dialect::Ini };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Observed {}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Operation {}
-
-/// The errors that hold on any host.
-pub fn validate(_spec: &Spec) -> Vec<Finding> {
-    Vec::new()
+pub struct Observed {
+    /// What was loaded: a soname or a path.
+    pub request: PathBuf,
+    pub library: Probe<Report>,
+    /// The file for settings, of those that it reads.
+    pub settings_file: Option<PathBuf>,
+    pub files: SharedFiles,
 }
 
-pub fn observe(_host: &Host, _spec: Option<&Spec>, _observing: Observing<'_>) -> Observed {
-    Observed {}
+pub fn observe(host: &Host, spec: Option<&Spec>, observing: Observing<'_>) -> Observed {
+    let mut observed = Observed::default();
+    let nothing = Spec::default();
+    if let Some(spec) = spec.or(observing.everything.then_some(&nothing)) {
+        let settings = spec.settings().into_iter();
+        let settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        observed.request = spec.library().to_owned();
+        observed.library = ucx::inspect(host, spec.library(), settings.collect());
+    }
+    let paths = observed.library.get().map(|report| report.files.as_slice()).unwrap_or_default();
+    observed.settings_file = settings_file(host, paths).cloned();
+    observed.files = BLOCKS.observe(host, paths.iter().map(PathBuf::as_path), observing);
+    observed
 }
 
-pub fn plan<Op: From<Operation> + From<FileOperation>>(
-    _spec: Option<&Spec>,
-    _observed: &Observed,
-    _context: Context<'_>,
-    _draft: &mut Draft<Op>,
-) {
+/// The last that exists, as it wins. Else the one under the build's `sysconfdir`, unless that is
+/// on the machine that built a relocated UCX.
+fn settings_file<'a>(host: &Host, files: &'a [PathBuf]) -> Option<&'a PathBuf> {
+    let has_sysconfdir =
+        |file: &&PathBuf| file.ancestors().nth(2).is_some_and(|etc| host.exists(etc));
+    let existing = files.iter().rfind(|file| host.exists(file));
+    existing.or(files.first().filter(has_sysconfdir)).or(files.last())
+}
+
+/// `UCX_IB_{TX,RX}_EVENT_MOD_{PERIOD,COUNT}`, or a transport's form of one.
+fn is_event_moderation(name: &str) -> bool {
+    name.ends_with("X_EVENT_MOD_PERIOD") || name.ends_with("X_EVENT_MOD_COUNT")
 }
 
 /// The section that describes this host, if there is anything to say.
-pub fn export(_observed: &Observed) -> Option<serde_json::Value> {
-    None
-}
-
-impl Display for Operation {
-    fn fmt(&self, _formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {}
-    }
-}
-
-impl model::Operation<Host> for Operation {
-    fn position(&self, _host: &Host) -> Result<Position, Failure> {
-        match *self {}
-    }
-
-    fn run(&self, _host: &Host) -> Result<(), Failure> {
-        match *self {}
-    }
+pub fn export(observed: &Observed) -> Option<serde_json::Value> {
+    let settings = BLOCKS.export(observed.files.get(observed.settings_file.as_ref()?)?)?;
+    Some(serde_json::json!({"settings": settings}))
 }

@@ -1,47 +1,40 @@
-//! The `urma` section. It takes no keys yet.
+//! The `urma` section: checks of UnifiedBus's library, providers and devices. It changes nothing.
+
+mod count;
+mod library;
+mod observe;
+mod plan;
+mod spec;
+mod sysfs;
 
 use std::fmt::{self, Display};
 
-use schemars::JsonSchema;
+pub use observe::{Observed, observe};
+pub use plan::plan;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+pub use spec::{Spec, validate};
 
-use super::common::file::FileOperation;
-use crate::model::{self, Context, Draft, Failure, Finding, Observing, Position};
+use crate::model::{self, Failure, Position};
 use crate::sys::Host;
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-#[schemars(rename = "Urma")]
-pub struct Spec {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Observed {}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation {}
 
-/// The errors that hold on any host.
-pub fn validate(_spec: &Spec) -> Vec<Finding> {
-    Vec::new()
-}
-
-pub fn observe(_host: &Host, _spec: Option<&Spec>, _observing: Observing<'_>) -> Observed {
-    Observed {}
-}
-
-pub fn plan<Op: From<Operation> + From<FileOperation>>(
-    _spec: Option<&Spec>,
-    _observed: &Observed,
-    _context: Context<'_>,
-    _draft: &mut Draft<Op>,
-) {
-}
-
-/// The section that describes this host, if there is anything to say.
-pub fn export(_observed: &Observed) -> Option<serde_json::Value> {
-    None
+/// The providers and devices that work, if the library does.
+pub fn export(observed: &Observed) -> Option<Value> {
+    let report = observed.library.get().filter(|report| report.init_failure.is_none())?;
+    let providers = observed.providers.iter().filter(|(_, provider)| {
+        provider.executable && !report.broken_providers.contains_key(&provider.path)
+    });
+    let devices = observed.devices.get().into_iter().flatten().filter_map(|(name, device)| {
+        report.devices.get(name).filter(|listed| listed.query_failure.is_none())?;
+        Some((name.clone(), json!({"expect": {"eids": device.eids.get()?.len()}})))
+    });
+    let (providers, devices): (Vec<_>, Map<_, _>) =
+        (providers.map(|(name, _)| name).collect(), devices.collect());
+    Some(json!({"providers": providers, "devices": devices}))
 }
 
 impl Display for Operation {

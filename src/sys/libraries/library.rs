@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::child::{LOG_MARK, STAGE_MARK};
 use super::{Probe, Trouble, trust};
-use crate::model::{Failure, While};
+use crate::model::{Failure, Finding, While, text};
 use crate::sys::child::{self, ChildError, Task};
 use crate::sys::{Host, process};
 
@@ -108,11 +108,7 @@ impl Library {
 
     /// Adds a file, or a folder of plugins, that decides which code the library runs.
     pub fn steered_by(&mut self, path: &Path) {
-        if path.exists() {
-            self.files.push(path.to_owned());
-            let entries = fs::read_dir(path).into_iter().flatten().flatten();
-            self.files.extend(entries.map(|entry| entry.path()).filter(|path| path.is_file()));
-        }
+        self.files.extend(trust::with_contents(path));
     }
 
     /// Why root must not let programs load it, whoever is asking.
@@ -126,6 +122,21 @@ impl Library {
     {
         run_with_all(std::slice::from_ref(self), task, limit)
     }
+}
+
+/// The error in a config's path of a library, or of a folder of them.
+pub fn check_path(path: &Path) -> Option<Finding> {
+    const LENGTH_LIMIT: usize = 1024;
+    let spelling = path.to_string_lossy();
+    // The loader would expand `$ORIGIN` and `$LIB`.
+    let is_special = |character| text::is_unprintable(character) || character == '$';
+    (!path.is_absolute() || spelling.contains(is_special) || spelling.len() > LENGTH_LIMIT).then(
+        || {
+            let message = format!("{:?} cannot be the path of a library", text::shorten(&spelling));
+            Finding::error("invalid-path", message)
+                .hint("write it out from /, with no variable or `~`")
+        },
+    )
 }
 
 /// Has a child perform a task that loads these libraries.

@@ -12,7 +12,7 @@ pub mod trust;
 pub mod ucx;
 pub mod urma;
 
-pub use library::{Library, in_parallel};
+pub use library::{Library, check_path, in_parallel};
 pub use probe::{Probe, Trouble};
 
 /// Performs the named child task, if it is one of this module's.

@@ -38,6 +38,13 @@ pub fn only_root_writes(path: &Path) -> Result<(), Failure> {
     )))
 }
 
+/// A file, or a folder and the files right in it. Nothing, if the path does not exist.
+pub fn with_contents(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    let files = entries.map(|entry| entry.path()).filter(|path| path.is_file());
+    path.exists().then(|| path.to_owned()).into_iter().chain(files)
+}
+
 fn weakest_link(path: &Path) -> std::io::Result<Option<(PathBuf, String)>> {
     fn parts(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
         let parts = path.components().filter(|part| *part != Component::CurDir);

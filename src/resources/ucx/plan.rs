@@ -1,0 +1,155 @@
+//! Comparing the `ucx` section with the host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::operation::{Proof, difference};
+use super::{BLOCKS, Observed, Operation, Spec, is_event_moderation, rivals};
+use crate::model::{Context, Draft, Finding, KeyPath, Severity, text};
+use crate::resources::common::block::Direction;
+use crate::resources::common::file::FileOperation;
+use crate::sys::libraries::ucx::{self, Report, Trial};
+use crate::sys::libraries::{Probe, Trouble};
+
+pub fn plan<Op: From<Operation> + From<FileOperation>>(
+    spec: Option<&Spec>,
+    observed: &Observed,
+    context: Context<'_>,
+    draft: &mut Draft<Op>,
+) {
+    let file = spec.and_then(|spec| plan_settings(spec, observed, &context, draft));
+    // While it is unclear where declared settings belong, no block is left over.
+    if file.is_some() || spec.is_none_or(|spec| spec.settings().is_empty()) {
+        BLOCKS.sweep(&observed.files, file, &context, draft, |block, _| {
+            Operation { block, proof: None }.into()
+        });
+    }
+}
+
+/// Gives the file that the settings go to, if there are any.
+fn plan_settings<'a, Op: From<Operation>>(
+    spec: &Spec,
+    observed: &'a Observed,
+    context: &Context<'_>,
+    draft: &mut Draft<Op>,
+) -> Option<&'a Path> {
+    let settings = spec.settings();
+    let report = loaded(spec, observed, draft).filter(|_| !settings.is_empty())?;
+    let Some(file) =
+        observed.settings_file.as_ref().and_then(|path| observed.files.get_key_value(path))
+    else {
+        let message = format!("UCX {} reads no ucx.conf; that came with 1.11", report.version);
+        let finding =
+            Finding::blocker("ucx-no-config-file", message).on(BLOCKS.resource()).at(BLOCKS.key());
+        draft.find(finding.hint("upgrade it, or set the variables in the programs' environment"));
+        return None;
+    };
+
+    let tried = settings.keys().filter_map(|name| match report.trials.get(*name)? {
+        Trial::Gives(values) => Some(values.clone()),
+        Trial::Rejected { .. } => None,
+    });
+    let proof = Proof { library: spec.library().to_owned(), values: tried.flatten().collect() };
+    let findings_before = draft.findings.len();
+    let step = BLOCKS.edit(file, &settings, context, draft, |block, direction| {
+        Operation { block, proof: (direction == Direction::Forward).then(|| proof.clone()) }.into()
+    });
+    let is_written = step.is_none() && draft.findings.len() == findings_before;
+    draft.steps.extend(step);
+
+    for (name, value) in &settings {
+        let mut findings = rivals::of(name, value, report, observed, context.owner);
+        findings.extend(refusal(name, value, report));
+        if is_written && findings.iter().all(|finding| finding.severity == Severity::Warning) {
+            findings.extend(not_in_effect(name, value, report));
+        }
+        let located = |finding: Finding| finding.on(BLOCKS.resource()).at(BLOCKS.key().join(name));
+        draft.findings.extend(findings.into_iter().map(located));
+    }
+    Some(file.0)
+}
+
+fn loaded<'a, Op>(
+    spec: &Spec,
+    observed: &'a Observed,
+    draft: &mut Draft<Op>,
+) -> Option<&'a Report> {
+    let library = spec.library().display();
+    let mut find =
+        |finding: Finding| draft.find(finding.on(BLOCKS.resource()).at(KeyPath::new("ucx")));
+    if observed.request != spec.library() {
+        find(*Probe::<()>::default().or_finding(library).err()?);
+        return None;
+    }
+    match observed.library.or_finding(&library) {
+        Ok(report) => {
+            let was_provoked =
+                report.trials.values().any(|trial| matches!(trial, Trial::Rejected { .. }));
+            Trouble::printed(library, report.printed.as_ref().filter(|_| !was_provoked)).map(find);
+            Some(report)
+        }
+        Err(mut finding) => {
+            // Settings cannot be checked or placed without it.
+            if finding.severity == Severity::Unmet && !spec.settings().is_empty() {
+                finding.severity = Severity::Blocker;
+            }
+            find(*finding);
+            None
+        }
+    }
+}
+
+/// Why this UCX would ignore the setting, or fail on it.
+fn refusal(name: &str, value: &str, report: &Report) -> Option<Finding> {
+    let version = &report.version;
+    let mut targets = ucx::set_by(&report.variables, name).peekable();
+    let is_listed = targets.peek().is_some();
+    Some(match report.trials.get(name) {
+        Some(Trial::Gives(_)) => return None,
+        Some(Trial::Rejected { syntax }) => {
+            Finding::blocker("ucx-invalid-value", format!("UCX {version} rejects {value:?} for {name}"))
+                .hint(format!("its syntax is: {syntax}"))
+        }
+        None if targets.any(|(_, variable)| variable.value.is_some()) => return None,
+        None if is_event_moderation(name) => Finding::blocker(
+            "ucx-no-event-moderation",
+            format!("UCX {version} has no {name}; only builds up to 1.13 against Mellanox's experimental verbs do"),
+        )
+        .hint(
+            "use `adaptive-moderation` under `devices` for the kernel's queues, or `coalesce` under `interfaces`; \
+             UCX_RC_TX_CQ_MODERATION asks for fewer send completions, and is no timer",
+        ),
+        None if is_listed => {
+            Finding::blocker("ucx-unknown-setting", format!("{name} is deprecated, and does nothing in UCX {version}"))
+                .hint("remove it; `ucx_info -cf` describes the present settings")
+        }
+        None => {
+            let live = report.variables.iter().filter(|(_, variable)| variable.value.is_some());
+            let names = live.flat_map(|(name, variable)| std::iter::once(name).chain(&variable.inherits));
+            let guess = text::nearest(name, names.map(String::as_str).collect::<BTreeSet<_>>());
+            Finding::blocker("ucx-unknown-setting", format!("UCX {version} has no {name}, and would ignore it"))
+                .hint(guess.map_or("`ucx_info -cf` lists its settings".to_owned(), |guess| format!("did you mean {guess}?")))
+        }
+    })
+}
+
+fn not_in_effect(name: &str, value: &str, report: &Report) -> Option<Finding> {
+    if let Some(Trial::Gives(values)) = report.trials.get(name) {
+        let message = format!("{name} is written, but {}", difference(report, values)?);
+        let files = text::list(report.files.iter().map(|file| file.display()));
+        return Some(
+            Finding::unmet("ucx-setting-ineffective", message)
+                .hint(format!("remove the line that wins, in {files}")),
+        );
+    }
+    // A snapshot holds no trial, so only the very same spelling is known to agree.
+    let targets =
+        ucx::set_by(&report.variables, name).filter(|(_, variable)| variable.value.is_some());
+    let as_typed: BTreeMap<_, _> =
+        targets.map(|(target, _)| (target.clone(), value.to_owned())).collect();
+    let reason = format!(
+        "{}, and only the host can tell whether those are the same",
+        difference(report, &as_typed)?
+    );
+    Some(Finding::unobserved(format_args!("the effect of {name}"), &reason))
+}
