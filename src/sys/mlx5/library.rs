@@ -2,10 +2,11 @@
 
 use std::error::Error;
 use std::ffi::{c_char, c_int, c_void};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::buffer;
 use crate::model::Failure;
+use crate::sys::{Host, libraries};
 
 const SONAME: &str = "libmlx5.so.1";
 
@@ -115,16 +116,25 @@ unsafe fn symbol<Function: Copy>(
 impl Library {
     /// Only for a child process.
     pub fn load() -> Result<&'static Self, Failure> {
-        let path = Path::new(SONAME);
+        let path = locate()?;
         // SAFETY: the soname fixes the ABI, and whatever its initialisers do ends with this child.
-        let loaded = unsafe { libloading::Library::new(path) }.map_err(|error| {
-            let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            Failure::new(format!("cannot load {SONAME}: {cause}")).hint(
-                "install ibverbs-providers (Debian, Ubuntu), libibverbs (Fedora, RHEL) or libmlx5-1 (SUSE)",
-            )
+        let loaded = unsafe { libloading::Library::new(&path) }.map_err(|error| {
+            unloadable(error.source().map_or_else(|| error.to_string(), ToString::to_string))
         })?;
         // SAFETY: it has libmlx5's soname.
-        let library = unsafe { Self::resolve(Box::leak(Box::new(loaded)), path) }?;
+        let library = unsafe { Self::resolve(Box::leak(Box::new(loaded)), &path) }?;
         Ok(Box::leak(Box::new(library)))
     }
+}
+
+/// The copy that the loader picks, unless another user could replace it or what it links.
+fn locate() -> Result<PathBuf, Failure> {
+    let found = libraries::Library::find(&Host::live(), Path::new(SONAME));
+    let library = found.answer().map_err(unloadable)?;
+    library.exposure().map_or_else(|| Ok(library.path.clone()), Err)
+}
+
+fn unloadable(cause: String) -> Failure {
+    Failure::new(format!("cannot load {SONAME}: {cause}"))
+        .hint("install ibverbs-providers (Debian, Ubuntu) or libibverbs (Fedora, RHEL)")
 }

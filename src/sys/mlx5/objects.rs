@@ -10,6 +10,7 @@ use super::buffer::{self, Buffers};
 use super::library::{ContextAttributes, Destructor, Layout, Library, MatchParameters, Opaque};
 use super::{Refusal, Target};
 use crate::model::{Failure, While};
+use crate::sys::Host;
 use crate::sys::steering::{Direction, Traffic};
 
 struct Handle {
@@ -53,10 +54,20 @@ pub struct Domain {
 }
 
 impl Domain {
-    pub fn open(target: &Target) -> Result<Rc<Self>, Refusal> {
+    pub fn open(library: &'static Library, target: &Target) -> Result<Rc<Self>, Refusal> {
         const DEVX: u32 = 1;
-        let library = Library::load().map_err(Refusal::Library)?;
-        let device = find_device(library, &target.device).ok_or(Refusal::NotMlx5)?;
+        // Listing the devices would load the module.
+        if !Host::live().exists("/sys/class/infiniband_verbs") {
+            return Err(Refusal::NoVerbs);
+        }
+        let device = find_device(library, &target.device).ok_or_else(|| {
+            Failure::new(format!("libibverbs does not list {}", target.device))
+                .hint("`rdmactl doctor` looks for the cause")
+        })?;
+        // SAFETY: the device is a listed one.
+        if !unsafe { (library.mlx5dv_is_supported)(device) } {
+            return Err(Refusal::NotMlx5);
+        }
         let mut attributes = ContextAttributes { flags: DEVX, rest: [0; 2] };
         // SAFETY: the device is a listed one, and the attributes outlive the call.
         let open = || unsafe { (library.mlx5dv_open_device)(device, &mut attributes) };
@@ -94,11 +105,10 @@ fn find_device(library: &Library, name: &str) -> Option<Opaque> {
     unsafe {
         let list = std::ptr::NonNull::new((library.ibv_get_device_list)(&mut count))?;
         let devices = std::slice::from_raw_parts(list.as_ptr(), count.try_into().ok()?);
-        let device = devices.iter().copied().find(|&device| {
+        devices.iter().copied().find(|&device| {
             let listed = (library.ibv_get_device_name)(device);
             !listed.is_null() && CStr::from_ptr(listed).to_bytes() == name.as_bytes()
-        })?;
-        (library.mlx5dv_is_supported)(device).then_some(device)
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! What commands, the holder and its workers say to each other: JSON, after its length.
 
+use std::collections::HashSet;
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -43,11 +44,20 @@ pub struct Held {
     pub rules: Vec<(Rule, Option<Traffic>)>,
 }
 
+impl Held {
+    /// Whether these are exactly the program's rules.
+    pub fn runs(&self, program: &Program) -> bool {
+        let held: HashSet<_> = self.rules.iter().map(|(rule, _)| rule).collect();
+        self.target == program.target && held == program.rules.iter().collect()
+    }
+}
+
 /// Why a program cannot run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Refusal {
     NotMlx5,
+    NoVerbs,
     Library(Failure),
     Device(Failure),
 }
@@ -62,6 +72,9 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::NotMlx5 => Self::new("libmlx5 does not drive this device"),
+            Refusal::NoVerbs => {
+                Self::new("ib_uverbs is not loaded").hint("declare it under `modules`")
+            }
             Refusal::Library(failure) | Refusal::Device(failure) => failure,
         }
     }

@@ -8,8 +8,9 @@ use std::rc::{Rc, Weak};
 use nix::errno::Errno;
 
 use super::buffer::{self, Buffers};
+use super::library::Library;
 use super::objects::{Action, Counter, Deed, DirectRule, Domain, Matcher, Table};
-use super::{Program, Refusal, Target};
+use super::{Program, Refusal};
 use crate::model::{Failure, While};
 use crate::sys::steering::{Direction, Match, Rule, Traffic, Verdict};
 
@@ -66,15 +67,18 @@ pub struct Ruleset {
 }
 
 impl Ruleset {
-    pub fn open(target: &Target) -> Result<Self, Refusal> {
+    /// With no rule as yet.
+    pub fn open(program: &Program) -> Result<Self, Refusal> {
+        let library = Library::load().map_err(Refusal::Library)?;
+        check_library(library, program)?;
         Ok(Self {
             live: BTreeMap::new(),
             stages: BTreeMap::new(),
             matchers: BTreeMap::new(),
             endings: BTreeMap::new(),
             size_hints: BTreeMap::new(),
-            direction: target.direction,
-            domain: Domain::open(target)?,
+            direction: program.target.direction,
+            domain: Domain::open(library, &program.target)?,
         })
     }
 
@@ -85,7 +89,6 @@ impl Ruleset {
 
     /// Makes every table, matcher and action. With no rule in the root table, no packet meets them.
     pub fn rehearse(&mut self, program: &Program) -> Result<(), Refusal> {
-        self.check_library(program)?;
         let mut kept = Vec::new();
         for rule in program.rules.iter() {
             kept.push(self.parts(rule, &Buffers::new(&rule.matching, rule.table == 0))?);
@@ -95,7 +98,7 @@ impl Ruleset {
 
     /// Leaves unchanged rules alone, and adds before it removes.
     pub fn converge(&mut self, program: &Program) -> Result<(), Refusal> {
-        self.check_library(program)?;
+        check_library(self.domain.library, program)?;
         self.resize(program)?;
         let mut wanted: Vec<_> = program.rules.iter().collect();
         // A table is complete before a rule leads to it.
@@ -112,17 +115,6 @@ impl Ruleset {
         surplus.iter().for_each(|key| drop(self.live.remove(key)));
         self.matchers.retain(|_, matcher| matcher.strong_count() > 0);
         Ok(self.domain.sync()?)
-    }
-
-    fn check_library(&self, program: &Program) -> Result<(), Refusal> {
-        let library = self.domain.library;
-        if program.rules.iter().any(|rule| needs_way_back(self.direction, rule)) {
-            library.mlx5dv_dr_action_create_dest_root_table.clone().map_err(Refusal::Library)?;
-        }
-        if !program.size_hints.is_empty() {
-            library.mlx5dv_dr_matcher_set_layout.clone().map_err(Refusal::Library)?;
-        }
-        Ok(())
     }
 
     fn resize(&mut self, program: &Program) -> Result<(), Failure> {
@@ -245,6 +237,17 @@ impl Ruleset {
         self.endings.insert((verdict, in_root), Rc::downgrade(&action));
         Ok(action)
     }
+}
+
+/// Older libraries serve the flows that need none of the recent functions.
+fn check_library(library: &Library, program: &Program) -> Result<(), Refusal> {
+    if program.rules.iter().any(|rule| needs_way_back(program.target.direction, rule)) {
+        library.mlx5dv_dr_action_create_dest_root_table.clone().map_err(Refusal::Library)?;
+    }
+    if !program.size_hints.is_empty() {
+        library.mlx5dv_dr_matcher_set_layout.clone().map_err(Refusal::Library)?;
+    }
+    Ok(())
 }
 
 fn hint_if_unsupported(hint: &str) -> impl FnOnce(Failure) -> Failure {

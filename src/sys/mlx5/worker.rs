@@ -110,8 +110,8 @@ fn obey(stream: &UnixStream) -> io::Result<()> {
                 protocol::send(stream, &rules.unwrap_or_default())?;
             }
             Order::Rehearse(program) => {
-                let outcome = Ruleset::open(&program.target)
-                    .and_then(|mut scratch| scratch.rehearse(&program));
+                let outcome =
+                    Ruleset::open(&program).and_then(|mut scratch| scratch.rehearse(&program));
                 protocol::send(stream, &outcome)?;
             }
             Order::Set(program) => protocol::send(stream, &set(&mut ruleset, &program))?,
@@ -122,6 +122,6 @@ fn obey(stream: &UnixStream) -> io::Result<()> {
 fn set(ruleset: &mut Option<Ruleset>, program: &Program) -> Result<(), Refusal> {
     match ruleset {
         Some(ruleset) => ruleset.converge(program),
-        None => ruleset.insert(Ruleset::open(&program.target)?).converge(program),
+        None => ruleset.insert(Ruleset::open(program)?).converge(program),
     }
 }

@@ -42,7 +42,7 @@ pub fn filters(socket: &mut Socket, hook: Hook) -> Result<Listing, Failure> {
     for entry in entries.cannot("list the filters")? {
         match entry {
             Entry::Installed(installed) => listing.installed.push(installed),
-            Entry::Foreign(occupant) => drop(listing.foreign.insert(occupant)),
+            Entry::Foreign(occupant) => listing.foreign.extend([occupant]),
         }
     }
     Ok(listing)

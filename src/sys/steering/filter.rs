@@ -61,6 +61,9 @@ const COOKIE_PREFIX: &[u8; 8] = b"rdmactl:";
 const SERIAL_BITS: u32 = 20;
 
 impl Mark {
+    /// How many handles a flow has in each priority.
+    pub const HANDLES: u32 = 1 << SERIAL_BITS;
+
     /// FNV-1a, cut to what every JSON reader holds exactly.
     pub fn of(flow: &str) -> Self {
         let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
@@ -98,7 +101,7 @@ impl Display for Mark {
 }
 
 pub(super) fn serial_of(handle: u32) -> u32 {
-    handle & ((1 << SERIAL_BITS) - 1)
+    handle % Mark::HANDLES
 }
 
 /// All that it takes to write a filter.

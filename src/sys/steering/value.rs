@@ -131,7 +131,7 @@ fn parse_mac(written: &str) -> Option<u128> {
 }
 
 /// Decimal, also with leading zeros, or hexadecimal after `0x`.
-pub(super) fn number(written: &str) -> Option<u128> {
+pub fn number(written: &str) -> Option<u128> {
     match written.strip_prefix("0x").or_else(|| written.strip_prefix("0X")) {
         Some(hexadecimal) => digits(hexadecimal, 16),
         None => digits(written, 10),

@@ -1,0 +1,187 @@
+//! Giving a flow exactly certain rules in one place. An operation states all of them, and finds
+//! out when it runs what must change, so it also finishes or undoes one that was interrupted.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::sequence;
+use crate::model::{self, Claim, Failure, InterfaceName, Kind, Owned, Position, text};
+use crate::sys::Host;
+use crate::sys::mlx5::{Program, client};
+use crate::sys::netlink::Socket;
+use crate::sys::steering::{Direction, Filter, Hook, Listing, Mark, Qdisc, control};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub(super) flow: String,
+    pub(super) effect: Effect,
+    pub(super) recording: Recording,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Filters(Filters),
+    /// Without a program, the holder has no such flow.
+    Direct(Option<Program>),
+    /// Only the record changes.
+    Nothing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recording {
+    Keep,
+    Take(Owned),
+    Release,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filters {
+    pub hook: Hook,
+    /// Only for messages.
+    pub interface: InterfaceName,
+    pub filters: Arc<[Filter]>,
+    pub qdisc: QdiscWish,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QdiscWish {
+    Present,
+    AsItIs,
+    /// Gone, unless any filter is left on it.
+    Tidied,
+}
+
+impl Display for Operation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flow = &self.flow;
+        match &self.effect {
+            Effect::Filters(Filters { hook, interface, filters, .. }) => {
+                let rules = text::count(filters.len(), "rule");
+                write!(formatter, "give flow {flow} {rules} on {interface} {}", hook.direction)
+            }
+            Effect::Direct(Some(Program { target, rules, .. })) => {
+                let rules = text::count(rules.len(), "rule");
+                write!(
+                    formatter,
+                    "give flow {flow} {rules} on {} {}",
+                    target.device, target.direction
+                )
+            }
+            Effect::Direct(None) => write!(formatter, "remove the direct rules of flow {flow}"),
+            Effect::Nothing => write!(formatter, "update the record of flow {flow}"),
+        }
+    }
+}
+
+impl model::Operation<Host> for Operation {
+    fn position(&self, host: &Host) -> Result<Position, Failure> {
+        match &self.effect {
+            Effect::Filters(filters) => {
+                host.route(|socket| filters.position(socket, Mark::of(&self.flow)))
+            }
+            Effect::Direct(program) => {
+                let held = client::list(host, false)?.and_then(|mut held| held.remove(&self.flow));
+                let reached = match (&held, program) {
+                    (Some(held), Some(program)) => held.runs(program),
+                    (held, program) => held.is_none() && program.is_none(),
+                };
+                Ok(Position::reached_if(reached, || match held {
+                    Some(_) => "the holder has other rules".to_owned(),
+                    None => "its rules are not held".to_owned(),
+                }))
+            }
+            Effect::Nothing => Ok(Position::Reached),
+        }
+    }
+
+    fn run(&self, host: &Host) -> Result<(), Failure> {
+        match &self.effect {
+            Effect::Filters(filters) => {
+                host.route(|socket| filters.run(socket, Mark::of(&self.flow)))
+            }
+            Effect::Direct(program) => client::set(host, &self.flow, program.as_ref()),
+            Effect::Nothing => Ok(()),
+        }
+    }
+
+    fn settle_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn claim(&self, _host: &Host) -> Option<Claim> {
+        match &self.recording {
+            Recording::Keep => None,
+            Recording::Take(owned) => Some(Claim::Take(owned.clone())),
+            Recording::Release => Some(Claim::Release(Kind::Flow.id(&self.flow))),
+        }
+    }
+}
+
+impl Filters {
+    fn position(&self, socket: &mut Socket, mark: Mark) -> Result<Position, Failure> {
+        let (qdisc, listing) = self.read(socket)?;
+        let pairing = sequence::pair(listing.of(mark), &self.filters);
+        let lacking = pairing
+            .wanted
+            .iter()
+            .find(|(present, wanted)| !present.is_some_and(|present| present.serves_as(wanted)));
+        let difference = match (lacking, pairing.surplus.first(), self.qdisc) {
+            (Some((_, wanted)), ..) => format!("{} is missing or differs", wanted.rule.matching),
+            (_, Some(surplus), _) => format!("{} is there too", surplus.filter.rule.matching),
+            (.., QdiscWish::Present) if qdisc.is_none() => "it has no qdisc".to_owned(),
+            (.., QdiscWish::Tidied) if self.is_idle(socket, qdisc.as_ref())? => {
+                "its clsact qdisc is left".to_owned()
+            }
+            _ => return Ok(Position::Reached),
+        };
+        Ok(Position::Differs(difference))
+    }
+
+    fn run(&self, socket: &mut Socket, mark: Mark) -> Result<(), Failure> {
+        let (qdisc, listing) = self.read(socket)?;
+        match &qdisc {
+            _ if self.qdisc != QdiscWish::Present => {}
+            None => control::add_clsact(socket, self.hook.index)?,
+            Some(qdisc) if qdisc.has(self.hook.direction) => {}
+            Some(qdisc) => {
+                let direction = self.hook.direction;
+                return Err(Failure::new(format!("its {} qdisc has no {direction}", qdisc.kind)));
+            }
+        }
+        let foreign = listing.foreign.iter().map(|occupant| occupant.chain);
+        let in_use: BTreeSet<u32> =
+            listing.installed.iter().map(|other| other.filter.rule.table).chain(foreign).collect();
+        let present: Vec<_> =
+            listing.installed.into_iter().filter(|each| mark.owns(each)).collect();
+        let phases = sequence::phases(mark, &present, &self.filters, &in_use);
+        control::edit(socket, self.hook, mark, &phases)?;
+        if self.qdisc == QdiscWish::Tidied && self.is_idle(socket, qdisc.as_ref())? {
+            control::delete_clsact(socket, self.hook.index)?;
+        }
+        Ok(())
+    }
+
+    /// An interface that is gone has neither a qdisc nor filters.
+    fn read(&self, socket: &mut Socket) -> Result<(Option<Qdisc>, Listing), Failure> {
+        let qdisc = control::qdiscs(socket)?.remove(&self.hook.index);
+        let hangs = qdisc.as_ref().is_some_and(|qdisc| qdisc.has(self.hook.direction));
+        let listing = if hangs { control::filters(socket, self.hook)? } else { Listing::default() };
+        Ok((qdisc, listing))
+    }
+
+    /// Whether it is a clsact qdisc that nobody uses.
+    fn is_idle(&self, socket: &mut Socket, qdisc: Option<&Qdisc>) -> Result<bool, Failure> {
+        let mut idle = qdisc.is_some_and(|qdisc| qdisc.kind == "clsact" && qdisc.shared.is_empty());
+        for direction in [Direction::Rx, Direction::Tx] {
+            idle = idle && control::filters(socket, Hook { direction, ..self.hook })?.is_empty();
+        }
+        Ok(idle)
+    }
+}

@@ -1,0 +1,286 @@
+//! Planning flower filters.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Difference, Move, Obstacles, Planner, Space, deferred};
+use crate::model::{Finding, InterfaceName, Kind, Seen, text};
+use crate::resources::common::reference::NameOrReference;
+use crate::resources::flows::operation::{Effect, Filters, Operation, QdiscWish};
+use crate::resources::flows::record::Record;
+use crate::resources::flows::sequence;
+use crate::resources::flows::spec::{self, Backend, Flow};
+use crate::sys::steering::{Filter, Hook, Installed, Listing, Mark, Offload, Qdisc};
+
+/// A hook as it is now.
+struct Site<'a> {
+    hook: Hook,
+    interface: &'a InterfaceName,
+    qdisc: Option<&'a Qdisc>,
+    listing: Option<&'a Listing>,
+}
+
+impl Site<'_> {
+    fn place(&self) -> String {
+        format!("{} {}", self.interface, self.hook.direction)
+    }
+
+    fn filters_of(&self, flow: &str) -> impl Iterator<Item = &Installed> {
+        let mark = Mark::of(flow);
+        self.listing.into_iter().flat_map(move |listing| listing.of(mark))
+    }
+
+    /// One filter of each priority that other flows have.
+    fn neighbours(&self, flow: &str) -> BTreeMap<(u32, u16), &Installed> {
+        let mark = Mark::of(flow);
+        let installed = self.listing.iter().flat_map(|listing| &listing.installed);
+        let others = installed.filter(|installed| !mark.owns(installed));
+        others.map(|other| (other.filter.rule.slot(), other)).collect()
+    }
+
+    /// A detour through spare chains would bypass whatever else is in a table, so a flow has the
+    /// whole of each but the first.
+    fn space(&self, (table, priority): (u32, u16)) -> Space {
+        let slot = if table == 0 { (0, priority) } else { (table, 0) };
+        Space { place: self.place(), backend: Backend::Tc, slot }
+    }
+}
+
+impl<'a, Op: From<Operation>> Planner<'a, Op> {
+    /// Also fills in the record's places.
+    pub(super) fn converge_filters(
+        &mut self,
+        name: &'a str,
+        flow: &Flow,
+        record: &mut Record,
+    ) -> Result<Vec<Move>, Obstacles> {
+        let offload = flow.offload.unwrap_or_default();
+        let filters: Arc<[Filter]> =
+            flow.rules().map(|rule| Filter { rule, handle: 0, offload, unmarked: false }).collect();
+        let topology = self.context.topology;
+        let mut moves = Vec::new();
+        for (interface, index) in self.interfaces(name, flow)? {
+            self.draft.relies(Kind::Flow.id(name), Kind::Interface.id(interface));
+            let mut devices = topology.devices_on(interface);
+            if let Some((device, _)) = devices.find(|(_, device)| device.software == Seen::Absent) {
+                self.warn_of_bypass(name, flow, device);
+            }
+            let site = self.site(interface, Hook { index, direction: flow.direction })?;
+            let displaces = self.check_room(name, &site, record)?;
+            let own_qdisc =
+                self.is_our_qdisc(index) || (site.qdisc.is_none() && !filters.is_empty());
+            record.hooks.insert(site.hook);
+            record.own_qdiscs.extend(own_qdisc.then_some(index));
+            let change = self.change(name, &site, &filters, record);
+            if change.difference.is_empty() {
+                continue;
+            }
+            if let Some(obstacle) = self.obstacle(&site, offload).filter(|_| !filters.is_empty()) {
+                return Err(vec![obstacle]);
+            }
+            moves.push(Move { displaces, ..change });
+        }
+        Ok(moves)
+    }
+
+    pub(super) fn withdraw_filters(
+        &self,
+        name: &str,
+        hook: Hook,
+        record: &Record,
+    ) -> Result<Option<Move>, Obstacles> {
+        let attachments = self.observed.attachments.known();
+        let attachments =
+            attachments.map_err(|reason| unobserved("the flow's interface", reason))?;
+        let Some(attachment) = attachments.get(&hook.index) else { return Ok(None) };
+        let site = self.site(&attachment.interface, hook)?;
+        let change = self.change(name, &site, &Arc::default(), record);
+        Ok((!change.difference.is_empty() || self.is_our_qdisc(hook.index)).then_some(change))
+    }
+
+    fn is_our_qdisc(&self, index: u32) -> bool {
+        self.observed.records.values().any(|record| record.own_qdiscs.contains(&index))
+    }
+
+    fn interfaces(
+        &self,
+        name: &str,
+        flow: &Flow,
+    ) -> Result<BTreeMap<&'a InterfaceName, u32>, Obstacles> {
+        let at_key = |finding: Finding| vec![finding.at(spec::key(name).join("interface"))];
+        let mut found = BTreeMap::new();
+        for written in &flow.interface {
+            let names = match written {
+                NameOrReference::Name(interface) => std::slice::from_ref(interface),
+                NameOrReference::Reference(label) => {
+                    self.context.labels.get(label).ok_or_else(|| {
+                        let labels = self.context.labels.keys().map(String::as_str);
+                        at_key(self.missing(
+                            "key under `interfaces` named",
+                            label,
+                            labels.collect(),
+                        ))
+                    })?
+                }
+            };
+            if names.is_empty() && self.is_anything_deferred() {
+                return Err(at_key(deferred("its interfaces")));
+            }
+            for wanted in names {
+                let topology = self.context.topology;
+                let (interface, state) = topology.interface(wanted).ok_or_else(|| {
+                    let names = topology.interfaces.keys().map(InterfaceName::as_str);
+                    at_key(self.missing("interface", wanted, names.collect()))
+                })?;
+                let index = state.index.ok_or_else(|| unobserved(interface, "it has no index"))?;
+                found.insert(interface, index);
+            }
+        }
+        Ok(found)
+    }
+
+    fn site(&self, interface: &'a InterfaceName, hook: Hook) -> Result<Site<'a>, Obstacles> {
+        let unknown = |reason| unobserved(interface, reason);
+        let attachment = self.observed.attachments.known().map_err(unknown)?.get(&hook.index);
+        let hanging = attachment.filter(|attachment| attachment.qdisc.has(hook.direction));
+        let listing = hanging.map(|attachment| {
+            attachment.listings.get(&hook.direction).map_or(Err("it was not observed"), Seen::known)
+        });
+        let qdisc = attachment.map(|attachment| &attachment.qdisc);
+        Ok(Site { hook, interface, qdisc, listing: listing.transpose().map_err(unknown)? })
+    }
+
+    /// Gives the flows that are in the way, and that this plan removes.
+    fn check_room(
+        &mut self,
+        name: &'a str,
+        site: &Site<'_>,
+        record: &Record,
+    ) -> Result<BTreeSet<String>, Obstacles> {
+        let spaces: BTreeSet<_> =
+            record.matchers.iter().map(|matcher| site.space(matcher.slot)).collect();
+        let mut obstacles: Vec<_> =
+            spaces.iter().filter_map(|space| self.claim(name, space.clone())).collect();
+        if !obstacles.is_empty() {
+            return Err(obstacles);
+        }
+        let (mut takers, mut displaced) = (BTreeMap::new(), BTreeSet::new());
+        for other in site.listing.iter().flat_map(|listing| &listing.foreign) {
+            let taker = format!("a foreign {} filter", other.kind);
+            takers.insert(site.space((other.chain, other.priority)), taker);
+        }
+        for (slot, other) in site.neighbours(name) {
+            let flow = self.observed.records.keys().find(|flow| Mark::of(flow).owns(other));
+            if !flow.is_some_and(|flow| self.leaving.contains(flow.as_str())) {
+                let taker = flow.map_or("an unrecorded flow".into(), |flow| format!("flow {flow}"));
+                takers.insert(site.space(slot), taker);
+            } else if spaces.contains(&site.space(slot)) {
+                displaced.extend(flow.cloned());
+            }
+        }
+        for matcher in &record.matchers {
+            let space = site.space(matcher.slot);
+            let key = || spec::key(name).join("matchers").join(&matcher.name);
+            obstacles.extend(takers.get(&space).map(|taker| space.collision(taker).at(key())));
+        }
+        if obstacles.is_empty() { Ok(displaced) } else { Err(obstacles) }
+    }
+
+    /// Why no filter can be added.
+    fn obstacle(&self, site: &Site<'_>, offload: Offload) -> Option<Finding> {
+        let Site { interface, hook: Hook { direction, .. }, .. } = *site;
+        let kind = self.context.topology.interfaces.get(interface)?.kind.as_deref();
+        // Bonds, VLANs and tunnels are offloaded by the device under them, without the feature.
+        let needs_feature =
+            offload == Offload::Required && matches!(kind, None | Some("veth" | "dummy"));
+        Some(match site.qdisc {
+            _ if !self.observed.missing_modules.is_empty() => {
+                let modules = text::list(&self.observed.missing_modules);
+                let message = format!("kernel {} lacks {modules}", self.context.identity.kernel);
+                Finding::blocker("flow-module-missing", message).hint(
+                    "install its other modules: linux-modules-extra on Ubuntu, kernel-modules-extra on RHEL",
+                )
+            }
+            Some(qdisc) if !qdisc.has(direction) => {
+                let message =
+                    format!("the {} qdisc of {interface} takes no {direction} rule", qdisc.kind);
+                Finding::blocker("flow-qdisc", message)
+                    .hint("have its owner use a clsact qdisc, which serves both directions")
+            }
+            Some(qdisc) if qdisc.shared.contains(&direction) => {
+                let message =
+                    format!("{interface} shares its {direction} filters with other interfaces");
+                Finding::blocker("flow-qdisc", message)
+                    .hint("give it a clsact qdisc without a block")
+            }
+            _ if needs_feature && self.observed.without_offload.contains(interface) => {
+                Finding::blocker("flow-offload", format!("{interface} runs no filter in hardware"))
+                    .hint(format!(
+                        "use `offload: auto`, or try `ethtool -K {interface} hw-tc-offload on`"
+                    ))
+            }
+            _ => return None,
+        })
+    }
+
+    fn change(&self, name: &str, site: &Site<'_>, wanted: &Arc<[Filter]>, record: &Record) -> Move {
+        let old_record = self.observed.records.get(name).unwrap_or(record);
+        let pairing = sequence::pair(site.filters_of(name), wanted);
+        let mut difference = Difference::default();
+        for (present, wanted) in pairing.wanted {
+            if present.is_some_and(|present| present.serves_as(wanted)) {
+                difference.keep();
+            } else {
+                difference.push(record, &wanted.rule, present.map(found), Some(actions(wanted)));
+            }
+        }
+        for surplus in pairing.surplus {
+            difference.push(old_record, &surplus.filter.rule, Some(found(surplus)), None);
+        }
+        let effect = |filters, qdisc| {
+            Effect::Filters(Filters {
+                hook: site.hook,
+                interface: site.interface.clone(),
+                filters,
+                qdisc,
+            })
+        };
+        let wish = match wanted.is_empty() {
+            false => QdiscWish::Present,
+            true if self.is_our_qdisc(site.hook.index) => QdiscWish::Tidied,
+            true => QdiscWish::AsItIs,
+        };
+        let whole = site.filters_of(name).filter(|installed| installed.is_whole());
+        let back = effect(
+            whole.map(|installed| installed.filter.clone()).collect(),
+            if site.qdisc.is_some() { QdiscWish::Present } else { QdiscWish::Tidied },
+        );
+        let mut change = Move::new(site.place(), effect(wanted.clone(), wish), back, difference);
+        change.notes.extend(site.qdisc.is_none().then(|| "adds a clsact qdisc".to_owned()));
+        change.disruption =
+            site.filters_of(name).any(|installed| !installed.is_whole()).then(|| {
+                "someone gave one of its rules keys or actions that rdmactl could not put back"
+                    .to_owned()
+            });
+        change
+    }
+}
+
+fn unobserved(interface: impl std::fmt::Display, reason: &str) -> Obstacles {
+    vec![Finding::unobserved(format_args!("the list of filters on {interface}"), reason)]
+}
+
+fn actions(filter: &Filter) -> String {
+    match filter.offload {
+        Offload::Auto => filter.rule.actions(),
+        offload => format!("{} (offload: {offload})", filter.rule.actions()),
+    }
+}
+
+fn found(installed: &Installed) -> String {
+    match installed.filter.unmarked {
+        _ if !installed.is_whole() => "edited past recognition".to_owned(),
+        true => format!("{} (edited)", actions(&installed.filter)),
+        false => actions(&installed.filter),
+    }
+}
