@@ -1,6 +1,18 @@
 //! The library under the `rdmactl` command.
+//!
+//! The command line and its JSON are the interface; docs/architecture.md describes the inside.
 #![allow(dead_code, unused_imports)]
 
+mod catalog;
+mod cli;
+mod config;
+mod engine;
 mod model;
+mod probe;
+mod report;
+mod resolve;
 mod resources;
 mod sys;
+mod workflow;
+
+pub use cli::run;

@@ -115,6 +115,15 @@ impl Finding {
         Self::unknown("unobservable", format!("{what} is unknown: {reason}"))
     }
 
+    /// Something that an owner created, and that `--prune` would delete.
+    pub fn undeclared(resource: ResourceId, owner: &super::Owner) -> Self {
+        let message = format!(
+            "{} was created for the owner {owner}, and is no longer declared",
+            resource.name
+        );
+        Self::warning("undeclared", message).on(resource).hint("`apply --prune` deletes it")
+    }
+
     pub fn on(mut self, resource: ResourceId) -> Self {
         self.resource = Some(resource);
         self

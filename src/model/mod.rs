@@ -19,7 +19,7 @@ pub use finding::{Finding, Severity, Source};
 pub use key_path::KeyPath;
 pub use mtu::RdmaMtu;
 pub use names::{DeviceName, InterfaceName, ModuleName, Owner};
-pub use operation::{Claim, Operation, Owned, Position};
+pub use operation::{Claim, Operation, Owned, Pending, Position};
 pub use resource::{Kind, ResourceId};
 pub use seen::Seen;
 pub use step::{Change, Draft, Fact, Slot, Step, Verb};

@@ -70,3 +70,13 @@ pub enum Claim {
     Release(ResourceId),
     Move { from: ResourceId, to: ResourceId },
 }
+
+/// An apply that has not ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pending {
+    /// Names the process.
+    Running(String),
+    Interrupted,
+    AwaitingConfirmation,
+}

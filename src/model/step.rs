@@ -20,11 +20,39 @@ pub enum Fact {
     Done(ResourceId, &'static str),
 }
 
+impl Fact {
+    /// The least and the greatest fact whose provider meets a need for this one.
+    pub fn implied_by(&self) -> (Self, Self) {
+        match self {
+            Self::MtuAtLeast(name, _) => (self.clone(), Self::MtuAtLeast(name.clone(), u32::MAX)),
+            Self::MtuAtMost(name, _) => (Self::MtuAtMost(name.clone(), 0), self.clone()),
+            _ => (self.clone(), self.clone()),
+        }
+    }
+}
+
+impl std::fmt::Display for Fact {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Loaded(module) => write!(formatter, "{module} to be loaded"),
+            Self::Exists(resource) => write!(formatter, "{resource} to exist"),
+            Self::Up(name) => write!(formatter, "{name} to be up"),
+            Self::Free(Slot::Name(name)) => write!(formatter, "the name {name} to be free"),
+            Self::Free(Slot::Interface(name, software)) => {
+                write!(formatter, "{name} to have no {software} device")
+            }
+            Self::MtuAtLeast(name, mtu) => write!(formatter, "an MTU of at least {mtu} on {name}"),
+            Self::MtuAtMost(name, mtu) => write!(formatter, "an MTU of at most {mtu} on {name}"),
+            Self::Done(resource, stage) => write!(formatter, "the {stage} of {resource}"),
+        }
+    }
+}
+
 /// Something that only one RDMA device can have at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slot {
     Name(DeviceName),
-    Interface(InterfaceName),
+    Interface(InterfaceName, super::SoftwareType),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +68,28 @@ pub struct Change {
     pub field: String,
     pub before: Value,
     pub after: Value,
+}
+
+impl std::fmt::Display for Verb {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Delete => "delete",
+        })
+    }
+}
+
+/// `mtu 1500 → 4176`.
+impl std::fmt::Display for Change {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let show = |value: &Value| match value {
+            Value::Null => "none".to_owned(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        write!(formatter, "{} {} → {}", self.field, show(&self.before), show(&self.after))
+    }
 }
 
 /// One action. What is not serialized matters only until the steps are ordered.
@@ -150,6 +200,33 @@ impl<Op> Step<Op> {
     pub fn removes(mut self, fact: Fact) -> Self {
         self.removes.push(fact);
         self
+    }
+
+    /// The same step, with its operations wrapped in the type that holds every kind's.
+    pub fn widen<Wide: From<Op>>(self) -> Step<Wide> {
+        Step {
+            operation: self.operation.into(),
+            undo: self.undo.into_iter().map(Wide::from).collect(),
+            resource: self.resource,
+            verb: self.verb,
+            entry: self.entry,
+            changes: self.changes,
+            summary: self.summary,
+            reason: self.reason,
+            notes: self.notes,
+            diff: self.diff,
+            disruptions: self.disruptions,
+            transient: self.transient,
+            cuts_off: self.cuts_off,
+            needs: self.needs,
+            provides: self.provides,
+            removes: self.removes,
+        }
+    }
+
+    /// Ties a finding to this step's resource and entry.
+    pub fn blame(&self, finding: Finding) -> Finding {
+        Finding { keys: self.entry.iter().cloned().collect(), ..finding }.on(self.resource.clone())
     }
 
     pub fn is_disruptive(&self) -> bool {

@@ -66,6 +66,17 @@ impl Interface {
     pub fn is(&self, kind: &str) -> bool {
         self.kind.as_deref() == Some(kind)
     }
+
+    /// The kind, or `physical` or `loopback` for those that have none.
+    pub fn kind_name(&self) -> Option<&str> {
+        let is_physical = self.driver.is_some() || self.pci.is_some();
+        let plain = if self.link_type == Some(772) {
+            Some("loopback")
+        } else {
+            is_physical.then_some("physical")
+        };
+        self.kind.as_deref().or(plain)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +111,11 @@ impl SoftwareType {
         })
     }
 
+    /// The driver, and what programs need in order to reach a device.
+    pub fn implied_modules(self) -> [ModuleName; 3] {
+        [self.module(), ModuleName::known("ib_uverbs"), ModuleName::known("rdma_ucm")]
+    }
+
     /// The bytes of an interface's MTU that headers take.
     pub fn overhead(self) -> u32 {
         match self {
@@ -123,7 +139,7 @@ impl Display for SoftwareType {
 pub struct Device {
     /// Absent for hardware.
     pub software: Seen<SoftwareType>,
-    /// The interface under a software device.
+    /// The interface under a software device. Absent when that is in another namespace.
     pub parent: Seen<InterfaceName>,
     /// Tells this device from a later one of the same name, within one boot.
     pub instance: Option<u64>,

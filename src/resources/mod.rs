@@ -2,8 +2,12 @@
 //! each other.
 
 pub mod common;
+pub mod devices;
 pub mod flows;
+pub mod interfaces;
 pub mod libfabric;
+pub mod modules;
+pub mod persist;
 pub mod system;
 pub mod ucx;
 pub mod urma;

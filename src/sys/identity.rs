@@ -30,3 +30,11 @@ pub fn observe(host: &Host) -> HostIdentity {
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
+
+/// Whether a process or a mount still keeps this network namespace alive.
+pub fn namespace_exists(host: &Host, namespace: &str) -> bool {
+    let pids = host.list("/proc").ok().unwrap_or_default();
+    pids.iter()
+        .any(|pid| host.link_name(format!("/proc/{pid}/ns/net")).as_deref() == Some(namespace))
+        || host.text("/proc/self/mountinfo").get().is_some_and(|mounts| mounts.contains(namespace))
+}

@@ -1,15 +1,22 @@
 //! The only I/O on the managed host, and the only `unsafe`.
 #![allow(unsafe_code)]
 
+pub mod bus;
 pub mod child;
+pub mod deletion;
+pub mod detach;
 pub mod files;
 mod host;
 pub mod identity;
+pub mod kernel_log;
 pub mod libraries;
 pub mod mlx5;
 pub mod netlink;
 pub mod process;
+pub mod signals;
+pub mod sockets;
 pub mod steering;
+pub mod users;
 pub mod verbs;
 
 pub use host::Host;

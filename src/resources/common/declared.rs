@@ -17,6 +17,10 @@ impl<T> Declared<T> {
         Self { value, key, reason: None }
     }
 
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Declared<U> {
+        Declared { value: convert(self.value), key: self.key, reason: self.reason }
+    }
+
     pub fn implied(value: T, key: KeyPath, reason: String) -> Self {
         Self { value, key, reason: Some(reason) }
     }
@@ -24,7 +28,12 @@ impl<T> Declared<T> {
 
 impl<T: PartialEq + Display> Declared<T> {
     /// Takes the slot, unless another entry has: then the two must agree.
-    pub fn claim(self, slot: &mut Option<Self>, field: &str, resource: ResourceId) -> Option<Finding> {
+    pub fn claim(
+        self,
+        slot: &mut Option<Self>,
+        field: &str,
+        resource: ResourceId,
+    ) -> Option<Finding> {
         let Some(first) = slot else {
             *slot = Some(self);
             return None;
@@ -38,7 +47,10 @@ impl<T: PartialEq + Display> Declared<T> {
                 self.key.entry(),
                 self.value
             );
-            let finding = Finding::blocker("conflict", message).on(resource).at(self.key).at(first.key.clone());
+            let finding = Finding::blocker("conflict", message)
+                .on(resource)
+                .at(self.key)
+                .at(first.key.clone());
             finding.hint("make them agree, or narrow one so that they pick different objects")
         })
     }

@@ -133,6 +133,30 @@ impl ObservedFile {
     }
 }
 
+/// Deals with the owner's drop-ins that no kind has declared.
+pub fn plan_leftovers<Op: From<FileOperation>>(
+    files: &[ObservedFile],
+    context: Context<'_>,
+    draft: &mut Draft<Op>,
+) {
+    for file in files.iter().filter(|file| {
+        file.state != Seen::Absent && file.owner(&context).as_ref() == Some(context.owner)
+    }) {
+        if draft.declared_files.contains(&file.path) {
+            continue;
+        }
+        // A kind that was stopped short has not said which files it still wants.
+        let is_uncertain = draft.findings.iter().any(|finding| {
+            finding.severity.stops_apply() || finding.severity == crate::model::Severity::Deferred
+        });
+        if !context.prune {
+            draft.find(Finding::undeclared(Kind::File.id(file.path.display()), context.owner));
+        } else if !is_uncertain && let Some(step) = file.removal(&context, draft) {
+            draft.step(step.reason("it is no longer declared".to_owned()));
+        }
+    }
+}
+
 /// Whose the file is.
 #[derive(Default)]
 struct Recording {

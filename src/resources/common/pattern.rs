@@ -71,3 +71,69 @@ impl Display for Pattern {
         formatter.write_str(&self.text)
     }
 }
+
+/// Whether every pattern that is given matches its value.
+pub fn all_hold<'a>(
+    pairs: impl IntoIterator<Item = (&'a Option<Pattern>, Option<&'a str>)>,
+) -> bool {
+    pairs.into_iter().all(|(pattern, value)| {
+        pattern.as_ref().is_none_or(|pattern| value.is_some_and(|value| pattern.matches(value)))
+    })
+}
+
+/// `field: value`, if there is a value.
+pub fn describe(field: &str, value: &Option<impl Display>) -> Option<String> {
+    value.as_ref().map(|value| format!("{field}: {value}"))
+}
+
+/// A MAC, a GUID or a PCI address, or a glob of one: in any letter case, and with the separators
+/// of any tool.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String", inline)]
+pub struct HardwarePattern(Pattern);
+
+impl HardwarePattern {
+    pub fn matches(&self, address: Option<&str>) -> bool {
+        let digits = |text: &str| text.trim_start_matches("0x").replace([':', '-', '.'], "");
+        address.map(str::to_ascii_lowercase).is_some_and(|address| {
+            // lspci leaves out the usual domain.
+            let mut spellings = [
+                Some(address.as_str()),
+                address.strip_prefix("0000:").filter(|rest| rest.contains('.')),
+            ]
+            .into_iter()
+            .flatten();
+            spellings.any(|address| {
+                self.0.literal().map_or_else(
+                    || self.0.matches(address),
+                    |typed| digits(typed) == digits(address),
+                )
+            })
+        })
+    }
+}
+
+impl TryFrom<String> for HardwarePattern {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        if !typed
+            .trim()
+            .chars()
+            .all(|character| character.is_ascii_hexdigit() || "xX:-.*?[]!{},".contains(character))
+        {
+            return Err(format!(
+                "{:?} is not a hardware address; use hex digits, separators and globs",
+                text::shorten(&typed)
+            ));
+        }
+        typed.trim().to_ascii_lowercase().parse().map(Self)
+    }
+}
+
+impl Display for HardwarePattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}

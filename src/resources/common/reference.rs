@@ -32,7 +32,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
     type Value = NameOrReference<T>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("one interface; write a name, or `{ref: label}` for a key under `interfaces`")
+        formatter.write_str(
+            "one interface; write a name, or `{ref: label}` for a key under `interfaces`",
+        )
     }
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
@@ -60,5 +62,14 @@ impl<T> JsonSchema for NameOrReference<T> {
             "required": ["ref"],
             "additionalProperties": false
         })
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for NameOrReference<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(formatter),
+            Self::Reference(label) => write!(formatter, "{{ref: {label}}}"),
+        }
     }
 }

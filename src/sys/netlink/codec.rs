@@ -134,6 +134,10 @@ pub fn string(value: &[u8]) -> Option<&str> {
     std::str::from_utf8(value.split(|&byte| byte == 0).next()?).ok()
 }
 
+pub fn ip_address(value: &[u8]) -> Option<std::net::IpAddr> {
+    <[u8; 4]>::try_from(value).map(Into::into).or(<[u8; 16]>::try_from(value).map(Into::into)).ok()
+}
+
 pub struct AttributeIterator<'a>(&'a [u8]);
 
 impl<'a> IntoIterator for Attributes<'a> {

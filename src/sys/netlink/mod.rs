@@ -3,7 +3,8 @@
 mod codec;
 pub mod rdma;
 pub mod route;
+pub mod routes;
 mod socket;
 
-pub use codec::{Attributes, Message, field, flags, frames, number, string};
+pub use codec::{Attributes, Message, field, flags, frames, ip_address, number, string};
 pub use socket::{Family, Socket};

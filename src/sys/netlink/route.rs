@@ -169,10 +169,7 @@ fn hardware_address(bytes: &[u8]) -> String {
 pub fn parse_address(body: &[u8]) -> Option<(u32, Address)> {
     let attributes = Attributes::after(body, address::HEADER_LENGTH);
     let octets = attributes.get(address::LOCAL).or(attributes.get(address::ADDRESS))?;
-    let ip = <[u8; 4]>::try_from(octets)
-        .map(IpAddr::from)
-        .or(<[u8; 16]>::try_from(octets).map(IpAddr::from))
-        .ok()?;
+    let ip = super::ip_address(octets)?;
     let address_flags = attributes.u32(address::FLAGS).unwrap_or(u32::from(*body.get(2)?));
     let protocol = attributes.get(address::PROTOCOL).and_then(|value| value.first());
     let configured = match ip {

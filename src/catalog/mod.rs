@@ -1,0 +1,13 @@
+//! The one list of kinds. It only delegates.
+
+mod operation;
+mod plan;
+mod snapshot;
+mod spec;
+
+pub use operation::Operation;
+pub use plan::{Desired, draft};
+pub use snapshot::{Scope, Snapshot, topology};
+pub use spec::{Condition, Spec};
+
+pub use crate::resources::{flows, libfabric, ucx, urma};

@@ -1,0 +1,119 @@
+//! The whole config.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::model::{Finding, KeyPath, Owner};
+use crate::resources::common::pattern::Pattern;
+use crate::resources::{devices, flows, interfaces, libfabric, modules, system, ucx, urma};
+
+/// The desired state of a host's RDMA stack. What is omitted is left as it is.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "rdmactl config")]
+pub struct Spec {
+    /// The version of this format.
+    pub version: Option<Version>,
+    /// Makes this document count only on matching hosts.
+    pub when: Option<Condition>,
+    /// Whether the state must survive a reboot. The default is false.
+    pub persist: Option<bool>,
+    /// `--prune` deletes only what this owner created. The default is `default`.
+    pub owner: Option<Owner>,
+    /// Kernel modules, by name; or a plain list of names.
+    pub modules: modules::Spec,
+    /// Network interfaces, by name or label.
+    pub interfaces: interfaces::Spec,
+    /// RDMA devices, by name or label.
+    pub devices: devices::Spec,
+    /// Settings of the whole host.
+    pub system: Option<system::Spec>,
+    /// Flow matchers, by name.
+    pub flows: Option<flows::Spec>,
+    /// The libfabric that programs get.
+    pub libfabric: Option<libfabric::Spec>,
+    /// UCX's settings.
+    pub ucx: Option<ucx::Spec>,
+    /// The URMA library and its devices.
+    pub urma: Option<urma::Spec>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "u32")]
+#[schemars(with = "u32", inline, extend("const" = 1))]
+pub struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(version: u32) -> Result<Self, String> {
+        match version {
+            1 => Ok(Self),
+            _ => Err(format!(
+                "there is no config version {version} in this rdmactl; write `version: 1`, or upgrade"
+            )),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Condition {
+    /// Globs, any of which must match the host's name, with or without its domain.
+    hostname: Vec<Pattern>,
+}
+
+impl Condition {
+    pub fn holds_for(&self, hostname: &str) -> bool {
+        let names = [hostname, hostname.split('.').next().unwrap_or(hostname)];
+        self.hostname.iter().any(|pattern| {
+            names.iter().any(|name| pattern.matches(name) || pattern.matches(&name.to_lowercase()))
+        })
+    }
+
+    /// The patterns' own text.
+    pub fn examples(&self) -> impl Iterator<Item = String> {
+        self.hostname.iter().map(Pattern::to_string)
+    }
+}
+
+impl Spec {
+    pub fn owner(&self) -> Owner {
+        self.owner.clone().unwrap_or_default()
+    }
+
+    pub fn persists(&self) -> bool {
+        self.persist == Some(true)
+    }
+
+    /// The errors and warnings that each kind finds in its own section.
+    pub fn validate(&self) -> Vec<Finding> {
+        let mut errors = interfaces::validate(&self.interfaces);
+        errors.extend(devices::validate(&self.devices));
+        errors.extend(self.system.iter().flat_map(system::validate));
+        errors.extend(self.flows.iter().flat_map(flows::validate));
+        errors.extend(self.libfabric.iter().flat_map(libfabric::validate));
+        errors.extend(self.ucx.iter().flat_map(ucx::validate));
+        errors.extend(self.urma.iter().flat_map(urma::validate));
+        errors
+    }
+
+    /// The entries under `interfaces` that count, with their keys.
+    pub fn interface_entries(
+        &self,
+    ) -> impl Iterator<Item = (&str, KeyPath, &interfaces::InterfaceSpec)> {
+        let section = KeyPath::new("interfaces");
+        let entries = self.interfaces.iter().filter(|(_, entry)| !entry.is_ignored());
+        entries.map(move |(label, entry)| (label.as_str(), section.join(label), entry))
+    }
+
+    /// The entries under `devices` that have this state, with their keys.
+    pub fn device_entries(
+        &self,
+        state: devices::State,
+    ) -> impl Iterator<Item = (&str, KeyPath, &devices::DeviceSpec)> {
+        let section = KeyPath::new("devices");
+        let entries = self.devices.iter().filter(move |(_, entry)| entry.is(state));
+        entries.map(move |(label, entry)| (label.as_str(), section.join(label), entry))
+    }
+}

@@ -1,0 +1,69 @@
+//! Arguments that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, ValueHint};
+
+use crate::config::{self, Config};
+use crate::engine::Selection;
+use crate::model::Finding;
+use crate::workflow::PlanOptions;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum TextOrJson {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct ConfigArguments {
+    /// A config file, a folder of *.yaml and *.yml, or - for stdin. Later ones win [default: /etc/rdmactl/]
+    #[arg(short = 'f', long = "file", value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
+}
+
+impl ConfigArguments {
+    pub fn load(&self) -> Result<Config, Vec<Finding>> {
+        match self.files.as_slice() {
+            [] => Config::load(&[config::DEFAULT_PATH.into()]),
+            files => Config::load(files),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct PlanningArguments {
+    /// Only this kind or resource, and what it depends on. May repeat
+    #[arg(long, value_name = "KIND[/NAME]")]
+    only: Vec<Selection>,
+    /// Also delete what this config's owner created and no longer declares
+    #[arg(long)]
+    prune: bool,
+    /// Wait this long for interfaces, ports and GIDs that lag
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "0s", hide_default_value = true)]
+    pub wait: Duration,
+}
+
+impl PlanningArguments {
+    pub fn options(&self) -> PlanOptions {
+        PlanOptions { prune: self.prune, only: self.only.clone() }
+    }
+}
+
+#[derive(Args)]
+pub struct LockArguments {
+    /// How long to wait for another rdmactl that is changing the host
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
+    pub lock_timeout: Duration,
+}
+
+/// `60s` or `2m`; a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    parsed
+        .ok()
+        .filter(|duration| *duration <= YEAR)
+        .ok_or_else(|| "write a duration of at most a year, like 30s or 5m".to_owned())
+}

@@ -1,0 +1,40 @@
+//! `rdmactl history`.
+
+use clap::Args;
+
+use super::{Exit, Stop, TextOrJson, output};
+use crate::engine::Store;
+use crate::model::Finding;
+use crate::report;
+use crate::sys::identity;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  rdmactl history
+  rdmactl history --format json     with each apply's actions")]
+pub struct Arguments {
+    /// How to print the list
+    #[arg(long, value_enum, default_value = "text")]
+    format: TextOrJson,
+}
+
+pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
+    let store = Store::system();
+    let ended = store.history()?.into_iter().map(|(_, path)| Store::read(&path));
+    let unfinished = store.unfinished().transpose().map(|found| found.map(|(_, record)| record));
+    let (mut records, mut damaged) = (Vec::new(), Vec::new());
+    for record in ended.chain(unfinished) {
+        match record {
+            Ok(record) => records.push(record),
+            Err(failure) if !identity::is_root() => {
+                return Err(failure.hint("the history is for root only").into());
+            }
+            Err(failure) => damaged.push(Finding::failed("state-damaged", failure)),
+        }
+    }
+    match arguments.format {
+        TextOrJson::Text => output::print(&report::history::text(&records)),
+        TextOrJson::Json => output::json(&report::history::json(&records)),
+    }
+    if damaged.is_empty() { Ok(Exit::Success) } else { Err(damaged.into()) }
+}

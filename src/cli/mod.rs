@@ -1,0 +1,98 @@
+//! One file for each command. The only code that prints or picks an exit code.
+
+mod apply;
+mod arguments;
+mod check;
+mod completions;
+mod confirm;
+mod exit;
+mod history;
+mod internal;
+mod output;
+mod plan;
+mod probe;
+mod progress;
+mod revert;
+mod schema;
+mod status;
+mod target;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::arguments::TextOrJson;
+use self::exit::{Exit, Stop};
+
+/// Declare a Linux host's RDMA stack in YAML; plan, apply and check it.
+#[derive(Parser)]
+#[command(name = "rdmactl", version, after_help = EXAMPLES, max_term_width = 100)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  rdmactl plan -f host.yaml      show what would change
+  rdmactl apply -f host.yaml     change it, or leave the host as it was
+  rdmactl check -f host.yaml     exit 2 if the host has drifted
+
+Exit codes:
+  0 done   1 failed, nothing left changed   2 the host differs   3 failed, changes left
+  64 wrong usage   65 invalid config";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what `apply` would do
+    Plan(plan::Arguments),
+    /// Make the host match the config, or leave it as it was
+    Apply(apply::Arguments),
+    /// Tell whether the host has drifted from the config
+    Check(check::Arguments),
+    /// Check a config without a host
+    Validate(validate::Arguments),
+    /// Show interfaces, RDMA devices, ports, GIDs and flow counters
+    Status(status::Arguments),
+    /// Send real RDMA traffic, and measure completion events
+    Probe(probe::Arguments),
+    /// Keep an apply that was made with --confirm-within
+    Confirm(confirm::Arguments),
+    /// Undo the last apply
+    Revert(revert::Arguments),
+    /// List past applies
+    History(history::Arguments),
+    /// Print the JSON Schema of the config, or of results
+    Schema(schema::Arguments),
+    /// Print a shell's completions
+    Completions(completions::Arguments),
+}
+
+/// Runs the `rdmactl` command with this process's arguments.
+pub fn run() -> ExitCode {
+    let exit = internal::serve().unwrap_or_else(|| match CommandLine::try_parse() {
+        Ok(line) => dispatch(line.command).unwrap_or_else(Stop::report),
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() { Exit::Usage } else { Exit::Success }
+        }
+    });
+    exit.into()
+}
+
+fn dispatch(command: Command) -> Result<Exit, Stop> {
+    match command {
+        Command::Plan(arguments) => plan::run(arguments),
+        Command::Apply(arguments) => apply::run(arguments),
+        Command::Check(arguments) => check::run(arguments),
+        Command::Validate(arguments) => validate::run(arguments),
+        Command::Status(arguments) => status::run(arguments),
+        Command::Probe(arguments) => probe::run(arguments),
+        Command::Confirm(arguments) => confirm::run(arguments),
+        Command::Revert(arguments) => revert::run(arguments),
+        Command::History(arguments) => history::run(arguments),
+        Command::Schema(arguments) => schema::run(arguments),
+        Command::Completions(arguments) => completions::run(arguments),
+    }
+    .and_then(output::checked)
+}

@@ -1,0 +1,35 @@
+//! `rdmactl revert`.
+
+use clap::Args;
+
+use super::arguments::LockArguments;
+use super::progress::Progress;
+use super::{Exit, Stop, TextOrJson, apply};
+use crate::{report, workflow};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  rdmactl revert     undo the last apply; run again, it undoes the one before")]
+pub struct Arguments {
+    /// Go ahead even if that cuts off users
+    #[arg(long)]
+    allow_disruption: bool,
+    /// Taken for symmetry with `apply`; `revert` never asks
+    #[arg(short, long, hide = true)]
+    yes: bool,
+    #[command(flatten)]
+    lock: LockArguments,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    format: TextOrJson,
+}
+
+pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
+    let mut progress = Progress::default();
+    let verdict =
+        workflow::revert(arguments.allow_disruption, arguments.lock.lock_timeout, &mut |event| {
+            progress.show(event)
+        });
+    drop(progress);
+    Ok(apply::conclude(&verdict, arguments.format, report::plan::reverted))
+}

@@ -1,0 +1,177 @@
+//! Finding config files, and turning their bytes into text.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::limits;
+use crate::model::{Failure, Finding};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceFile {
+    pub name: String,
+    pub text: String,
+    #[serde(skip)]
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl SourceFile {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() }
+    }
+
+    /// The number of the line that holds this offset, and the offset of its start.
+    pub(super) fn line_at(&self, offset: usize) -> (usize, usize) {
+        let starts = self.line_starts.get_or_init(|| {
+            std::iter::once(0)
+                .chain(self.text.match_indices('\n').map(|(end, _)| end + 1))
+                .collect()
+        });
+        let line = starts.partition_point(|&start| start <= offset);
+        (line, starts.get(line.saturating_sub(1)).copied().unwrap_or(0))
+    }
+}
+
+pub fn read(paths: &[PathBuf]) -> (Vec<SourceFile>, Vec<Finding>) {
+    let (mut files, mut errors) = (Vec::new(), Vec::new());
+    let mut room = limits::BYTES;
+    for path in paths {
+        let members = expand(path).unwrap_or_else(|error| {
+            errors.push(error);
+            Vec::new()
+        });
+        for member in members {
+            match read_one(&member, &mut room) {
+                Ok(file) => files.push(file),
+                Err(error) if room == 0 => return (Vec::new(), vec![error]),
+                Err(error) => errors.push(error),
+            }
+        }
+    }
+    (files, errors)
+}
+
+fn expand(path: &Path) -> Result<Vec<PathBuf>, Finding> {
+    if path == Path::new("-") || !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut members = Vec::new();
+    for entry in fs::read_dir(path).map_err(|error| unreadable(path, error))? {
+        let member = entry.map_err(|error| unreadable(path, error))?.path();
+        let is_yaml = member.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+        // As a shell's `*.yaml` does, this passes over editors' lock files.
+        let is_hidden =
+            member.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        if is_yaml && !is_hidden && !member.is_dir() {
+            members.push(member);
+        }
+    }
+    members.sort();
+    let shown = path.display();
+    match members.len() {
+        0 => Err(Finding::error("empty-config", format!("{shown} holds no *.yaml or *.yml file"))
+            .hint("put a config there, or name one with -f")),
+        count if count > limits::FILES => Err(Finding::error(
+            "config-too-large",
+            format!("{shown} holds more than {} files", limits::FILES),
+        )
+        .hint("name the folder that holds only this host's config")),
+        _ => Ok(members),
+    }
+}
+
+fn read_one(path: &Path, room: &mut usize) -> Result<SourceFile, Finding> {
+    let is_stdin = path == Path::new("-");
+    let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
+    let mut bytes = Vec::new();
+    let limit = *room as u64 + 1;
+    let read = match is_stdin {
+        true => io::stdin().take(limit).read_to_end(&mut bytes),
+        false => File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    read.map_err(|error| unreadable(path, error))?;
+    if bytes.len() > *room {
+        *room = 0;
+        let message = format!("{name} takes the config past {} MiB", limits::BYTES >> 20);
+        return Err(
+            Finding::error("config-too-large", message).hint("check that -f names the config")
+        );
+    }
+    *room -= bytes.len();
+    match decode(bytes) {
+        Ok(text) => Ok(SourceFile::new(name, text)),
+        Err(readable) => {
+            let file = SourceFile::new(name, readable);
+            let span = super::node::Span::new(0, file.text.len(), 0);
+            let problem = super::node::Problem::new(
+                "config-encoding",
+                span,
+                "this is not UTF-8 or UTF-16 text",
+            );
+            Err(problem.hint("save the file as UTF-8").finding(&[file]))
+        }
+    }
+}
+
+fn unreadable(path: &Path, error: io::Error) -> Finding {
+    let hint = match error.kind() {
+        io::ErrorKind::NotFound => "name a config with -f PATH",
+        _ => "name a file or a folder that this user can read",
+    };
+    Finding::error(
+        "config-unreadable",
+        format!("cannot read {}: {}", path.display(), Failure::from(error)),
+    )
+    .hint(hint)
+}
+
+/// Gives the text with plain line ends, or else as much of it as could be read.
+fn decode(bytes: Vec<u8>) -> Result<String, String> {
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let mut text = String::new();
+        for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
+            match character {
+                Ok(character) => text.push(character),
+                Err(_) => return Err(text),
+            }
+        }
+        if rest.is_empty() { Ok(text) } else { Err(text) }
+    };
+    let mut text = match bytes.as_slice() {
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => wide(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => wide(u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).or_else(|error| legacy_comments(error.as_bytes()))?,
+    };
+    if text.contains(['\r', '\u{feff}']) {
+        // Joining files with `cat` leaves a byte order mark in the middle.
+        text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{feff}', "");
+    }
+    Ok(text)
+}
+
+/// A comment in a legacy encoding changes no value, so it is no reason to refuse the file.
+fn legacy_comments(bytes: &[u8]) -> Result<String, String> {
+    let mut text = String::new();
+    let mut in_comment = false;
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        let line = chunk.valid().rsplit_once('\n').map(|(_, line)| line);
+        let starts_comment = |line: &str| {
+            line.split_once('#').is_some_and(|(code, _)| {
+                (code.is_empty() || code.ends_with([' ', '\t']))
+                    && code.matches(['"', '\'']).count() % 2 == 0
+            })
+        };
+        in_comment = line.map_or(in_comment || starts_comment(chunk.valid()), starts_comment);
+        match chunk.invalid() {
+            [] => {}
+            _ if in_comment => text.push('?'),
+            _ => return Err(text),
+        }
+    }
+    Ok(text)
+}

@@ -1,0 +1,249 @@
+//! From YAML files to a checked `Spec`, and from a key path back to a file and a line.
+//!
+//! Each document is parsed to a tree, and decoded once on its own, which checks it and rewrites it
+//! in canonical spelling. Canonical trees can then be merged without knowing the schema.
+
+mod decode;
+mod input;
+mod limits;
+mod merge;
+mod node;
+mod parse;
+mod shorthand;
+mod write;
+
+use std::path::PathBuf;
+
+pub use input::SourceFile;
+use node::Node;
+pub use write::to_yaml;
+
+use crate::catalog::{Condition, Spec};
+use crate::model::{Finding, Severity};
+
+pub const DEFAULT_PATH: &str = "/etc/rdmactl/";
+
+/// All documents, each valid on its own, before a host has chosen among them.
+pub struct Config {
+    files: Vec<SourceFile>,
+    documents: Vec<Document>,
+    /// Of the documents without `when`.
+    warnings: Vec<Finding>,
+}
+
+struct Document {
+    tree: Node,
+    spec: Spec,
+}
+
+/// The documents that count on one host, merged.
+pub struct Merged<'a> {
+    config: &'a Config,
+    document: Chosen<'a>,
+    warnings: Vec<Finding>,
+}
+
+/// A lone document is used as it is, which saves copying a large one.
+enum Chosen<'a> {
+    Lone(&'a Document),
+    Several(Box<Document>),
+}
+
+impl Config {
+    /// Reads files, folders and `-`. Gives all errors that hold on any host.
+    pub fn load(paths: &[PathBuf]) -> Result<Self, Vec<Finding>> {
+        let (files, errors) = input::read(paths);
+        Self::parse_with(files, errors)
+    }
+
+    pub fn parse(files: Vec<SourceFile>) -> Result<Self, Vec<Finding>> {
+        Self::parse_with(files, Vec::new())
+    }
+
+    fn parse_with(files: Vec<SourceFile>, mut errors: Vec<Finding>) -> Result<Self, Vec<Finding>> {
+        let mut documents = Vec::new();
+        let mut whole = errors.is_empty();
+        for (index, file) in files.iter().enumerate() {
+            let mut problems = Vec::new();
+            let trees = parse::documents(file, index, &mut problems);
+            whole &= trees.is_some();
+            for mut tree in trees.into_iter().flatten() {
+                shorthand::expand(&mut tree, &mut problems);
+                let spec = decode::document(&mut tree, file.text.len(), &mut problems);
+                whole &= spec.is_some();
+                documents.extend(spec.map(|spec| Document { tree, spec }));
+            }
+            errors.extend(
+                problems.into_iter().take(limits::ERRORS).map(|problem| problem.finding(&files)),
+            );
+        }
+        let mut config = Self { files, documents, warnings: Vec::new() };
+        if errors.is_empty()
+            && config.documents.iter().all(|document| document.tree.entries().is_empty())
+        {
+            let names = crate::model::text::list(config.files.iter().map(|file| &file.name));
+            let finding = Finding::error(
+                "empty-config",
+                format!("the config is empty (files read: {names})"),
+            );
+            errors.push(
+                finding.hint(
+                    "declare something, such as `devices: {rxe0: {type: rxe, netdev: eth0}}`",
+                ),
+            );
+        }
+        // With a part missing, what crosses entries would only raise false alarms.
+        if whole {
+            config.check_every_merge(&mut errors);
+        }
+        if errors.is_empty() {
+            return Ok(config);
+        }
+        errors.sort_by_cached_key(|error| {
+            let source = error.source.as_ref()?;
+            Some((
+                config.files.iter().position(|file| file.name == source.file),
+                source.line,
+                source.column,
+            ))
+        });
+        Err(errors)
+    }
+
+    /// Tries each `when` pattern as a host's name, which brings in the broader patterns too.
+    fn check_every_merge(&mut self, errors: &mut Vec<Finding>) {
+        let conditions = self.documents.iter().filter_map(|document| document.spec.when.as_ref());
+        let mut examples: Vec<_> =
+            conditions.flat_map(Condition::examples).take(limits::TRIAL_MERGES).collect();
+        examples.push(String::new());
+        examples.sort();
+        examples.dedup();
+        for example in examples {
+            let counts = |when: &Condition| {
+                when.holds_for(&example) || when.examples().any(|own| own == example)
+            };
+            match self
+                .merge(|when| !example.is_empty() && counts(when))
+                .map(|merged| merged.warnings)
+            {
+                Ok(warnings) if example.is_empty() => self.warnings = warnings,
+                Ok(_) => {}
+                Err(found) => {
+                    let new: Vec<_> =
+                        found.into_iter().filter(|error| !errors.contains(error)).collect();
+                    errors
+                        .extend(new.into_iter().take(limits::ERRORS.saturating_sub(errors.len())));
+                }
+            }
+        }
+    }
+
+    pub fn files(&self) -> &[SourceFile] {
+        &self.files
+    }
+
+    pub fn for_host(&self, hostname: &str) -> Result<Merged<'_>, Vec<Finding>> {
+        let is_conditional = |document: &Document| document.spec.when.is_some();
+        match self.documents.as_slice() {
+            // Loading has checked it already.
+            [lone] if !is_conditional(lone) => Ok(Merged {
+                config: self,
+                document: Chosen::Lone(lone),
+                warnings: self.warnings.clone(),
+            }),
+            documents if hostname.is_empty() && documents.iter().any(is_conditional) => {
+                let finding = Finding::unobserved(
+                    "the host's name, which `when` asks for,",
+                    "the tree does not hold it",
+                );
+                Err(vec![finding.hint("capture proc/sys/kernel/hostname or etc/hostname too")])
+            }
+            _ => self.merge(|when| when.holds_for(hostname)),
+        }
+    }
+
+    fn merge(&self, holds: impl Fn(&Condition) -> bool) -> Result<Merged<'_>, Vec<Finding>> {
+        let chosen: Vec<_> = self
+            .documents
+            .iter()
+            .filter(|document| document.spec.when.as_ref().is_none_or(&holds))
+            .collect();
+        let document = match chosen.as_slice() {
+            [lone] => Chosen::Lone(lone),
+            several => {
+                let mut tree = merge::all(several.iter().map(|document| &document.tree));
+                let mut problems = Vec::new();
+                match decode::document(&mut tree, 0, &mut problems).filter(|_| problems.is_empty())
+                {
+                    Some(spec) => Chosen::Several(Box::new(Document { tree, spec })),
+                    None => {
+                        return Err(problems
+                            .into_iter()
+                            .map(|problem| problem.finding(&self.files))
+                            .collect());
+                    }
+                }
+            }
+        };
+        let merged = Merged { config: self, document, warnings: Vec::new() };
+        let mut errors = merged.spec().validate();
+        errors.extend(crate::resolve::validate(merged.spec()));
+        let tree = &merged.document().tree;
+        // An entry with a refused value is reported already, and seems to lack that value.
+        errors.retain(|error| {
+            !error.keys.first().is_some_and(|key| tree.is_damaged_at(&key.entry()))
+        });
+        errors.sort_by_key(|finding| finding.severity);
+        errors.truncate(limits::ERRORS);
+        merged.locate(&mut errors);
+        let (errors, warnings): (Vec<_>, _) =
+            errors.into_iter().partition(|finding| finding.severity == Severity::Error);
+        if errors.is_empty() { Ok(Merged { warnings, ..merged }) } else { Err(errors) }
+    }
+}
+
+impl Merged<'_> {
+    fn document(&self) -> &Document {
+        match &self.document {
+            Chosen::Lone(document) => document,
+            Chosen::Several(document) => document,
+        }
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.document().spec
+    }
+
+    pub fn warnings(&self) -> &[Finding] {
+        &self.warnings
+    }
+
+    /// The merged config in canonical spelling, without `when`, anchors or `x-` keys.
+    pub fn to_value(&self) -> serde_json::Value {
+        let mut value = self.document().tree.to_json();
+        if let Some(sections) = value.as_object_mut() {
+            sections.shift_remove("when");
+            if sections.is_empty() {
+                sections.insert("version".to_owned(), 1.into());
+            }
+        }
+        value
+    }
+
+    /// Fills in each finding's file and line.
+    pub fn locate(&self, findings: &mut [Finding]) {
+        for finding in findings {
+            let spans = finding.keys.iter().filter_map(|key| self.document().tree.span_of(key));
+            let mut sources = spans.filter_map(|span| span.source(&self.config.files));
+            if let Some(source) = sources.next() {
+                finding.related = sources.filter(|other| *other != source).collect();
+                finding.source = Some(source);
+            }
+        }
+    }
+
+    /// Where a key was written.
+    pub fn source_of(&self, key: &crate::model::KeyPath) -> Option<crate::model::Source> {
+        self.document().tree.span_of(key)?.source(&self.config.files)
+    }
+}

@@ -1,0 +1,94 @@
+//! Expanding the forms that the schema's types cannot express.
+
+use super::node::{Entry, Node, Problem, Value};
+use super::parse::drop_duplicates;
+
+pub fn expand(document: &mut Node, problems: &mut Vec<Problem>) {
+    let Value::Map(sections) = &mut document.value else { return };
+    sections.retain(|section| !matches!(section.key.as_bytes(), [b'x' | b'X', b'-' | b'_', ..]));
+    for section in sections {
+        if section.key.eq_ignore_ascii_case("modules") && !section.node.is_unset() {
+            expand_modules(&mut section.node, problems);
+        }
+        let is_condition = section.key.eq_ignore_ascii_case("when");
+        refuse_blanks(section, is_condition, 0, problems);
+    }
+}
+
+/// `null` unsets what is inherited. Conditions and list items inherit nothing, and there a blank
+/// value, as an empty template variable leaves it, would silently widen what they match.
+fn refuse_blanks(
+    entry: &mut Entry,
+    inherits_nothing: bool,
+    depth: usize,
+    problems: &mut Vec<Problem>,
+) {
+    let within = inherits_nothing || (depth > 1 && entry.key.eq_ignore_ascii_case("match"));
+    match &mut entry.node.value {
+        Value::Null if inherits_nothing => {
+            let message = format!("`{}` has no value", crate::model::text::shorten(&entry.key));
+            problems.push(
+                Problem::new("invalid-value", entry.span, message)
+                    .hint("give it one, or remove the key"),
+            );
+            entry.node.value = Value::Refused;
+        }
+        Value::Map(entries) => {
+            entries.iter_mut().for_each(|entry| refuse_blanks(entry, within, depth + 1, problems))
+        }
+        Value::List(items) => {
+            for item in items {
+                if let Value::Map(entries) = &mut item.value {
+                    entries
+                        .iter_mut()
+                        .for_each(|entry| refuse_blanks(entry, true, depth + 1, problems));
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A name, a list of names and a bare key all mean `state: present`.
+fn expand_modules(section: &mut Node, problems: &mut Vec<Problem>) {
+    let items = match std::mem::take(&mut section.value) {
+        Value::List(items) => items,
+        value => vec![Node { value, span: section.span }],
+    };
+    let mut entries = Vec::new();
+    for Node { value, span } in items {
+        match value {
+            Value::Map(more) => entries.extend(more),
+            // Naming a module twice in a list says nothing new.
+            Value::Text(key) => {
+                entries.push(Entry { key, span, node: Node::default(), inherited: true })
+            }
+            Value::Null => {}
+            _ => problems.push(
+                Problem::new("invalid-value", span, "expected a module's name")
+                    .hint("write `modules: [rdma_ucm]`"),
+            ),
+        }
+    }
+    entries.sort_by_key(|entry| entry.inherited);
+    for entry in &mut entries {
+        if !entry.key.starts_with('-') {
+            entry.key = entry.key.replace('-', "_").into();
+        }
+        if entry.node.is_unset() {
+            let span = entry.span;
+            let node = Node { value: Value::Text("present".into()), span };
+            entry.node = Node {
+                value: Value::Map(vec![Entry {
+                    key: "state".into(),
+                    span,
+                    node,
+                    inherited: false,
+                }]),
+                span,
+            };
+        }
+    }
+    drop_duplicates(&mut entries, problems);
+    section.value = Value::Map(entries);
+}

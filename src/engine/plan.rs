@@ -1,0 +1,200 @@
+//! Ordered actions with the findings that go with them, and what they add up to.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::graph;
+use crate::model::{Draft, Fact, Finding, KeyPath, Kind, ResourceId, Severity, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Planned,
+    Done,
+    Failed,
+    Undone,
+    Skipped,
+}
+
+#[derive(Clone, Debug)]
+pub struct Action<Op> {
+    /// From 1, rising in the order of running.
+    pub id: usize,
+    pub step: Step<Op>,
+    pub depends_on: Vec<usize>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan<Op> {
+    pub actions: Vec<Action<Op>>,
+    pub findings: Vec<Finding>,
+}
+
+/// `KIND[/NAME]`, as `--only` takes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Selection {
+    pub kind: Kind,
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    InSync,
+    Drifted,
+    Unknown,
+    Failed,
+}
+
+/// What `plan`, `check` or `apply` has to say about one host.
+#[derive(Clone, Debug)]
+pub struct Verdict<Op> {
+    /// None for findings across hosts, and where the name is not known.
+    pub host: Option<String>,
+    pub status: Status,
+    /// The host differs from when the command began.
+    pub changed: bool,
+    /// The command failed, and the configuration is not as it was.
+    pub left_changes: bool,
+    pub plan: Plan<Op>,
+}
+
+impl<Op> Plan<Op> {
+    /// Orders a draft. With selections, keeps only them and what they rest on.
+    pub fn new(draft: Draft<Op>, only: &[Selection], holds: impl Fn(&Fact) -> bool) -> Self {
+        let Draft { steps, mut findings, reliances, .. } = draft;
+        let actions = graph::order(steps, holds, &mut findings);
+        let mut plan = Self { actions, findings };
+        if !only.is_empty() {
+            plan.narrow(only, &reliances);
+        }
+        plan.findings.sort_by_key(|finding| finding.severity);
+        plan
+    }
+
+    pub fn of_findings(findings: Vec<Finding>) -> Self {
+        Self { actions: Vec::new(), findings }
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity.stops_apply())
+    }
+
+    pub fn has(&self, severity: Severity) -> bool {
+        self.findings.iter().any(|finding| finding.severity == severity)
+    }
+
+    /// Whether the host is as declared, going by this plan.
+    pub fn status(&self) -> Status {
+        match () {
+            () if self.has(Severity::Error) => Status::Failed,
+            () if !self.actions.is_empty() => Status::Drifted,
+            () if self.findings.iter().any(|finding| finding.severity.is_drift()) => {
+                Status::Drifted
+            }
+            () if self.has(Severity::Unknown) => Status::Unknown,
+            () => Status::InSync,
+        }
+    }
+
+    /// Drops the actions that `unwanted` picks, and all that depend on them.
+    pub fn drop_actions(&mut self, unwanted: impl Fn(&Step<Op>) -> bool) -> Vec<Action<Op>> {
+        let mut dropped = BTreeSet::new();
+        let goes = |action: &mut Action<Op>| {
+            (unwanted(&action.step) || action.depends_on.iter().any(|id| dropped.contains(id)))
+                && dropped.insert(action.id)
+        };
+        self.actions.extract_if(.., goes).collect()
+    }
+
+    fn narrow(&mut self, only: &[Selection], reliances: &[(ResourceId, ResourceId)]) {
+        let chosen =
+            |resource: &ResourceId| only.iter().any(|selection| selection.covers(resource));
+        let mut resources = BTreeSet::new();
+        loop {
+            let follows = |(from, on): &&(ResourceId, ResourceId)| {
+                (chosen(from) || resources.contains(from)) && !resources.contains(on)
+            };
+            let more: Vec<_> = reliances.iter().filter(follows).map(|(_, on)| on.clone()).collect();
+            if more.is_empty() {
+                break;
+            }
+            resources.extend(more);
+        }
+        let mut kept = BTreeSet::new();
+        let mut needed = Vec::new();
+        for action in self.actions.iter().rev() {
+            let resource = &action.step.resource;
+            if chosen(resource) || resources.contains(resource) || kept.contains(&action.id) {
+                kept.insert(action.id);
+                kept.extend(&action.depends_on);
+                needed.push(resource.clone());
+            }
+        }
+        resources.extend(needed);
+        self.actions.retain(|action| kept.contains(&action.id));
+        self.findings.retain(|finding| {
+            finding.resource.as_ref().is_none_or(|own| chosen(own) || resources.contains(own))
+        });
+    }
+
+    /// The config entries that have a finding which `picks` picks.
+    pub fn entries_with(&self, picks: impl Fn(Severity) -> bool) -> BTreeSet<KeyPath> {
+        let findings = self.findings.iter().filter(|finding| picks(finding.severity));
+        findings.flat_map(|finding| &finding.keys).map(KeyPath::entry).collect()
+    }
+}
+
+impl<Op> Verdict<Op> {
+    /// For a command that only looks.
+    pub fn observed(hostname: &str, plan: Plan<Op>) -> Self {
+        let host = (!hostname.is_empty()).then(|| hostname.to_owned());
+        Self { host, status: plan.status(), changed: false, left_changes: false, plan }
+    }
+
+    /// For a command that stopped before it changed anything.
+    pub fn refused(hostname: &str, plan: Plan<Op>) -> Self {
+        Self { status: Status::Failed, ..Self::observed(hostname, plan) }
+    }
+}
+
+impl Selection {
+    pub fn covers(&self, resource: &ResourceId) -> bool {
+        self.kind == resource.kind && self.name.as_ref().is_none_or(|name| *name == resource.name)
+    }
+}
+
+impl FromStr for Selection {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) =
+            text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name)));
+        let kind = kind.parse()?;
+        let name = name.map(|name| match kind {
+            Kind::Module => name.replace('-', "_"),
+            Kind::File => format!("/{}", name.trim_start_matches('/')),
+            _ => name.to_owned(),
+        });
+        Ok(Self { kind, name })
+    }
+}
+
+impl TryFrom<String> for Selection {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Selection> for String {
+    fn from(Selection { kind, name }: Selection) -> Self {
+        name.map_or_else(|| kind.name().to_owned(), |name| kind.id(name).to_string())
+    }
+}

@@ -1,0 +1,47 @@
+//! Findings as a compiler shows its errors: where, what, why, and what to do.
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use crate::model::text::{is_unprintable, printable};
+use crate::model::{Finding, Severity, Source};
+
+pub fn render(findings: &[Finding]) -> String {
+    findings.iter().map(|finding| one(finding) + "\n\n").collect()
+}
+
+fn one(finding: &Finding) -> String {
+    let level = match finding.severity {
+        Severity::Error | Severity::Blocker => Level::ERROR,
+        severity @ (Severity::Unmet | Severity::Unknown) => Level::ERROR.with_name(severity.name()),
+        severity => Level::WARNING.with_name(severity.name()),
+    };
+    let mut group =
+        Group::with_title(level.primary_title(printable(&finding.message)).id(finding.code));
+    for (index, source) in finding.source.iter().chain(&finding.related).enumerate() {
+        group = group.element(snippet(
+            source,
+            if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context },
+        ));
+    }
+    if let Some(hint) = &finding.hint {
+        group = group.element(Level::HELP.message(printable(hint)));
+    }
+    Renderer::styled().render(&[group])
+}
+
+fn snippet(
+    source: &Source,
+    kind: AnnotationKind,
+) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
+    let (line, span) = &source.excerpt;
+    // As many bytes as they replace, so that the span still fits.
+    let harmless = |character: char| match character {
+        _ if is_unprintable(character) && character != '\t' => "?".repeat(character.len_utf8()),
+        _ => character.to_string(),
+    };
+    let line: String = line.chars().map(harmless).collect();
+    Snippet::source(line + " ")
+        .line_start(source.line)
+        .path(printable(&source.file))
+        .annotation(kind.span(span.clone()))
+}

@@ -1,0 +1,16 @@
+//! Renderings of results. They return text, and print nothing.
+
+pub mod dot;
+pub mod findings;
+pub mod flows;
+pub mod history;
+pub mod json;
+pub mod libraries;
+pub mod plan;
+pub mod probe;
+pub mod schema;
+pub mod status;
+mod style;
+pub mod table;
+
+pub type Verdict = crate::engine::Verdict<crate::catalog::Operation>;

@@ -1,0 +1,158 @@
+//! Plans and their outcomes, for people.
+
+use super::Verdict;
+use super::style::{Colour, paint};
+use crate::catalog::Operation;
+use crate::engine::{Action, Outcome, Status};
+use crate::model::text::{count, printable};
+use crate::model::{Change, Severity, Verb};
+
+const LABEL_WIDTH: usize = 25;
+
+/// The actions, then a line that counts them.
+pub fn planned(actions: &[Action<Operation>]) -> String {
+    let number = |verb| actions.iter().filter(|action| action.step.verb == verb).count();
+    let [create, update, delete] = [Verb::Create, Verb::Update, Verb::Delete].map(number);
+    let disruptive = match actions.iter().filter(|action| action.step.is_disruptive()).count() {
+        0 => String::new(),
+        number => format!(" {number} disruptive: `apply` needs --allow-disruption."),
+    };
+    format!(
+        "{}\n{create} to create, {update} to update, {delete} to delete.{disruptive}\n",
+        list(actions)
+    )
+}
+
+pub fn plan(verdict: &Verdict) -> String {
+    match (verdict.plan.actions.as_slice(), verdict.status) {
+        (_, Status::Failed) => String::new(),
+        ([], _) if verdict.plan.is_blocked() => String::new(),
+        ([], Status::InSync) => "No changes: the host matches the config.\n".to_owned(),
+        ([], _) => "No changes to make.\n".to_owned(),
+        (actions, _) => planned(actions),
+    }
+}
+
+/// What differs, the findings, and a line that sums them up.
+pub fn check(verdict: &Verdict) -> String {
+    let host = printable(verdict.host.as_deref().unwrap_or("The host"));
+    let (actions, findings) = (&verdict.plan.actions, &verdict.plan.findings);
+    let problems = findings.iter().filter(|finding| finding.severity != Severity::Warning).count();
+    let summary = match verdict.status {
+        Status::InSync => format!("{host} is in sync."),
+        Status::Drifted if problems == 0 => {
+            format!("{host} has drifted: {} needed.", count(actions.len(), "change"))
+        }
+        Status::Drifted => format!(
+            "{host} has drifted: {} needed, {}.",
+            count(actions.len(), "change"),
+            count(problems, "problem")
+        ),
+        Status::Unknown => format!("{host} shows no drift, but not all could be seen."),
+        Status::Failed => format!("{host} could not be checked."),
+    };
+    let gap = if actions.is_empty() { "" } else { "\n" };
+    format!("{}{gap}{}{summary}\n", list(actions), super::findings::render(findings))
+}
+
+/// How an `apply` went.
+pub fn applied(verdict: &Verdict) -> String {
+    let actions = &verdict.plan.actions;
+    let number = |verb| {
+        actions
+            .iter()
+            .filter(|action| action.step.verb == verb && action.outcome == Outcome::Done)
+            .count()
+    };
+    let ran = actions.iter().any(|action| action.outcome != Outcome::Skipped);
+    let summary = match verdict.status {
+        Status::Failed if verdict.left_changes => {
+            "Failed, and the configuration is not as it was.".to_owned()
+        }
+        Status::Failed if ran => {
+            "Failed, and rolled back: the configuration is as it was.".to_owned()
+        }
+        Status::Failed if actions.is_empty() => return String::new(),
+        Status::Failed => "Refused: nothing was changed.".to_owned(),
+        _ if actions.is_empty() => return plan(verdict),
+        _ => format!(
+            "{} created, {} updated, {} deleted.",
+            number(Verb::Create),
+            number(Verb::Update),
+            number(Verb::Delete)
+        ),
+    };
+    format!("{}{}{summary}\n", render(actions, ran), if actions.is_empty() { "" } else { "\n" })
+}
+
+/// How a `revert` went.
+pub fn reverted(verdict: &Verdict) -> String {
+    match (verdict.plan.actions.as_slice(), verdict.status) {
+        ([], Status::Failed) => String::new(),
+        (actions, Status::Failed) => format!("{}\nNot all could be undone.\n", list(actions)),
+        (actions, _) => format!("{}\n{} undone.\n", list(actions), count(actions.len(), "action")),
+    }
+}
+
+pub fn list(actions: &[Action<Operation>]) -> String {
+    render(actions, true)
+}
+
+fn render(actions: &[Action<Operation>], with_outcomes: bool) -> String {
+    let mut text = String::new();
+    for Action { step, outcome, .. } in actions {
+        let sign = match step.verb {
+            Verb::Create => paint(Colour::Green, "+"),
+            Verb::Update => paint(Colour::Yellow, "~"),
+            Verb::Delete => paint(Colour::Red, "-"),
+        };
+        let mut lines: Vec<String> = match &step.summary {
+            Some(summary) => vec![summary.clone()],
+            None => step.changes.iter().map(Change::to_string).collect(),
+        };
+        lines.resize(lines.len().max(1), String::new());
+        let mut lines: Vec<_> =
+            lines.iter().chain(&step.notes).map(|line| printable(line).into_owned()).collect();
+        lines.extend(
+            step.disruptions
+                .iter()
+                .map(|why| paint(Colour::Red, &format!("disruptive: {}", printable(why)))),
+        );
+
+        let reason = step.reason.as_ref().map(|reason| format!("({})", printable(reason)));
+        let mark = match outcome {
+            Outcome::Failed => Some(paint(Colour::Red, "[failed]")),
+            Outcome::Undone => Some("[undone]".to_owned()),
+            Outcome::Skipped if with_outcomes => Some("[skipped]".to_owned()),
+            _ => None,
+        };
+        let mut lines = lines.into_iter();
+        let first: Vec<_> = lines
+            .next()
+            .filter(|line| !line.is_empty())
+            .into_iter()
+            .chain(reason)
+            .chain(mark)
+            .collect();
+        let label = format!("{} {}", step.resource.kind.name(), printable(&step.resource.name));
+        text += format!("{sign} {label:<width$} {}", first.join(" "), width = LABEL_WIDTH - 1)
+            .trim_end();
+        text.push('\n');
+        lines.for_each(|line| text += &format!("  {:LABEL_WIDTH$}{line}\n", ""));
+        step.diff.iter().for_each(|diff| text += &indented_diff(diff));
+    }
+    text
+}
+
+/// Without its header, as the line above names the file.
+fn indented_diff(diff: &str) -> String {
+    let line = |line: &str| {
+        let shown = printable(&line.replace('\t', "    ")).into_owned();
+        match line.as_bytes().first() {
+            Some(b'+') => format!("    {}\n", paint(Colour::Green, &shown)),
+            Some(b'-') => format!("    {}\n", paint(Colour::Red, &shown)),
+            _ => format!("    {shown}\n"),
+        }
+    };
+    diff.lines().skip_while(|line| !line.starts_with("@@")).map(line).collect()
+}

@@ -1,0 +1,174 @@
+//! Which devices each entry stands for, and which are to come, go or change their name.
+
+mod removal;
+mod rename;
+mod software;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Resolver;
+use super::interfaces::with_properties;
+use crate::model::{
+    Device, DeviceName, Finding, KeyPath, Kind, LinkLayer, Owner, Port, Seen, text,
+};
+use crate::resources::common::declared::Declared;
+use crate::resources::devices::{Binding, DeviceSpec, Entry, Selector, State};
+
+/// What the passes over the entries have settled so far.
+#[derive(Default)]
+struct Ledger<'a> {
+    /// The devices that the host will have, by final name, each with its present name.
+    future: BTreeMap<DeviceName, Option<DeviceName>>,
+    /// The software devices that are declared.
+    bindings: BTreeMap<DeviceName, Declared<Binding>>,
+    /// The present names of the devices that some entry stands for.
+    mentioned: BTreeSet<DeviceName>,
+    owners: BTreeMap<&'a str, &'a Owner>,
+}
+
+impl<'a> Resolver<'a, '_> {
+    pub(super) fn resolve_devices(&mut self) {
+        let records =
+            self.snapshot.owned.iter().filter(|record| record.resource.kind == Kind::Device);
+        let mut ledger = Ledger {
+            owners: records.map(|record| (record.resource.name.as_str(), &record.owner)).collect(),
+            ..Ledger::default()
+        };
+        self.resolve_renames(&mut ledger);
+        self.resolve_software(&mut ledger);
+        self.resolve_absent(&mut ledger);
+        self.resolve_existing(&mut ledger);
+        self.resolve_undeclared(&mut ledger);
+        self.check_slots(&ledger);
+        self.desired.final_devices = ledger.future.into_keys().collect();
+    }
+
+    fn present_device(&self, name: &str) -> Option<&'a Device> {
+        self.snapshot.topology.devices.get(name)
+    }
+
+    /// The entries that neither create nor delete. They see the devices as they will be.
+    fn resolve_existing(&mut self, ledger: &mut Ledger<'a>) {
+        for (label, key, entry) in
+            self.spec.device_entries(State::Present).filter(|(.., entry)| entry.software.is_none())
+        {
+            let devices = self.select(label, entry, ledger);
+            if devices.is_empty() {
+                self.nothing_matches(
+                    key.join("match"),
+                    Kind::Device.id(label),
+                    entry.optional,
+                    |resolver| resolver.no_device(label, entry),
+                );
+                continue;
+            }
+            ledger.mentioned.extend(devices.values().flatten().cloned());
+            devices
+                .keys()
+                .filter(|name| ***name != *label)
+                .for_each(|name| self.draft.relies(Kind::Device.id(name), Kind::Device.id(label)));
+            self.desired.devices.entries.push(Entry { key, spec: entry, devices });
+        }
+    }
+
+    fn select(
+        &self,
+        label: &str,
+        entry: &DeviceSpec,
+        ledger: &Ledger<'a>,
+    ) -> BTreeMap<DeviceName, Option<DeviceName>> {
+        let Some(selector) = &entry.selector else {
+            return ledger
+                .future
+                .get_key_value(label)
+                .map(|(name, present)| (name.clone(), present.clone()))
+                .into_iter()
+                .collect();
+        };
+        let netdevs =
+            selector.netdev.as_ref().map(|netdev| self.netdevs(netdev)).unwrap_or_default();
+        let matches = |name: &DeviceName, present: &Option<DeviceName>| match present
+            .as_ref()
+            .and_then(|name| self.present_device(name))
+        {
+            Some(device) => selector.matches(name, device, &netdevs),
+            None => ledger
+                .bindings
+                .get(name)
+                .is_some_and(|binding| selector.matches(name, &foreseen(&binding.value), &netdevs)),
+        };
+        ledger
+            .future
+            .iter()
+            .filter(|(name, present)| matches(name, present))
+            .map(|(name, present)| (name.clone(), present.clone()))
+            .collect()
+    }
+
+    fn no_device(&self, label: &str, entry: &DeviceSpec) -> Finding {
+        let devices = &self.snapshot.topology.devices;
+        let Some(selector) = &entry.selector else {
+            let cure = match text::nearest(label, devices.keys().map(DeviceName::as_str)) {
+                Some(nearest) => format!("did you mean {nearest}?"),
+                None => "to create a software device, give it a `type` and a `netdev`.".to_owned(),
+            };
+            return Finding::blocker("device-missing", format!("there is no RDMA device {label}"))
+                .hint(format!("{cure} This host has {}", text::list(devices.keys())));
+        };
+        if let Some((name, reason)) =
+            devices.iter().find_map(|(name, device)| Some((name, unreadable(selector, device)?)))
+        {
+            return Finding::unobserved(format!("whether {name} matches {{{selector}}}"), reason);
+        }
+        let described = devices.iter().map(|(name, device)| {
+            let guid = device.guid.get().map(String::as_str).filter(|_| selector.guid.is_some());
+            let layer =
+                device.ports.values().find_map(|port| Some(port.link_layer.get()?.to_string()));
+            with_properties(
+                name,
+                [
+                    device.driver.as_deref(),
+                    device.pci.as_deref(),
+                    guid,
+                    layer.as_deref(),
+                    device.netdevs().next().map(|name| name.as_str()),
+                ],
+            )
+        });
+        Finding::blocker("no-match", format!("no RDMA device matches {{{selector}}}")).hint(
+            format!(
+                "use `optional: true` if none need match. This host has {}",
+                text::list(described)
+            ),
+        )
+    }
+
+    fn conflict(&mut self, name: &DeviceName, message: String, keys: [&KeyPath; 2]) {
+        let finding = Finding::blocker("conflict", message)
+            .on(Kind::Device.id(name))
+            .at(keys[0].clone())
+            .at(keys[1].clone());
+        self.draft.find(finding.hint("remove one, or narrow it"));
+    }
+}
+
+/// Why a property that the selector asks for could not be read.
+fn unreadable<'a>(selector: &Selector, device: &'a Device) -> Option<&'a str> {
+    let layers = device
+        .ports
+        .values()
+        .filter(|_| selector.link_layer.is_some())
+        .filter_map(|port| port.link_layer.known().err());
+    selector.guid.as_ref().and_then(|_| device.guid.known().err()).into_iter().chain(layers).next()
+}
+
+/// What is known of a software device before it exists.
+fn foreseen(binding: &Binding) -> Device {
+    let port = Port { link_layer: Seen::Is(LinkLayer::Ethernet), ..Port::default() };
+    Device {
+        software: Seen::Is(binding.software),
+        parent: Seen::Is(binding.netdev.clone()),
+        ports: [(1, port)].into(),
+        ..Device::default()
+    }
+}

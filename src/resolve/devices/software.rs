@@ -1,0 +1,263 @@
+//! The entries that create devices.
+
+use std::collections::BTreeMap;
+
+use super::{Ledger, Resolver};
+use crate::model::{DeviceName, Finding, InterfaceName, KeyPath, Kind, Seen, SoftwareType};
+use crate::resources::common::declared::Declared;
+use crate::resources::common::pattern::Pattern;
+use crate::resources::common::reference::NameOrReference;
+use crate::resources::devices::{Binding, DeviceSpec, Entry, State};
+
+impl<'a> Resolver<'a, '_> {
+    pub(super) fn resolve_software(&mut self, ledger: &mut Ledger<'a>) {
+        for (label, key, entry) in self.spec.device_entries(State::Present) {
+            let (Some(software), Some(netdev)) = (entry.software, &entry.netdev) else { continue };
+            let mut devices = BTreeMap::new();
+            for netdev in self.carriers(label, &key, entry, software, netdev) {
+                match entry.name_on(label, &netdev) {
+                    Ok(name) => {
+                        self.bind(
+                            Declared::new(
+                                Binding { name: name.clone(), software, netdev },
+                                key.clone(),
+                            ),
+                            ledger,
+                        );
+                        devices.insert(name.clone(), ledger.future.get(&name).cloned().flatten());
+                    }
+                    Err(cause) => {
+                        let finding = Finding::blocker("invalid-name", cause)
+                            .on(Kind::Device.id(label))
+                            .at(key.join("name"));
+                        self.draft.find(finding.hint("choose another name"));
+                    }
+                }
+            }
+            // Whatever has the name is not left over just because its entry cannot be met now.
+            if devices.is_empty() && entry.optional != Some(true) {
+                ledger.mentioned.extend(entry.name_on(label, "").ok());
+            }
+            self.desired.devices.entries.push(Entry { key, spec: entry, devices });
+        }
+    }
+
+    /// The interfaces that are to carry this entry's devices.
+    fn carriers(
+        &mut self,
+        label: &str,
+        key: &KeyPath,
+        entry: &DeviceSpec,
+        software: SoftwareType,
+        netdev: &NameOrReference<Pattern>,
+    ) -> Vec<InterfaceName> {
+        let resource =
+            Kind::Device.id(entry.name.as_deref().filter(|_| !entry.names_each()).unwrap_or(label));
+        let interfaces = &self.snapshot.topology.interfaces;
+        let is_refused = |name: &InterfaceName| {
+            software == SoftwareType::Rxe
+                && interfaces.get(name).is_some_and(|interface| interface.is("vlan"))
+        };
+        // A glob passes over VLANs, whose addresses their parent's device serves.
+        let (vlans, carriers): (Vec<_>, Vec<_>) =
+            self.netdevs(netdev).into_iter().partition(is_refused);
+        let is_literal =
+            matches!(netdev, NameOrReference::Name(pattern) if pattern.literal().is_some());
+        match (vlans.first(), carriers.len()) {
+            (Some(vlan), 0) if is_literal || entry.optional != Some(true) => {
+                let parent = interfaces
+                    .get(vlan)
+                    .and_then(|interface| interface.parent.as_ref())
+                    .map(|parent| format!(", {parent}"));
+                let message = format!(
+                    "{} cannot be created on {vlan}: the kernel refuses Soft-RoCE on a VLAN",
+                    resource.name
+                );
+                let hint = format!(
+                    "bind it to the parent{}; the VLAN's addresses then appear among its GIDs",
+                    parent.unwrap_or_default()
+                );
+                self.draft.find(
+                    Finding::blocker("rxe-on-vlan", message)
+                        .on(resource)
+                        .at(key.join("netdev"))
+                        .hint(hint),
+                );
+            }
+            (_, 0) => {
+                // The entry that it refers to has said already whether matching nothing is fine.
+                let optional = if matches!(netdev, NameOrReference::Reference(_)) {
+                    Some(true)
+                } else {
+                    entry.optional
+                };
+                if let NameOrReference::Reference(label) = netdev {
+                    self.draft.relies(resource.clone(), Kind::Interface.id(label));
+                }
+                self.nothing_matches(key.join("netdev"), resource, optional, |resolver| {
+                    match is_literal {
+                        true => resolver.missing_interface(&netdev.to_string()),
+                        false => {
+                            Finding::blocker("no-match", format!("no interface matches {netdev}"))
+                                .hint(format!(
+                                    "use `optional: true` if none need match. This host has {}",
+                                    crate::model::text::list(interfaces.keys())
+                                ))
+                        }
+                    }
+                });
+            }
+            (_, 2..) if !entry.names_each() => {
+                let finding = Self::ambiguous(
+                    key.join("netdev"),
+                    &carriers,
+                    &format!("the device {}", resource.name),
+                )
+                .on(resource);
+                self.draft.find(
+                    finding.hint(format!(
+                        "add `name: \"{software}_{{netdev}}\"` to create one on each"
+                    )),
+                );
+                return Vec::new();
+            }
+            _ => {}
+        }
+        carriers
+    }
+
+    fn bind(&mut self, mut wanted: Declared<Binding>, ledger: &mut Ledger<'a>) {
+        let name = wanted.value.name.clone();
+        if let Some(first) = ledger.bindings.get(&name) {
+            if first.value != wanted.value {
+                self.conflict(
+                    &name,
+                    format!("two entries declare {name} differently"),
+                    [&wanted.key, &first.key],
+                );
+            }
+            return;
+        }
+        ledger.bindings.insert(name.clone(), wanted.clone());
+        if let Some(Some(present)) = ledger.future.get(&name).cloned() {
+            ledger.mentioned.insert(present.clone());
+            let reason =
+                format!("it moves to {} on {}", wanted.value.software, wanted.value.netdev);
+            match self.present_binding(&present) {
+                Ok(found)
+                    if (found.software, &found.netdev)
+                        == (wanted.value.software, &wanted.value.netdev) =>
+                {
+                    return;
+                }
+                Ok(found) if present == name => {
+                    wanted.reason = Some(format!("it replaces the one on {}", found.netdev));
+                    if !self.delete(&present, Some(&wanted.key), Some(reason), ledger) {
+                        return;
+                    }
+                }
+                Ok(_) => {
+                    let rename = self
+                        .desired
+                        .devices
+                        .renames
+                        .get(&present)
+                        .map_or(&wanted.key, |rename| &rename.key)
+                        .clone();
+                    return self.conflict(
+                        &name,
+                        format!("{present} is renamed to {name}, which is declared differently"),
+                        [&wanted.key, &rename],
+                    );
+                }
+                Err(finding) if finding.severity == crate::model::Severity::Unknown => {
+                    return self.draft.find(finding.at(wanted.key));
+                }
+                Err(finding) => {
+                    let taken = Finding::blocker(
+                        "name-taken",
+                        format!("the name {name} is taken: {}", finding.message),
+                    );
+                    return self.draft.find(
+                        taken.on(Kind::Device.id(&name)).at(wanted.key).hint("choose another name"),
+                    );
+                }
+            }
+        }
+        ledger.future.insert(name.clone(), None);
+        self.desired.devices.creations.insert(name, wanted);
+    }
+
+    /// What a device is bound to, or why it is not ours to delete.
+    pub(super) fn present_binding(&self, name: &DeviceName) -> Result<Binding, Finding> {
+        let device = self.present_device(name);
+        let finding = match device.map(|device| (&device.software, &device.parent)) {
+            Some((&Seen::Is(software), Seen::Is(netdev))) => {
+                return Ok(Binding { name: name.clone(), software, netdev: netdev.clone() });
+            }
+            Some((Seen::Unknown(reason), _) | (_, Seen::Unknown(reason))) => {
+                Finding::unobserved(format!("the interface of {name}"), reason)
+            }
+            Some((Seen::Is(_), Seen::Absent)) => Finding::blocker(
+                "foreign-namespace",
+                format!("{name} is bound to an interface of another network namespace"),
+            )
+            .hint("run rdmactl in that namespace"),
+            _ => {
+                let on = device
+                    .and_then(|device| device.netdevs().next())
+                    .map(|netdev| format!(" on {netdev}"))
+                    .unwrap_or_default();
+                Finding::blocker("hardware-device", format!("{name} is a hardware device{on}"))
+                    .hint("only software devices can be deleted")
+            }
+        };
+        Err(finding.on(Kind::Device.id(name)))
+    }
+
+    /// An interface carries one device of each type.
+    pub(super) fn check_slots(&mut self, ledger: &Ledger<'a>) {
+        if self.desired.devices.creations.is_empty() {
+            return;
+        }
+        let mut holders: BTreeMap<(InterfaceName, SoftwareType), &DeviceName> = BTreeMap::new();
+        for (name, present) in &ledger.future {
+            if let Some(found) =
+                present.as_ref().and_then(|present| self.present_binding(present).ok())
+            {
+                holders.insert((found.netdev, found.software), name);
+            }
+        }
+        for (name, wanted) in
+            ledger.bindings.iter().filter(|(name, _)| ledger.future.get(*name) == Some(&None))
+        {
+            let Binding { software, netdev, .. } = &wanted.value;
+            let Some(holder) = holders.insert((netdev.clone(), *software), name) else { continue };
+            self.desired.devices.creations.remove(name);
+            if let Some(other) = ledger.bindings.get(holder) {
+                self.conflict(
+                    name,
+                    format!(
+                        "{holder} and {name} are both declared on {netdev}, which can carry one"
+                    ),
+                    [&wanted.key, &other.key],
+                );
+                continue;
+            }
+            let prune = if ledger.owners.get(holder.as_str()) == Some(&&self.spec.owner()) {
+                "pass --prune, or "
+            } else {
+                ""
+            };
+            let finding = Finding::blocker(
+                "interface-taken",
+                format!("{name} cannot be created on {netdev}, which carries {holder} already"),
+            );
+            let hint = format!(
+                "{prune}declare `{holder}: {{state: absent}}`; or keep the device, and call the entry {holder}"
+            );
+            self.draft
+                .find(finding.on(Kind::Device.id(name)).at(wanted.key.join("netdev")).hint(hint));
+        }
+    }
+}

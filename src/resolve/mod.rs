@@ -1,0 +1,74 @@
+//! Selectors, implied state and conflicts: all that crosses kinds. Pure.
+
+mod devices;
+mod implied;
+mod interfaces;
+mod modules;
+mod validate;
+
+pub use validate::validate;
+
+use crate::catalog::{Desired, Operation, Snapshot, Spec};
+use crate::model::{Draft, Finding, KeyPath, ResourceId};
+
+/// The codes of findings that mean "not there yet", which `--wait` waits out.
+pub const ABSENCE_CODES: [&str; 3] = ["interface-missing", "device-missing", "no-match"];
+
+pub fn resolve<'a>(
+    spec: &'a Spec,
+    snapshot: &'a Snapshot,
+    prune: bool,
+    draft: &mut Draft<Operation>,
+) -> Desired<'a> {
+    let mut resolver =
+        Resolver { spec, snapshot, prune, desired: Desired::default(), draft, awaited: None };
+    resolver.resolve_modules();
+    resolver.resolve_interfaces();
+    resolver.resolve_devices();
+    resolver.imply();
+    resolver.desired
+}
+
+struct Resolver<'a, 'draft> {
+    spec: &'a Spec,
+    snapshot: &'a Snapshot,
+    prune: bool,
+    desired: Desired<'a>,
+    draft: &'draft mut Draft<Operation>,
+    /// An action that may bring new interfaces or devices, such as "loading mlx5_core".
+    awaited: Option<String>,
+}
+
+impl Resolver<'_, '_> {
+    /// Deals with an entry that stands for nothing on this host.
+    fn nothing_matches(
+        &mut self,
+        key: KeyPath,
+        resource: ResourceId,
+        optional: Option<bool>,
+        blocker: impl FnOnce(&Self) -> Finding,
+    ) {
+        let finding = match &self.awaited {
+            Some(action) => {
+                Finding::deferred("deferred", format!("{} is planned after {action}", key.entry()))
+            }
+            None if optional == Some(true) => return,
+            None => blocker(self),
+        };
+        self.draft.find(finding.on(resource).at(key));
+    }
+
+    /// An entry that matches several objects sets something that only one can have.
+    fn ambiguous(
+        key: KeyPath,
+        matched: impl IntoIterator<Item = impl std::fmt::Display>,
+        what: &str,
+    ) -> Finding {
+        let message = format!(
+            "{} matches {}, but only one can have {what}",
+            key.entry(),
+            crate::model::text::list(matched)
+        );
+        Finding::blocker("ambiguous-match", message).at(key)
+    }
+}

@@ -1,0 +1,118 @@
+//! The errors across sections that hold on any host.
+
+use std::collections::BTreeMap;
+
+use crate::catalog::Spec;
+use crate::model::{Finding, KeyPath, RdmaMtu, Severity, SoftwareType, text};
+use crate::resources::common::declared::Declared;
+use crate::resources::common::pattern::Pattern;
+use crate::resources::common::reference::NameOrReference;
+use crate::resources::devices::{DeviceSpec, State};
+use crate::resources::modules;
+
+pub fn validate(spec: &Spec) -> Vec<Finding> {
+    let mut errors = Vec::new();
+    let mut carriers = BTreeMap::new();
+    for (label, key, entry) in spec.device_entries(State::Present) {
+        let matched = entry.selector.as_ref().and_then(|selector| selector.netdev.as_ref());
+        errors.extend(
+            entry
+                .netdev
+                .as_ref()
+                .and_then(|netdev| unknown_label(spec, netdev, key.join("netdev"))),
+        );
+        errors.extend(
+            matched
+                .and_then(|netdev| unknown_label(spec, netdev, key.join("match").join("netdev"))),
+        );
+        let (Some(software), Some(netdev)) = (entry.software, &entry.netdev) else { continue };
+
+        let module = software.module();
+        if spec
+            .modules
+            .get(&module)
+            .is_some_and(|module| module.state == Some(modules::State::Absent))
+        {
+            let finding = Finding::error(
+                "conflict",
+                format!("{label} needs the module {module}, which is declared absent"),
+            );
+            errors.push(
+                finding
+                    .at(key.join("type"))
+                    .at(KeyPath::new("modules").join(&module))
+                    .hint("remove one of the two"),
+            );
+        }
+        errors.extend(too_small_for(spec, label, &key, entry, software, netdev));
+        let name = entry.name.as_deref().unwrap_or(label);
+        if let Some((other, other_key)) = carriers
+            .insert((netdev.to_string(), software), (name, key.join("netdev")))
+            .filter(|(other, _)| *other != name)
+        {
+            let finding = Finding::error(
+                "conflict",
+                format!("{other} and {name} are both declared on {netdev}, which can carry one"),
+            );
+            errors.push(
+                finding
+                    .at(key.join("netdev"))
+                    .at(other_key)
+                    .hint("give each device an interface of its own"),
+            );
+        }
+    }
+    errors
+}
+
+fn unknown_label(spec: &Spec, netdev: &NameOrReference<Pattern>, key: KeyPath) -> Option<Finding> {
+    let NameOrReference::Reference(label) = netdev else { return None };
+    if spec.interfaces.get(label).is_some_and(|entry| !entry.is_ignored()) {
+        return None;
+    }
+    let labels = text::list(spec.interface_entries().map(|(label, ..)| label));
+    let finding = Finding::error(
+        "unknown-reference",
+        format!("there is no entry {label} under `interfaces`"),
+    );
+    Some(finding.at(key.join("ref")).hint(format!("refer to one of its keys: {labels}")))
+}
+
+fn too_small_for(
+    spec: &Spec,
+    label: &str,
+    key: &KeyPath,
+    entry: &DeviceSpec,
+    software: SoftwareType,
+    netdev: &NameOrReference<Pattern>,
+) -> Option<Finding> {
+    let (least, key) = entry.least_mtu(key, 1)?;
+    let (name, interface) = match netdev {
+        NameOrReference::Reference(label) => spec.interfaces.get_key_value(label)?,
+        NameOrReference::Name(pattern) => spec
+            .interfaces
+            .get_key_value(pattern.literal()?)
+            .filter(|(_, entry)| entry.selector.is_none())?,
+    };
+    let declared = Declared::new(
+        interface.mtu.filter(|_| !interface.is_ignored())?,
+        KeyPath::new("interfaces").join(name).join("mtu"),
+    );
+    mtu_too_small(Severity::Error, (label, least, software.overhead(), key), name, &declared)
+}
+
+/// The device comes as its name, least MTU, overhead and key.
+pub fn mtu_too_small(
+    severity: Severity,
+    device: (&str, RdmaMtu, u32, KeyPath),
+    netdev: &str,
+    declared: &Declared<u32>,
+) -> Option<Finding> {
+    let (name, least, overhead, key) = device;
+    let carried = RdmaMtu::carried_by(declared.value, overhead);
+    (carried < least).then(|| {
+        let message = format!("{name} is to have an RDMA MTU of {least}, but an MTU of {} on {netdev} gives {carried}", declared.value);
+        let hint = format!("declare at least {} for {netdev}, or leave its MTU out", least.interface_mtu(overhead));
+        Finding::new(severity, "mtu-too-small", message).at(key).at(declared.key.clone()).hint(hint)
+    })
+}

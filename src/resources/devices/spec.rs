@@ -1,0 +1,228 @@
+//! The `devices` section.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::expect::{self, Expect, PortExpect};
+use crate::model::{
+    Device, DeviceName, Finding, InterfaceName, KeyPath, LinkLayer, RdmaMtu, SoftwareType,
+};
+use crate::resources::common::pattern::{HardwarePattern, Pattern, describe};
+use crate::resources::common::reference::NameOrReference;
+
+/// By device name or, with `match` or `name`, by label.
+pub type Spec = BTreeMap<String, DeviceSpec>;
+
+const PLACEHOLDER: &str = "{netdev}";
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct DeviceSpec {
+    /// Whether the device exists. The default is `present`.
+    pub state: Option<State>,
+    /// Makes it a software device, which is created if it is missing.
+    #[serde(rename = "type")]
+    pub software: Option<SoftwareType>,
+    /// The interface of a software device: a name, a glob, or `{ref: label}`.
+    pub netdev: Option<NameOrReference<Pattern>>,
+    /// The device's name, if not the key; `{netdev}` stands for its interface. With `match`, it renames.
+    pub name: Option<String>,
+    /// Picks existing devices by their properties; the entry's key is then only a label.
+    #[serde(rename = "match")]
+    pub selector: Option<Selector>,
+    /// Whether it is fine for nothing to match.
+    pub optional: Option<bool>,
+    /// The least RDMA MTU. The interface's MTU is raised as far as that takes.
+    pub mtu: Option<RdmaMtu>,
+    /// What is only checked.
+    pub expect: Option<Expect>,
+    /// Overrides for single ports, by number.
+    pub ports: BTreeMap<u32, PortSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PortSpec {
+    /// The least RDMA MTU of this port.
+    pub mtu: Option<RdmaMtu>,
+    /// What is only checked of this port.
+    pub expect: Option<PortExpect>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[schemars(rename = "DeviceState")]
+pub enum State {
+    #[default]
+    Present,
+    Absent,
+    /// Cancels an entry of an earlier file.
+    Ignore,
+}
+
+/// Globs, all of which must hold.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "DeviceMatch")]
+pub struct Selector {
+    /// The name that it has once all renames are done.
+    pub name: Option<Pattern>,
+    /// Such as mlx5_core, or rxe.
+    pub driver: Option<Pattern>,
+    /// Such as 0000:5e:00.0.
+    pub pci: Option<HardwarePattern>,
+    /// The node GUID.
+    pub guid: Option<HardwarePattern>,
+    /// The interface of any of its ports: a name, a glob, or `{ref: label}`.
+    pub netdev: Option<NameOrReference<Pattern>>,
+    /// That of any of its ports.
+    pub link_layer: Option<LinkLayer>,
+}
+
+impl Selector {
+    /// `netdevs` are the interfaces that the `netdev` field stands for.
+    pub fn matches(&self, name: &DeviceName, device: &Device, netdevs: &[InterfaceName]) -> bool {
+        let software = device
+            .software
+            .get()
+            .into_iter()
+            .flat_map(|software| [software.to_string(), software.module().to_string()]);
+        let mut drivers = software.chain(device.driver.clone());
+        self.name.as_ref().is_none_or(|pattern| pattern.matches(name))
+            && self
+                .driver
+                .as_ref()
+                .is_none_or(|pattern| drivers.any(|driver| pattern.matches(&driver)))
+            && self.pci.as_ref().is_none_or(|pattern| pattern.matches(device.pci.as_deref()))
+            && self
+                .guid
+                .as_ref()
+                .is_none_or(|pattern| pattern.matches(device.guid.get().map(String::as_str)))
+            && (self.netdev.is_none() || device.netdevs().any(|netdev| netdevs.contains(netdev)))
+            && self.link_layer.is_none_or(|layer| {
+                device.ports.values().any(|port| port.link_layer.get() == Some(&layer))
+            })
+    }
+
+    fn survives_rename(&self) -> bool {
+        self.name.is_none() && (self.pci.is_some() || self.guid.is_some() || self.netdev.is_some())
+    }
+}
+
+impl Display for Selector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, driver, pci, guid, netdev, link_layer } = self;
+        let fields = [
+            describe("name", name),
+            describe("driver", driver),
+            describe("pci", pci),
+            describe("guid", guid),
+            describe("netdev", netdev),
+            describe("link-layer", link_layer),
+        ];
+        formatter.write_str(&fields.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl DeviceSpec {
+    pub fn is(&self, state: State) -> bool {
+        self.state.unwrap_or_default() == state
+    }
+
+    /// Whether the name differs from one interface to the next.
+    pub fn names_each(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name.contains(PLACEHOLDER))
+    }
+
+    /// The name that this entry gives to its device on an interface.
+    pub fn name_on(&self, label: &str, netdev: &str) -> Result<DeviceName, String> {
+        DeviceName::chosen(
+            &self
+                .name
+                .as_ref()
+                .map_or_else(|| label.to_owned(), |name| name.replace(PLACEHOLDER, netdev)),
+        )
+    }
+
+    pub fn least_mtu(&self, key: &KeyPath, port: u32) -> Option<(RdmaMtu, KeyPath)> {
+        let of_port = self
+            .ports
+            .get(&port)
+            .and_then(|spec| spec.mtu)
+            .map(|mtu| (mtu, key.join("ports").join(port).join("mtu")));
+        of_port.or_else(|| Some((self.mtu?, key.join("mtu"))))
+    }
+}
+
+pub fn validate(spec: &Spec) -> Vec<Finding> {
+    let mut errors = Vec::new();
+    for (label, entry) in spec.iter().filter(|(_, entry)| !entry.is(State::Ignore)) {
+        let key = KeyPath::new("devices").join(label);
+        errors.extend(invalid_name(label, entry, &key));
+        if entry.is(State::Present) {
+            errors.extend(invalid_shape(label, entry, &key));
+            errors.extend(expect::validate(&key, entry));
+        }
+        if entry.selector.as_ref().is_some_and(|selector| selector.to_string().is_empty()) {
+            let finding =
+                Finding::error("empty-match", format!("the `match` of {label} has no condition"))
+                    .at(key.join("match"));
+            errors.push(finding.hint("to pick every device, write `match: {name: \"*\"}`"));
+        }
+    }
+    errors
+}
+
+fn invalid_name(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Finding> {
+    let refusal = match (&entry.name, &entry.selector) {
+        (None, Some(_)) => None,
+        // Someone else may have given a device any name, and it must be possible to delete it.
+        (None, None) if entry.is(State::Absent) && !label.contains(['*', '?']) => {
+            label.parse::<DeviceName>().err()
+        }
+        _ => entry.name_on(label, "x").err(),
+    }?;
+    let (cause, cure) =
+        refusal.rsplit_once("; ").unwrap_or((&refusal, "use the name that `rdma link` shows"));
+    let cure = if label.contains(['*', '?']) {
+        "a key cannot be a glob; use `match: {name: ...}`"
+    } else {
+        cure
+    };
+    Some(Finding::error("invalid-name", cause).at(key.join("name")).hint(cure))
+}
+
+fn invalid_shape(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Finding> {
+    let (field, fault, cure) = match (entry.software, &entry.netdev, &entry.selector, &entry.name) {
+        (Some(_), _, Some(_), _) => (
+            "match",
+            "has both `type` and `match`",
+            "`type` creates devices and `match` picks existing ones; use two entries",
+        ),
+        (Some(_), None, ..) => (
+            "type",
+            "has a `type` but no `netdev`",
+            "name the interface that carries it, such as `netdev: eth0`",
+        ),
+        (None, Some(_), ..) => (
+            "netdev",
+            "has a `netdev` but no `type`",
+            "add `type: rxe` to create a device, or use `match: {netdev: ...}` to pick one",
+        ),
+        (None, _, selector, Some(name)) if name != label || selector.is_some() => {
+            if selector.as_ref().is_some_and(Selector::survives_rename) {
+                return None;
+            }
+            (
+                "name",
+                "renames a device that it could not find again afterwards",
+                "pick it with a `match` on `pci`, `guid` or `netdev`, and not on `name`",
+            )
+        }
+        _ => return None,
+    };
+    Some(Finding::error("invalid-entry", format!("{label} {fault}")).at(key.join(field)).hint(cure))
+}

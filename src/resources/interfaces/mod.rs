@@ -1,0 +1,11 @@
+//! Network interfaces: state, MTU and addresses. rdmactl configures them, and never creates one.
+
+mod observe;
+mod operation;
+mod plan;
+mod spec;
+
+pub use observe::{Observed, observe, observe_attachments};
+pub use operation::Operation;
+pub use plan::{Wanted, WantedInterface, plan};
+pub use spec::{InterfaceSpec, Selector, Spec, State, validate};

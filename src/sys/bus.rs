@@ -1,0 +1,30 @@
+//! The hardware behind a sysfs class entry.
+
+use super::Host;
+
+/// Its driver and PCI address, where it has them.
+pub fn hardware(host: &Host, entry: &str) -> (Option<String>, Option<String>) {
+    let device = format!("{entry}/device");
+    // A cut-down tree may keep `device` as a plain folder, or as a link to nowhere.
+    let paths = [host.canonical(&device), host.link_target(&device)];
+    let mut parts =
+        paths.iter().flatten().flat_map(|path| path.iter().rev()).filter_map(|part| part.to_str());
+    let events = || host.attribute(format!("{device}/uevent")).ok().unwrap_or_default();
+    let event =
+        |key: &str| events().lines().find_map(|line| line.strip_prefix(key).map(str::to_owned));
+    let driver = host.link_name(format!("{device}/driver")).or_else(|| event("DRIVER="));
+    (
+        driver,
+        parts
+            .find(|part| is_pci_address(part))
+            .map(str::to_owned)
+            .or_else(|| event("PCI_SLOT_NAME=")),
+    )
+}
+
+fn is_pci_address(name: &str) -> bool {
+    let parts: Vec<_> = name.split([':', '.']).collect();
+    matches!(parts.as_slice(), [domain, bus, slot, function]
+        if domain.len() >= 4 && [bus.len(), slot.len(), function.len()] == [2, 2, 1])
+        && parts.iter().all(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}

@@ -1,0 +1,112 @@
+//! Who uses an RDMA device.
+//!
+//! RDMA netlink misses a process that only holds the descriptor, which blocks deletion all the
+//! same, and /proc misses the kernel's own consumers. So both are asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::ErrorKind;
+
+use super::Host;
+use super::netlink::rdma::{self, Holder};
+use crate::model::{DeviceName, Failure, SoftwareType, User};
+
+pub type Users = BTreeMap<DeviceName, BTreeSet<User>>;
+
+/// Has an entry for each device asked about; an empty one means idle for certain.
+pub fn find(host: &Host, devices: &[DeviceName]) -> Users {
+    let mut users: Users = devices.iter().map(|device| (device.clone(), BTreeSet::new())).collect();
+    if let Err(failure) = from_netlink(host, &mut users) {
+        users
+            .values_mut()
+            .for_each(|found| _ = found.insert(User::Unseen(failure.message.clone())));
+        return users;
+    }
+
+    // Each open descriptor pins rdma_rxe, so its count can both rule holders out and betray
+    // one that /proc does not show.
+    let pins = host.attribute(format!("/sys/module/{}/refcnt", SoftwareType::Rxe.module())).ok();
+    let is_rxe = |device: &str| host.exists(format!("/sys/class/infiniband/{device}/parent"));
+    let unpinned = pins.as_deref() == Some("0");
+    let doubtful: Vec<_> = devices.iter().filter(|device| !(unpinned && is_rxe(device))).collect();
+    if doubtful.is_empty() {
+        return users;
+    }
+    let (holders, complete) = descriptor_holders(host);
+    let unexplained = pins.is_some() && !unpinned && !holders.keys().any(|device| is_rxe(device));
+    for device in doubtful {
+        let found = users.entry(device.clone()).or_default();
+        found.extend(holders.get(device.as_str()).into_iter().flatten().map(|&pid| process(pid)));
+        if found.is_empty() && !complete {
+            found.insert(User::Unseen("only root sees the descriptors of other users".to_owned()));
+        } else if found.is_empty() && unexplained && is_rxe(device) {
+            found.insert(User::Unseen(
+                "rdma_rxe is held by a process that /proc does not show".to_owned(),
+            ));
+        }
+    }
+    users
+}
+
+/// `pid 7 (rping), the kernel's nvme_rdma`, unless the device is idle.
+pub fn describe(host: &Host, device: &DeviceName) -> Option<String> {
+    let users = find(host, std::slice::from_ref(device)).remove(device)?;
+    (!users.is_empty()).then(|| crate::model::text::list(users))
+}
+
+fn from_netlink(host: &Host, users: &mut Users) -> Result<(), Failure> {
+    if users.is_empty() {
+        return Ok(());
+    }
+    let mut socket = host.rdma()?;
+    for device in rdma::devices(&mut socket)? {
+        if let Some(found) = users.get_mut(&device.name) {
+            found.extend(rdma::holders(&mut socket, device.index)?.into_iter().map(|holder| {
+                match holder {
+                    Holder::Process(pid) => process(pid),
+                    Holder::Kernel(module) => User::Kernel { module },
+                    Holder::Hidden => User::Unseen(
+                        "a process in another pid namespace holds resources".to_owned(),
+                    ),
+                }
+            }));
+        }
+    }
+    Ok(())
+}
+
+fn process(pid: u32) -> User {
+    let command = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
+    User::Process { pid, command: String::from_utf8_lossy(&command).trim_end().to_owned() }
+}
+
+/// The pids by device, and whether every process could be looked into.
+fn descriptor_holders(host: &Host) -> (BTreeMap<String, Vec<u32>>, bool) {
+    let mut holders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let pids = host.list("/proc").ok().unwrap_or_default();
+    let mut complete = !pids.is_empty();
+    for pid in pids.iter().filter_map(|name| name.parse().ok()) {
+        let descriptors = match fs::read_dir(format!("/proc/{pid}/fd")) {
+            Ok(descriptors) => descriptors,
+            Err(error) => {
+                complete &= error.kind() != ErrorKind::PermissionDenied;
+                continue;
+            }
+        };
+        // Only the link is read: following it could hang on a dead network file system.
+        for target in
+            descriptors.flatten().filter_map(|descriptor| fs::read_link(descriptor.path()).ok())
+        {
+            let Some((_, node)) = target.to_str().and_then(|path| path.rsplit_once("/infiniband/"))
+            else {
+                continue;
+            };
+            let class =
+                if node.starts_with("uverbs") { "infiniband_verbs" } else { "infiniband_mad" };
+            if let Some(device) = host.attribute(format!("/sys/class/{class}/{node}/ibdev")).ok() {
+                holders.entry(device).or_default().push(pid);
+            }
+        }
+    }
+    (holders, complete)
+}

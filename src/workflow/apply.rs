@@ -1,0 +1,357 @@
+//! Converging a host: all or nothing.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::assess::{Assessment, PlanOptions, assess};
+use super::{Event, Plan, SavedPlan, Transaction, Verdict, confirmation, undo};
+use crate::catalog::Scope;
+use crate::config::{Config, Merged};
+use crate::engine::{Ending, Outcome, Status, Store};
+use crate::model::{Finding, HostIdentity, KeyPath, Kind, Severity, text};
+use crate::sys::{Host, identity, signals};
+
+/// Objects that appear after an action can make others appear, but not for ever.
+const ROUNDS: usize = 4;
+/// How long a driver may take to show its interfaces and devices.
+const APPEARANCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct ApplyOptions<'a> {
+    pub plan: PlanOptions,
+    pub allow_disruption: bool,
+    pub no_rollback: bool,
+    pub lock_timeout: Duration,
+    pub wait: Duration,
+    pub confirm_within: Option<Duration>,
+    /// The plan must come out as this one did.
+    pub saved: Option<&'a SavedPlan>,
+    /// Leave out what is blocked or disruptive, and do the rest: for a boot, and for `watch`.
+    pub best_effort: bool,
+}
+
+/// Whoever runs the apply.
+pub trait Operator {
+    /// None when nobody is there to ask.
+    fn approves(&mut self, plan: &Plan) -> Option<bool>;
+    fn tell(&mut self, event: Event<'_>);
+}
+
+pub fn apply(config: &Config, options: &ApplyOptions<'_>, operator: &mut dyn Operator) -> Verdict {
+    let mut host = Host::live();
+    host.allow_disruption = options.allow_disruption;
+    let identity = identity::observe(&host);
+    let merged = match config.for_host(&identity.hostname) {
+        Ok(merged) => merged,
+        Err(errors) => return Verdict::refused(&identity.hostname, Plan::of_findings(errors)),
+    };
+    let verdict = Verdict::refused(&identity.hostname, Plan::of_findings(Vec::new()));
+    let mut run = Run {
+        host: &host,
+        store: &Store::system(),
+        identity: &identity,
+        config: &merged,
+        options,
+        operator,
+        verdict,
+    };
+    let files = config.files().iter().map(|file| file.name.clone()).collect();
+    if let Err(Stopped(findings)) = run.converge(files) {
+        run.verdict.status = Status::Failed;
+        run.verdict.plan.findings.extend(findings);
+    }
+    let mut verdict = run.verdict;
+    verdict.plan.findings.sort_by_key(|finding| finding.severity);
+    merged.locate(&mut verdict.plan.findings);
+    verdict
+}
+
+struct Stopped(Vec<Finding>);
+
+impl From<Finding> for Stopped {
+    fn from(finding: Finding) -> Self {
+        Self(vec![finding])
+    }
+}
+
+struct Run<'a> {
+    host: &'a Host,
+    store: &'a Store,
+    identity: &'a HostIdentity,
+    config: &'a Merged<'a>,
+    options: &'a ApplyOptions<'a>,
+    operator: &'a mut dyn Operator,
+    verdict: Verdict,
+}
+
+impl Run<'_> {
+    fn converge(&mut self, config_files: Vec<String>) -> Result<(), Stopped> {
+        let _lock = super::lock(self.store, self.options.lock_timeout)?;
+        if let Some(saved) = self.options.saved {
+            saved.check_host(self.identity)?;
+        }
+        if let Some(recovery) = undo::recover(self.host, self.store, self.identity, &mut |event| {
+            self.operator.tell(event)
+        })? {
+            (self.verdict.changed, self.verdict.left_changes) =
+                (recovery.changed, recovery.left_changes);
+            if recovery.left_changes {
+                return Err(Stopped(recovery.plan.findings));
+            }
+            self.verdict.plan.findings = recovery.plan.findings;
+        }
+
+        let mut assessment =
+            self.assess(Scope::Declared, self.options.wait, Assessment::is_absence)?;
+        self.admit(&assessment.plan)?;
+        if assessment.plan.actions.is_empty() {
+            if assessment.plan.has(Severity::Unmet) && !self.options.wait.is_zero() {
+                assessment = self.assess(Scope::Declared, self.options.wait, Assessment::is_lag)?;
+            }
+            return self.finish(assessment);
+        }
+
+        // From here on a signal waits for the step to end.
+        signals::defer();
+        let owner = self.config.spec().owner();
+        let mut transaction =
+            Transaction::begin(self.host, self.store, self.identity, &owner, config_files)
+                .map_err(super::unwritable)?;
+        let outcome = self.transact(&mut transaction, assessment.plan);
+        outcome.map_err(|Stopped(mut findings)| {
+            findings.extend(self.roll_back(&mut transaction));
+            Stopped(findings)
+        })
+    }
+
+    fn assess(
+        &self,
+        scope: Scope,
+        wait: Duration,
+        lags: fn(&Finding) -> bool,
+    ) -> Result<Assessment, Finding> {
+        let assessment = assess(self.host, self.config, &self.options.plan, scope, wait, lags);
+        let mut assessment = assessment
+            .map_err(|failure| Finding::unobserved("the host's state", &failure.message))?;
+        // The only apply that can be running is this one.
+        assessment
+            .plan
+            .findings
+            .retain(|finding| !["apply-running", "interrupted"].contains(&finding.code));
+        if self.options.best_effort {
+            leave_out_obstacles(&mut assessment.plan);
+        }
+        Ok(assessment)
+    }
+
+    /// Refuses a plan that must not run.
+    fn admit(&mut self, plan: &Plan) -> Result<(), Stopped> {
+        let mut refusals: Vec<_> =
+            self.options.saved.and_then(|saved| saved.difference(plan)).into_iter().collect();
+        if !self.options.allow_disruption {
+            refusals.extend(disruptions(plan));
+        }
+        let is_blocked = plan.is_blocked() && !self.options.best_effort;
+        if refusals.is_empty() && !is_blocked && !plan.actions.is_empty() {
+            match self.operator.approves(plan) {
+                None => {}
+                Some(false) => refusals.push(
+                    Finding::blocker("declined", "the plan was not approved")
+                        .hint("answer `yes`, or pass --yes"),
+                ),
+                // The answer may have been long in coming.
+                Some(true) => refusals.extend(super::saved_plan::difference(
+                    plan,
+                    &self.assess(Scope::Declared, Duration::ZERO, |_| false)?.plan,
+                )),
+            }
+        }
+        if refusals.is_empty() && !is_blocked {
+            return Ok(());
+        }
+        self.verdict.plan.actions = plan.actions.clone();
+        self.verdict.plan.actions.iter_mut().for_each(|action| action.outcome = Outcome::Skipped);
+        Err(Stopped([plan.findings.clone(), refusals].concat()))
+    }
+
+    fn transact(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        mut plan: Plan,
+    ) -> Result<(), Stopped> {
+        if self.options.confirm_within.is_some() {
+            confirmation::arm(self.host, transaction.record().header.id)?;
+        }
+        let mut deferred = BTreeSet::new();
+        for round in 1.. {
+            let is_deferring = plan.has(Severity::Deferred);
+            let awaits_objects = plan.findings.iter().any(|finding| finding.code == "deferred");
+            deferred.extend(plan.entries_with(|severity| severity == Severity::Deferred));
+            let result = transaction
+                .run(&mut plan.actions, signals::received, &mut |event| self.operator.tell(event));
+            self.adopt(plan);
+            result?;
+
+            if awaits_objects {
+                self.assess(
+                    Scope::Declared,
+                    self.options.wait.max(APPEARANCE),
+                    Assessment::is_absence,
+                )?;
+            }
+            let mut assessment = self.assess(Scope::Verifying, Duration::ZERO, |_| false)?;
+            if assessment.plan.actions.is_empty()
+                && assessment.plan.has(Severity::Unmet)
+                && !self.options.wait.is_zero()
+            {
+                assessment =
+                    self.assess(Scope::Verifying, self.options.wait, Assessment::is_lag)?;
+            }
+            if assessment.plan.is_blocked() && !self.options.best_effort {
+                return Err(Stopped(assessment.plan.findings));
+            }
+            if assessment.plan.actions.is_empty() {
+                self.finish(assessment)?;
+                break;
+            }
+            plan = assessment.plan;
+            let objections = objections(&plan, &deferred, is_deferring && round < ROUNDS);
+            if !objections.is_empty() {
+                return Err(Stopped(objections));
+            }
+        }
+
+        if let Some(signal) = signals::received() {
+            return Err(Finding::blocker("signalled", format!("{signal} stopped the apply")).into());
+        }
+        match self.options.confirm_within {
+            Some(limit) => {
+                self.verdict.plan.findings.push(confirmation::start_countdown(transaction, limit)?)
+            }
+            None => transaction.end(Ending::Applied).map_err(super::unwritable)?,
+        }
+        Ok(())
+    }
+
+    /// Adds a round's actions to the result, numbered after those before.
+    fn adopt(&mut self, plan: Plan) {
+        let offset = self.verdict.plan.actions.last().map_or(0, |action| action.id);
+        self.verdict.plan.actions.extend(plan.actions.into_iter().map(|mut action| {
+            action.id += offset;
+            action.depends_on.iter_mut().for_each(|id| *id += offset);
+            action
+        }));
+    }
+
+    fn finish(&mut self, mut assessment: Assessment) -> Result<(), Stopped> {
+        if !self.options.best_effort {
+            let probed = assessment.probe_traffic(self.host, self.config, &self.options.plan);
+            probed.map_err(|failure| Finding::unobserved("the host's state", &failure.message))?;
+        }
+        self.verdict.status = assessment.plan.status();
+        self.verdict.changed |= !self.verdict.plan.actions.is_empty();
+        self.verdict.plan.findings.extend(assessment.plan.findings);
+        Ok(())
+    }
+
+    fn roll_back(&mut self, transaction: &mut Transaction<'_>) -> Vec<Finding> {
+        let began = transaction.record().started;
+        let mut findings = Vec::new();
+        if !self.options.no_rollback {
+            findings = transaction.undo(&mut |event| self.operator.tell(event));
+        }
+        let mut loaded = Vec::new();
+        let mut left = Vec::new();
+        for (index, action) in self.verdict.plan.actions.iter_mut().enumerate().take(began) {
+            let is_undone = transaction.record().undone.contains(&index);
+            match (action.step.undo.is_empty(), action.outcome) {
+                (true, Outcome::Done) if action.step.resource.kind == Kind::Module => {
+                    loaded.push(&action.step.resource.name)
+                }
+                (true, _) => {}
+                (false, Outcome::Done) if is_undone => action.outcome = Outcome::Undone,
+                (false, _) if !is_undone => left.push(action.step.resource.to_string()),
+                (false, _) => {}
+            }
+        }
+        left.dedup();
+        self.verdict.left_changes = !left.is_empty();
+        self.verdict.changed |= !loaded.is_empty() || !left.is_empty();
+        if !loaded.is_empty() {
+            findings.push(Finding::warning(
+                "modules-left-loaded",
+                format!("these modules stay loaded: {}", text::list(loaded)),
+            ));
+        }
+        if !left.is_empty() {
+            let finding = Finding::blocker(
+                "changes-left",
+                format!("these are not as they were: {}", text::list(&left)),
+            );
+            findings.push(finding.hint(
+                "remove the cause, then apply again, or undo the rest with `rdmactl revert`",
+            ));
+        }
+        let ending = if left.is_empty() { Ending::RolledBack } else { Ending::Incomplete };
+        findings.extend(transaction.end(ending).err().map(super::unwritable));
+        findings
+    }
+}
+
+fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {
+    plan.actions.iter().map(|action| &action.step).filter(|step| step.is_disruptive()).map(|step| {
+        let finding = Finding::blocker(
+            "disruptive",
+            format!("to {} is disruptive: {}", step.operation, step.disruptions.join("; ")),
+        );
+        step.blame(finding).hint("stop what would be cut off, or pass --allow-disruption")
+    })
+}
+
+/// A later round may add only harmless actions for entries that were deferred. Any other action
+/// means that a change did not hold.
+fn objections(plan: &Plan, deferred: &BTreeSet<KeyPath>, may_continue: bool) -> Vec<Finding> {
+    let steps = plan.actions.iter().map(|action| &action.step);
+    let expected = |step: &&crate::model::Step<_>| {
+        may_continue && step.entry.as_ref().is_none_or(|entry| deferred.contains(entry))
+    };
+    let unexpected = steps.filter(|step| !expected(step)).map(|step| {
+        let changes: Vec<_> = step
+            .changes
+            .iter()
+            .map(|change| format!(" ({} is {})", change.field, change.before))
+            .collect();
+        let finding = Finding::blocker(
+            "not-converged",
+            format!("after the apply it is still needed to {}{}", step.operation, changes.concat()),
+        );
+        step.blame(finding)
+            .hint("another manager may be undoing the change, or the kernel adjusts the value")
+    });
+    let later = disruptions(plan).map(|finding| {
+        finding.hint("it came to light only during the apply; make the change in two applies")
+    });
+    unexpected.chain(later).collect()
+}
+
+/// Drops the actions that a blocker touches, and the disruptive ones.
+fn leave_out_obstacles(plan: &mut Plan) {
+    let refused: Vec<_> = disruptions(plan).collect();
+    plan.findings.extend(refused);
+    let stopping = plan.findings.iter().filter(|finding| finding.severity.stops_apply());
+    let resources: BTreeSet<_> =
+        stopping.clone().filter_map(|finding| finding.resource.clone()).collect();
+    // An entry for many objects goes on for those that are fine, unless the blocker is about none.
+    let vague: BTreeSet<_> = stopping
+        .filter(|finding| {
+            finding.resource.as_ref().is_none_or(|resource| resource.kind == Kind::Module)
+        })
+        .flat_map(|finding| &finding.keys)
+        .map(KeyPath::entry)
+        .collect();
+    plan.drop_actions(|step| {
+        step.is_disruptive()
+            || resources.contains(&step.resource)
+            || step.entry.as_ref().is_some_and(|entry| vague.contains(entry))
+    });
+}

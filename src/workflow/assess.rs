@@ -1,0 +1,211 @@
+//! Observing a host, and planning against what was seen.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use crate::catalog::{self, Operation, Scope, Snapshot, Spec};
+use crate::config::{self, Merged};
+use crate::engine::{Selection, Store};
+use crate::model::{Draft, Failure, Finding, Kind, Pending, Severity, Topology, text};
+use crate::resources::devices;
+use crate::sys::{Host, identity, signals, users};
+use crate::{probe, resolve};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlanOptions {
+    pub prune: bool,
+    pub only: Vec<Selection>,
+}
+
+pub struct Assessment {
+    pub snapshot: Snapshot,
+    pub plan: Plan,
+}
+
+/// The host, and rdmactl's own records of it.
+pub fn observe(host: &Host, spec: &Spec, scope: Scope) -> Result<Snapshot, Failure> {
+    let identity = identity::observe(host);
+    if !host.is_live() {
+        return Snapshot::observe(host, spec, scope, identity, Vec::new());
+    }
+    let store = Store::system();
+    let pending = store.pending();
+    let owned = store.owned(&identity.boot_id);
+    let journal = (pending == Some(Pending::Interrupted) && identity::is_root())
+        .then(|| store.unfinished::<Operation>());
+    let damaged_state = owned.as_ref().err().cloned().or(journal.and_then(Result::err));
+    Ok(Snapshot {
+        pending,
+        damaged_state,
+        ..Snapshot::observe(host, spec, scope, identity, owned.unwrap_or_default())?
+    })
+}
+
+/// A pure function of the config and the snapshot.
+pub fn plan(config: &Merged<'_>, snapshot: &Snapshot, options: &PlanOptions) -> Plan {
+    let spec = config.spec();
+    let mut draft = Draft::default();
+    let desired = resolve::resolve(spec, snapshot, options.prune, &mut draft);
+    let yaml = if spec.persists() { config::to_yaml(&config.to_value()) } else { String::new() };
+    catalog::draft(spec, &desired, snapshot, options.prune, &yaml, &mut draft);
+    draft.findings.extend_from_slice(config.warnings());
+    draft.findings.extend(state_findings(snapshot));
+    draft.findings.extend(unknown_selections(&options.only, spec, snapshot, &draft));
+
+    for step in &mut draft.steps {
+        for device in step.cuts_off.iter().collect::<BTreeSet<_>>() {
+            match snapshot.users.get(device) {
+                Some(users) if users.is_empty() => {}
+                Some(users) => {
+                    step.disruptions.push(format!("{device} is in use by {}", text::list(users)))
+                }
+                None => step.disruptions.push(format!("users of {device} cannot be ruled out")),
+            }
+        }
+    }
+    let mut plan = Plan::new(draft, &options.only, |fact| snapshot.holds(fact));
+    config.locate(&mut plan.findings);
+    plan
+}
+
+/// Observes and plans, again and again while `lags` picks a finding and `wait` has not passed.
+pub fn assess(
+    host: &Host,
+    config: &Merged<'_>,
+    options: &PlanOptions,
+    scope: Scope,
+    wait: Duration,
+    lags: impl Fn(&Finding) -> bool,
+) -> Result<Assessment, Failure> {
+    let began = Instant::now();
+    loop {
+        let mut snapshot = observe(host, config.spec(), scope)?;
+        let mut plan = plan(config, &snapshot, options);
+        let remaining = wait.saturating_sub(began.elapsed());
+        if host.is_live()
+            && !remaining.is_zero()
+            && signals::received().is_none()
+            && plan.findings.iter().any(&lags)
+        {
+            std::thread::sleep(remaining.min(Duration::from_millis(250)));
+            continue;
+        }
+        // Looking into every process is costly, so it waits until a plan calls for it.
+        let at_risk: BTreeSet<_> =
+            plan.actions.iter().flat_map(|action| &action.step.cuts_off).cloned().collect();
+        if !at_risk.is_empty() && host.is_live() {
+            snapshot.users = users::find(host, &Vec::from_iter(at_risk));
+            plan = self::plan(config, &snapshot, options);
+        }
+        return Ok(Assessment { snapshot, plan });
+    }
+}
+
+impl Assessment {
+    /// Something that the config names is not there yet.
+    pub fn is_absence(finding: &Finding) -> bool {
+        resolve::ABSENCE_CODES.contains(&finding.code)
+    }
+
+    /// That, or a port, a GID or the like is not as expected yet.
+    pub fn is_lag(finding: &Finding) -> bool {
+        Self::is_absence(finding) || finding.severity == Severity::Unmet
+    }
+
+    /// Sends real traffic through each port that has `expect: {traffic: true}`.
+    pub fn probe_traffic(
+        &mut self,
+        host: &Host,
+        config: &Merged<'_>,
+        options: &PlanOptions,
+    ) -> Result<(), Failure> {
+        let desired = resolve::resolve(config.spec(), &self.snapshot, false, &mut Draft::default());
+        let mut ports: Vec<_> = desired
+            .devices
+            .entries
+            .iter()
+            .flat_map(|entry| devices::expect::traffic_ports(entry, &self.snapshot.topology))
+            .collect();
+        let is_selected = |device: &str| {
+            options.only.is_empty()
+                || options.only.iter().any(|only| only.covers(&Kind::Device.id(device)))
+        };
+        ports.retain(|(device, ..)| is_selected(device));
+        if ports.is_empty() {
+            return Ok(());
+        }
+        let topology: Topology = catalog::topology(host)?;
+        let probed = ports.into_iter().filter_map(|(device, port, key)| {
+            Some(probe::traffic(host, &topology, &device, port)?.at(key))
+        });
+        self.plan.findings.extend(probed);
+        config.locate(&mut self.plan.findings);
+        Ok(())
+    }
+}
+
+fn state_findings(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
+    let pending = snapshot.pending.as_ref().map(|pending| match pending {
+        Pending::Interrupted => Finding::pending(
+            "interrupted",
+            "an earlier apply was interrupted, and may have left half a change",
+        )
+        .hint("the next `apply` undoes it first, and then converges; `revert` only undoes it"),
+        Pending::Running(process) => {
+            Finding::warning("apply-running", format!("{process} is changing the host"))
+                .hint("look again when it has finished")
+        }
+        Pending::AwaitingConfirmation => {
+            Finding::warning("unconfirmed", "the last apply will be undone unless it is confirmed")
+                .hint("keep it with `rdmactl confirm`, or undo it now with `rdmactl revert`")
+        }
+    });
+    pending.into_iter().chain(snapshot.damaged_state.clone().map(super::damaged))
+}
+
+/// A mistyped `--only` would select nothing, and pass for "in sync".
+fn unknown_selections(
+    only: &[Selection],
+    spec: &Spec,
+    snapshot: &Snapshot,
+    draft: &Draft<Operation>,
+) -> Vec<Finding> {
+    let is_known = |selection: &Selection, name: &str| {
+        let planned = draft
+            .steps
+            .iter()
+            .map(|step| &step.resource)
+            .chain(draft.findings.iter().filter_map(|finding| finding.resource.as_ref()));
+        let mut resources = planned.chain(draft.reliances.iter().flat_map(|(from, on)| [from, on]));
+        resources.any(|resource| selection.covers(resource))
+            || match selection.kind {
+                Kind::Module => spec.modules.contains_key(name),
+                Kind::Interface => {
+                    snapshot.topology.interfaces.contains_key(name)
+                        || spec.interfaces.contains_key(name)
+                }
+                Kind::Device => {
+                    snapshot.topology.devices.contains_key(name) || spec.devices.contains_key(name)
+                }
+                _ => true,
+            }
+    };
+    let unknown = only
+        .iter()
+        .filter(|selection| selection.name.as_ref().is_some_and(|name| !is_known(selection, name)));
+    let finding = |selection: &Selection| {
+        Finding::warning(
+            "unknown-selection",
+            format!(
+                "--only {} names nothing in the config or on the host",
+                String::from(selection.clone())
+            ),
+        )
+        .hint("give the name as a plan shows it")
+    };
+    unknown.map(finding).collect()
+}

@@ -1,0 +1,44 @@
+//! The jobs that commands are made of: observing and planning, applying, and undoing.
+
+mod apply;
+mod assess;
+mod confirmation;
+mod saved_plan;
+mod undo;
+
+pub use apply::{ApplyOptions, Operator, apply};
+pub use assess::{Assessment, PlanOptions, assess, observe, plan};
+pub use confirmation::{TIMER_ARGUMENT, confirm, run_timer};
+pub use saved_plan::SavedPlan;
+pub use undo::revert;
+
+use crate::catalog::Operation;
+use crate::engine;
+use crate::model::{Failure, Finding};
+
+pub type Plan = engine::Plan<Operation>;
+pub type Verdict = engine::Verdict<Operation>;
+pub type Event<'a> = engine::Event<'a, Operation>;
+type Transaction<'a> = engine::Transaction<'a, Operation, crate::sys::Host>;
+
+/// Takes the one writer's lock, which only root can.
+fn lock(store: &engine::Store, timeout: std::time::Duration) -> Result<engine::Lock, Finding> {
+    if !crate::sys::identity::is_root() {
+        return Err(Finding::blocker("not-root", "changing the host needs root")
+            .hint("run it with sudo; `plan` and `check` work without"));
+    }
+    store.lock(timeout).map_err(|failure| match failure.is(nix::errno::Errno::EWOULDBLOCK) {
+        true => Finding::failed("lock-held", failure),
+        false => unwritable(failure),
+    })
+}
+
+fn unwritable(failure: Failure) -> Finding {
+    let hint =
+        failure.hint.clone().unwrap_or_else(|| "make room there, or make it writable".to_owned());
+    Finding::failed("journal-unwritable", failure).hint(hint)
+}
+
+fn damaged(failure: Failure) -> Finding {
+    Finding::failed("state-damaged", failure)
+}
