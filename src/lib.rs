@@ -13,6 +13,7 @@ mod report;
 mod resolve;
 mod resources;
 mod sys;
+mod watch;
 mod workflow;
 
 pub use cli::run;

@@ -1,5 +1,6 @@
 //! The one list of kinds. It only delegates.
 
+pub mod export;
 mod operation;
 mod plan;
 mod snapshot;

@@ -5,7 +5,9 @@ mod arguments;
 mod check;
 mod completions;
 mod confirm;
+mod doctor;
 mod exit;
+mod export;
 mod history;
 mod internal;
 mod output;
@@ -14,6 +16,7 @@ mod probe;
 mod progress;
 mod revert;
 mod schema;
+mod snapshot;
 mod status;
 mod target;
 mod validate;
@@ -54,6 +57,12 @@ enum Command {
     Validate(validate::Arguments),
     /// Show interfaces, RDMA devices, ports, GIDs and flow counters
     Status(status::Arguments),
+    /// Print this host as a config whose plan is empty
+    Export(export::Arguments),
+    /// Print all that can be observed, as JSON
+    Snapshot(snapshot::Arguments),
+    /// Look for known misconfigurations; needs no config
+    Doctor(doctor::Arguments),
     /// Send real RDMA traffic, and measure completion events
     Probe(probe::Arguments),
     /// Keep an apply that was made with --confirm-within
@@ -87,6 +96,9 @@ fn dispatch(command: Command) -> Result<Exit, Stop> {
         Command::Check(arguments) => check::run(arguments),
         Command::Validate(arguments) => validate::run(arguments),
         Command::Status(arguments) => status::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
+        Command::Snapshot(arguments) => snapshot::run(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
         Command::Probe(arguments) => probe::run(arguments),
         Command::Confirm(arguments) => confirm::run(arguments),
         Command::Revert(arguments) => revert::run(arguments),

@@ -40,7 +40,8 @@ fn snippet(
         _ => character.to_string(),
     };
     let line: String = line.chars().map(harmless).collect();
-    Snippet::source(line + " ")
+    // An error at the end of a line needs a place to point at.
+    Snippet::source(if span.start >= line.len() { line + " " } else { line })
         .line_start(source.line)
         .path(printable(&source.file))
         .annotation(kind.span(span.clone()))

@@ -8,6 +8,7 @@ pub mod json;
 pub mod libraries;
 pub mod plan;
 pub mod probe;
+pub mod rxe;
 pub mod schema;
 pub mod status;
 mod style;

@@ -3,6 +3,7 @@
 mod guest;
 
 mod faults;
+mod fleet;
 mod flows;
 mod hardware;
 mod harness;

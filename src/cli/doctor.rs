@@ -1,0 +1,12 @@
+//! `rdmactl doctor`.
+
+use clap::Args;
+
+use super::{Exit, Stop};
+
+#[derive(Args)]
+pub struct Arguments {}
+
+pub fn run(_arguments: Arguments) -> Result<Exit, Stop> {
+    Err(Stop::usage("doctor is not built yet"))
+}

@@ -1,0 +1,1 @@
+//! The `rxe_cfg` table.

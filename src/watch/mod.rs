@@ -1,0 +1,1 @@
+//! Staying resident, and converging on events.

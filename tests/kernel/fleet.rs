@@ -1,0 +1,1 @@
+//! Expectations, export, snapshots and doctor.
