@@ -1,1 +1,0 @@
-//! Guards, the lock, saved plans, confirmation and revert.

@@ -1,0 +1,114 @@
+use nix::sys::signal::Signal;
+
+use super::*;
+use crate::faults::survives_every_fault;
+use crate::soft_roce::{RXE0, said};
+
+#[test]
+fn every_core_operation_survives_every_fault() {
+    let setup = "modprobe -a rdma_rxe rdma_ucm ib_umad
+        ip -batch - <<<'link set eth0 mtu 9000 up
+        link add link eth0 name eth0.100 type vlan id 100
+        link add link eth0 name mv0 type macvlan
+        link set eth0.100 up
+        address add 2001:db8:1::1/64 dev eth0.100 nodad
+        link add bond0 type bond
+        link set eth1 master bond0
+        link set eth1 mtu 1400
+        link add out type dummy
+        link set out up
+        address add 2001:db8:2::1/64 dev out nodad
+        address add 198.51.100.1/24 dev out
+        route add 203.0.113.0/24 via 198.51.100.254
+        route add 2001:db8:3::/64 via 2001:db8:2::2
+        link add da type dummy
+        link add db type dummy'
+        rdma link add moving type rxe netdev da
+        rdma link add old type rxe netdev eth2";
+    let config = "modules: {ib_umad: {state: absent}}
+interfaces:
+  eth0: {mtu: 1200}
+  bond0: {mtu: 3000}
+  out: {state: down}
+  db: {addresses: 192.0.2.1/24}
+devices:
+  moving: {type: rxe, netdev: db, mtu: 4096}
+  renamed: {match: {netdev: eth2}, name: new}";
+    let dump = r#"ip -oneline link | sed -E 's/^[0-9]+: ([^:]+): <(.*,(UP))?[^>]*> mtu ([0-9]+).*/\1 \3 \4/'
+        ip -oneline address show scope global | cut -d'\' -f1
+        ip route show table all proto boot | sed 's/ linkdown//'
+        rdma link | cut -d' ' -f2,8 | sort; grep -o '^ib_umad' /proc/modules || true"#;
+    survives_every_fault(&Guest::fresh(), setup, config, &["--allow-disruption"], dump);
+}
+
+#[test]
+fn a_rollback_lists_the_modules_that_stay_loaded() {
+    let guest = Guest::fresh();
+    let failed = faulty_apply(&guest, RXE0, "fail:5", "").exits(1);
+    assert_eq!(outcomes(&failed), ["done", "done", "done", "undone", "failed"]);
+    assert!(said(&failed, "modules-left-loaded").contains("rdma_rxe"));
+    assert!(guest.module_loaded("rdma_rxe") && guest.devices().is_empty() && !guest.is_up("eth0"));
+}
+
+#[test]
+fn an_undo_carries_on_past_an_error_and_tells_what_is_left() {
+    let guest = Guest::fresh();
+    let failed = faulty_apply(&guest, MTUS, "fail:3,fail-undo:2", "").exits(3);
+    assert_eq!(mtus(&guest), [1500, 2100, 1500]);
+    assert!(said(&failed, "changes-left").contains("interface/eth1"));
+    assert_eq!(failed.json()["changed"], true);
+    guest.rdmactl(&["revert"]).exits(0);
+    assert_eq!(mtus(&guest), BEFORE);
+}
+
+#[test]
+fn no_rollback_stops_where_it_failed() {
+    let guest = Guest::fresh();
+    let failed = faulty_apply(&guest, MTUS, "fail-before:2", "--no-rollback").exits(3);
+    assert_eq!(outcomes(&failed), ["done", "failed", "skipped"]);
+    assert_eq!(mtus(&guest), [2000, 1500, 1500]);
+    guest.apply(MTUS).exits(0);
+    assert_eq!(mtus(&guest), AFTER);
+}
+
+#[test]
+fn sigint_and_sigterm_finish_the_step_and_roll_back() {
+    let guest = Guest::fresh();
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let apply = paused_apply(&guest, MTUS, 2, "");
+        apply.signal(signal);
+        let stopped = resume(apply).exits(1);
+        assert_eq!(outcomes(&stopped), ["undone", "undone", "skipped"]);
+        assert!(said(&stopped, "signalled").contains(signal.as_str()));
+        assert_eq!(mtus(&guest), BEFORE);
+    }
+}
+
+#[test]
+fn a_change_that_someone_undoes_meanwhile_fails_the_apply() {
+    let guest = Guest::fresh();
+    let apply = paused_apply(&guest, MTUS, 3, "");
+    guest.sh("ip link set eth0 mtu 1500");
+    assert!(said(&resume(apply).exits(1), "not-converged").contains("mtu is 1500"));
+    assert_eq!(mtus(&guest), BEFORE);
+}
+
+#[test]
+fn revert_walks_back_and_refuses_a_host_that_has_moved() {
+    let guest = Guest::fresh();
+    let revert = || guest.rdmactl(&["revert", "--format", "json"]);
+    said(&revert().exits(1), "nothing-to-revert");
+    guest.apply(MTUS).exits(0);
+    guest.apply("interfaces: {eth0: {mtu: 3000}}").exits(0);
+
+    guest.sh("ip link set eth0 mtu 4000");
+    assert!(said(&revert().exits(1), "host-moved").contains("its MTU is 4000"));
+    assert_eq!(guest.mtu("eth0"), 4000);
+
+    guest.sh("ip link set eth0 mtu 3000");
+    revert().exits(0);
+    assert_eq!(mtus(&guest), AFTER);
+    revert().exits(0);
+    assert_eq!(mtus(&guest), BEFORE);
+    assert_eq!(history(&guest), ["reverted", "reverted"]);
+}

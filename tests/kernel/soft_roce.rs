@@ -1,1 +1,0 @@
-//! Modules, interfaces and Soft-RoCE devices.
