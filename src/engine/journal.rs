@@ -26,6 +26,10 @@ pub struct Header {
     pub owner: Owner,
     pub host: HostIdentity,
     pub config_files: Vec<String>,
+    /// Made unattended, to bring back a state that an operator applied. It leaves no history,
+    /// so `revert` still means the operator's apply.
+    #[serde(default)]
+    pub repair: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -103,7 +103,7 @@ impl<Op> Plan<Op> {
     }
 
     /// Drops the actions that `unwanted` picks, and all that depend on them.
-    pub fn drop_actions(&mut self, unwanted: impl Fn(&Step<Op>) -> bool) -> Vec<Action<Op>> {
+    pub fn drop_actions(&mut self, mut unwanted: impl FnMut(&Step<Op>) -> bool) -> Vec<Action<Op>> {
         let mut dropped = BTreeSet::new();
         let goes = |action: &mut Action<Op>| {
             (unwanted(&action.step) || action.depends_on.iter().any(|id| dropped.contains(id)))

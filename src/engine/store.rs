@@ -31,6 +31,10 @@ impl Store {
         Self { state: state.to_owned(), runtime: runtime.to_owned() }
     }
 
+    pub fn runtime_folder(&self) -> &Path {
+        &self.runtime
+    }
+
     pub fn lock(&self, timeout: Duration) -> Result<Lock, Failure> {
         Lock::acquire(&self.runtime, timeout)
     }

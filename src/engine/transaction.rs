@@ -43,6 +43,7 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
         identity: &HostIdentity,
         owner: &Owner,
         config_files: Vec<String>,
+        repair: bool,
     ) -> Result<Self, Failure> {
         store.prepare()?;
         let header = Header {
@@ -52,6 +53,7 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
             owner: owner.clone(),
             host: identity.clone(),
             config_files,
+            repair,
         };
         let ownership = store.ownership(&identity.boot_id)?;
         let journal = Journal::create(&store.journal_path(), &header)?;
@@ -164,7 +166,12 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
     /// Moves the journal into the history.
     pub fn end(&mut self, ending: Ending) -> Result<(), Failure> {
         let saved = self.ownership.save();
-        self.journal.note(&Line::Ended(ending), false)?;
+        self.journal.note(&Line::Ended(ending), self.record.header.repair)?;
+        if self.record.header.repair {
+            return std::fs::remove_file(&self.journal.path)
+                .cannot("remove the journal")
+                .and(saved);
+        }
         self.journal
             .move_to(&self.store.history_path(self.record.header.id))
             .cannot("move the journal into the history")?;

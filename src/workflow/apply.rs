@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::assess::{Assessment, PlanOptions, assess};
 use super::{Event, Plan, SavedPlan, Transaction, Verdict, confirmation, undo};
-use crate::catalog::Scope;
+use crate::catalog::{Operation, Scope};
 use crate::config::{Config, Merged};
 use crate::engine::{Ending, Outcome, Status, Store};
-use crate::model::{Finding, HostIdentity, KeyPath, Kind, Severity, text};
+use crate::model::{Finding, HostIdentity, KeyPath, Kind, Severity, Step, text};
 use crate::sys::{Host, identity, signals};
 
 /// Objects that appear after an action can make others appear, but not for ever.
@@ -35,6 +35,11 @@ pub trait Operator {
     /// None when nobody is there to ask.
     fn approves(&mut self, plan: &Plan) -> Option<bool>;
     fn tell(&mut self, event: Event<'_>);
+
+    /// Under `best_effort`, whether to do without this step and those that depend on it.
+    fn leaves_out(&mut self, _step: &Step<Operation>) -> bool {
+        false
+    }
 }
 
 pub fn apply(config: &Config, options: &ApplyOptions<'_>, operator: &mut dyn Operator) -> Verdict {
@@ -114,9 +119,15 @@ impl Run<'_> {
         // From here on a signal waits for the step to end.
         signals::defer();
         let owner = self.config.spec().owner();
-        let mut transaction =
-            Transaction::begin(self.host, self.store, self.identity, &owner, config_files)
-                .map_err(super::unwritable)?;
+        let mut transaction = Transaction::begin(
+            self.host,
+            self.store,
+            self.identity,
+            &owner,
+            config_files,
+            self.options.best_effort,
+        )
+        .map_err(super::unwritable)?;
         let outcome = self.transact(&mut transaction, assessment.plan);
         outcome.map_err(|Stopped(mut findings)| {
             findings.extend(self.roll_back(&mut transaction));
@@ -125,7 +136,7 @@ impl Run<'_> {
     }
 
     fn assess(
-        &self,
+        &mut self,
         scope: Scope,
         wait: Duration,
         lags: fn(&Finding) -> bool,
@@ -140,6 +151,7 @@ impl Run<'_> {
             .retain(|finding| !["apply-running", "interrupted"].contains(&finding.code));
         if self.options.best_effort {
             leave_out_obstacles(&mut assessment.plan);
+            assessment.plan.drop_actions(|step| self.operator.leaves_out(step));
         }
         Ok(assessment)
     }
@@ -312,7 +324,7 @@ fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {
 /// means that a change did not hold.
 fn objections(plan: &Plan, deferred: &BTreeSet<KeyPath>, may_continue: bool) -> Vec<Finding> {
     let steps = plan.actions.iter().map(|action| &action.step);
-    let expected = |step: &&crate::model::Step<_>| {
+    let expected = |step: &&Step<_>| {
         may_continue && step.entry.as_ref().is_none_or(|entry| deferred.contains(entry))
     };
     let unexpected = steps.filter(|step| !expected(step)).map(|step| {
