@@ -1,6 +1,7 @@
 //! What several kinds share. It is not a kind, and imports none.
 
 pub mod block;
+pub mod comparison;
 pub mod declared;
 pub mod file;
 pub mod pattern;

@@ -1,31 +1,60 @@
-//! Expectations: what is checked and never changed. It takes no keys yet.
+//! Expectations: what is checked and never changed.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+mod device;
+mod gid;
+mod judge;
+mod port;
+mod quantities;
+mod spec;
 
+pub use spec::{Expect, PortExpect, validate};
+
+use self::judge::Judge;
+use self::spec::PortWishes;
 use super::{Detail, DeviceSpec, Entry};
-use crate::model::{Context, DeviceName, Draft, Finding, KeyPath, Topology};
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Expect {}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct PortExpect {}
-
-pub fn validate(_key: &KeyPath, _spec: &DeviceSpec) -> Vec<Finding> {
-    Vec::new()
-}
+use crate::model::{Context, DeviceName, Draft, KeyPath, Topology};
 
 /// What must be observed for this entry's expectations.
-pub fn detail(_spec: &DeviceSpec) -> Detail {
-    Detail::default()
+pub fn detail(spec: &DeviceSpec) -> Detail {
+    let of_ports = spec.ports.values().filter_map(|port| port.expect.as_ref()).map(|expect| {
+        Detail { attributes: true, gids: expect.gid.is_some(), verbs: expect.mtu.is_some() }
+    });
+    let own = spec.expect.as_ref().map(|expect| Detail {
+        attributes: true,
+        gids: expect.gid.is_some(),
+        verbs: expect.mtu.is_some() || expect.cq_moderation.is_some(),
+    });
+    of_ports.chain(own).fold(Detail::default(), Detail::union)
 }
 
-pub fn check<Op>(_entry: &Entry<'_>, _context: Context<'_>, _draft: &mut Draft<Op>) {}
+/// Call it once the steps for modules, interfaces and devices are in the draft.
+pub fn check<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>) {
+    // An entry that matches nothing is a blocker already, or else deferred or optional.
+    if entry.devices.is_empty() || !detail(entry.spec).attributes {
+        return;
+    }
+    let mut judge =
+        Judge { entry, topology: context.topology, steps: &draft.steps, findings: Vec::new() };
+    judge.totals();
+    for (name, present) in &entry.devices {
+        match present.as_ref().and_then(|present| context.topology.devices.get(present)) {
+            Some(device) => judge.device(name, device),
+            None => judge.future_device(name),
+        }
+    }
+    let findings = judge.findings;
+    draft.findings.extend(findings);
+}
 
 /// The ports that must move traffic, each with the key that says so.
-pub fn traffic_ports(_entry: &Entry<'_>, _topology: &Topology) -> Vec<(DeviceName, u32, KeyPath)> {
-    Vec::new()
+pub fn traffic_ports(entry: &Entry<'_>, topology: &Topology) -> Vec<(DeviceName, u32, KeyPath)> {
+    let present = entry.devices.values().flatten();
+    let devices = present.filter_map(|name| topology.devices.get_key_value(name));
+    let ports = devices.flat_map(|(name, device)| {
+        device.ports.iter().filter_map(move |(&number, port)| {
+            let traffic = PortWishes::new(entry.spec, &entry.key, number, port).traffic?;
+            traffic.value.then(|| (name.clone(), number, traffic.key))
+        })
+    });
+    ports.collect()
 }
