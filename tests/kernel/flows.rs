@@ -1,1 +1,0 @@
-//! Flow rules, against real traffic.

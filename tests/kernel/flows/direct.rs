@@ -1,0 +1,285 @@
+//! mlx5 direct rules through `watch`, against Debian's libmlx5 and against tests/fixtures/mlx5.c.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::{exported_flows, guard, matcher, port_rule, status_rules};
+use crate::faults::survives_every_fault;
+use crate::guest::{Background, Guest};
+
+const RX: &str = "backend: mlx5-dr, device: rxe0";
+const DEVICE: &str = "devices: {rxe0: {type: rxe, netdev: eth0}}\n";
+const ADD_DEVICE: &str =
+    "ip link set eth0 up; modprobe rdma_ucm; rdma link add rxe0 type rxe netdev eth0";
+
+fn install(guest: &Guest, build: &str) -> String {
+    let library = guest.fixture("mlx5").join(build);
+    format!(
+        "mkdir -p /run/mlx5; install {} /usr/local/lib/libmlx5.so.1; ldconfig -X",
+        library.display()
+    )
+}
+
+fn with_stand_in() -> Guest {
+    let guest = Guest::fresh();
+    guest.sh(&format!("{ADD_DEVICE}; {}", install(&guest, "current.so")));
+    guest
+}
+
+fn watch(guest: &Guest, config: &str) -> Background {
+    let mut watch =
+        guest.spawn(&format!("exec rdmactl watch -f {}", guest.config(config).display()));
+    guest.wait_until("the holder listens", || {
+        assert!(watch.is_running(), "{}", watch.stderr());
+        std::os::unix::net::UnixStream::connect("/run/rdmactl/holder.sock").is_ok()
+    });
+    watch
+}
+
+/// The calls so far, of which none was a misuse.
+fn log() -> Vec<String> {
+    let log = fs::read_to_string("/run/mlx5/log").unwrap_or_default();
+    assert_eq!(log.lines().find(|line| line.starts_with("WRONG")), None);
+    log.lines().map(str::to_owned).collect()
+}
+
+fn count(start: &str) -> usize {
+    log().iter().filter(|line| line.starts_with(start)).count()
+}
+
+fn open_devices() -> usize {
+    count("open") - count("destroy context")
+}
+
+fn living_rules() -> usize {
+    count("rule") - count("destroy rule")
+}
+
+/// Each rule made since line `since`, as "table priority actions".
+fn rules_made(since: usize) -> Vec<String> {
+    let rule = |line: &String| Some(line.strip_prefix("rule ")?.split(" value").next()?.to_owned());
+    log()[since..].iter().filter_map(rule).collect()
+}
+
+fn two_tables(action: &str) -> String {
+    let entry =
+        matcher("entry", 0, 3, &(port_rule(1, "tag: 5, goto: 2") + &port_rule(2, "action: pass")));
+    let rules = port_rule(3, action) + &port_rule(4, "action: pass");
+    guard(
+        RX,
+        &format!("{entry} deep: {{table: 2, priority: 900, size-hint: 1000, rules: [{rules}]}}"),
+    )
+}
+
+#[test]
+fn the_real_library_has_every_symbol_and_refuses_another_device() {
+    let guest = Guest::fresh();
+    guest.sh(ADD_DEVICE);
+    let config = two_tables("action: drop");
+    let hint = &guest.plan(&config).exits(1).findings("flow-no-holder")[0]["hint"];
+    assert!(hint.as_str().unwrap().contains("rdmactl watch"));
+
+    let _watch = watch(&guest, DEVICE);
+    // The library is asked about the device only once it has all that this flow calls for.
+    let findings = guest.plan(&config).exits(1).json()["findings"].clone();
+    assert_eq!((&findings[0]["code"], findings.get(1)), (&"flow-not-mlx5".into(), None));
+
+    guest.sh(&install(&guest, "old.so"));
+    let old = &guest.plan(&config).exits(1).findings("flow-library")[0]["message"];
+    assert!(
+        old.as_str().unwrap().contains("too old: it lacks mlx5dv_dr_action_create_dest_root_table")
+    );
+
+    guest.sh("chown tester /usr/local/lib/libmlx5.so.1");
+    let exposed = &guest.plan(&config).exits(1).findings("flow-library")[0]["message"];
+    assert!(exposed.as_str().unwrap().contains("a user other than root can replace"));
+}
+
+#[test]
+fn watch_holds_the_rules_and_a_restart_restores_them() {
+    let guest = with_stand_in();
+    let config = two_tables("action: drop");
+    let first = watch(&guest, &config);
+    guest
+        .wait_until("the rules are held", || living_rules() == 5 && guest.check(&config).code == 0);
+
+    let real_run = log().iter().rposition(|line| line == "open").unwrap();
+    let made = [
+        "2 65535 return=15",
+        "2 900 count drop",
+        "2 900 count return=15",
+        "0 3 count tag=5 goto=2",
+        "0 3 count miss",
+    ];
+    assert_eq!(rules_made(real_run), made);
+    let calls = log().split_off(real_run);
+    let place = |start: &str| calls.iter().position(|line| line.starts_with(start)).unwrap();
+    assert!(place("layout 10") < place("rule 2 900") && place("sync") < place("rule 0"));
+    let rule = &status_rules(&guest)[0];
+    assert_eq!([&rule["packets"], &rule["bytes"], &rule["tag"]], [7, 700, 5]);
+    guest.sh(&format!(
+        "runuser -u tester -- rdmactl check -f {}",
+        guest.config(&exported_flows(&guest)).display()
+    ));
+
+    first.signal(Signal::SIGKILL);
+    guest.wait_until("the worker has tidied up", || open_devices() == 0);
+    assert_eq!(guest.check(&config).exits(2).findings("flow-no-holder").len(), 1);
+
+    let second = watch(&guest, &config);
+    guest
+        .wait_until("the rules are back", || living_rules() == 5 && guest.check(&config).code == 0);
+    second.signal(Signal::SIGTERM);
+    second.wait().exits(0);
+    assert_eq!((open_devices(), living_rules()), (0, 0));
+}
+
+#[test]
+fn an_update_touches_only_what_changed_and_only_root_can_make_one() {
+    let guest = with_stand_in();
+    let _watch = watch(&guest, DEVICE);
+    guest.apply(&two_tables("action: drop")).exits(0);
+
+    let request = r#"{"set":{"flow":"guard","program":null}}"#;
+    guest.write("/tmp/request", &format!("\0\0\0{}{request}", char::from(request.len() as u8)));
+    let answer = guest.sh("runuser -u tester -- python3 -ISc 'import _socket, sys
+holder = _socket.socket(_socket.AF_UNIX)
+holder.connect(\"/run/rdmactl/holder.sock\")
+holder.send(sys.stdin.buffer.read())
+print(holder.recv(4096, _socket.MSG_WAITALL))' </tmp/request");
+    assert!(answer.contains("only root may change"), "{answer}");
+
+    let before = log().len();
+    guest.apply(&two_tables("tag: 8")).exits(0);
+    assert_eq!(rules_made(before), ["2 65535 return=15", "2 900 count tag=8 return=15"]);
+    assert_eq!((open_devices(), living_rules()), (1, 5));
+}
+
+#[test]
+fn each_direction_passes_in_its_own_way_and_the_buffers_are_the_known_ones() {
+    let guest = with_stand_in();
+    let _watch = watch(&guest, DEVICE);
+    let zeros = "00".repeat(48);
+    let matches = [
+        "src-mac: 02:11:22:33:44:55, dst-mac: 0a:bb:cc:dd:ee:f1, ethertype: 0x8915, vlan-priority: 3, vlan-id: 291",
+        "protocol: tcp, src-ip: 192.0.2.0/24, dst-ip: 198.51.100.7, src-port: 12345, dst-port: 443,
+         tcp-flags: syn/syn+ack, ttl: 64",
+        "protocol: udp, dscp: 26, ecn: 2, src-ip: '2001:db8:1:2::/64', src-port: 49153, dst-port: 4791,
+         dst-ip: '2001:db8:a1a2:b1b2:c1c2:d1d2:e1e2:f1f2'",
+        "ip-version: 4, protocol: udp, dst-port: 4791, bth-opcode: 129, bth-dst-qp: 0xabcdef,
+         raw: {criteria: misc, mask: 40, value: 40}",
+        "ip-version: 4, protocol: udp, dst-port: 4789, vxlan-vni: 0x123456,
+         inner: {dst-mac: 02:00:00:00:00:09, dst-ip: 10.1.0.0/16}",
+        &format!(
+            "source-vport: 3, reg-c0: 0x11220000/0xffff0000, reg-c7: 0x55667788,
+             raw: {{criteria: misc2, mask: {zeros}ffffffff, value: {zeros}deadbeef}}"
+        ),
+    ];
+    let entry = matcher("entry", 0, 1, &(port_rule(1, "goto: 1") + &port_rule(2, "action: pass")));
+    let known = (1..).zip(matches).map(|(priority, fields)| {
+        matcher(
+            &format!("known{priority}"),
+            1,
+            priority,
+            &format!("{{match: {{{fields}}}, vport: 65535}}"),
+        )
+    });
+    guest
+        .apply(&guard(
+            &format!("{RX}, direction: fdb"),
+            &(entry.clone() + &known.collect::<String>()),
+        ))
+        .exits(0);
+
+    let file: Value =
+        serde_json::from_str(include_str!("../../../testdata/mlx5-match-vectors.json")).unwrap();
+    for (priority, vector) in (1..=6).map(|priority| (priority, &file["vectors"][priority - 1])) {
+        let [mask, value] = ["mask_hex", "value_hex"].map(|key| vector[key].as_str().unwrap());
+        let criteria = &vector["match_criteria_enable"];
+        assert!(log().contains(&format!("matcher 1 {priority} criteria {criteria} mask {mask}")));
+        assert!(log().contains(&format!("rule 1 {priority} count vport=65535 value {value}")));
+    }
+    let made = rules_made(0);
+    assert!(
+        made.ends_with(&["65536 65535 return=15".into(), "0 1 count goto=65536".into()]),
+        "{made:?}"
+    );
+
+    let before = log().len();
+    let mixed = "{match: {ip-version: 4, protocol: udp, dst-port: 1}, action: pass},
+                 {match: {ip-version: 6, protocol: tcp, dst-port: 1}, action: drop}";
+    guest
+        .apply(&guard(&format!("{RX}, direction: tx"), &(entry + &matcher("mixed", 1, 1, mixed))))
+        .exits(0);
+    let made =
+        ["1 65535 miss", "1 1 count miss", "1 1 count drop", "0 1 count goto=1", "0 1 count"];
+    assert_eq!(rules_made(before)[1..], made);
+    assert_eq!((open_devices(), count("domain fdb"), count("domain tx")), (1, 2, 2));
+}
+
+#[test]
+fn a_failure_of_any_call_leaks_nothing() {
+    let guest = with_stand_in();
+    let mut watch = watch(&guest, DEVICE);
+    let config = two_tables("action: drop");
+    let fail = |call: &str| {
+        guest.write("/run/mlx5/fail", &format!("mlx5dv_{call}"));
+        guest.write("/run/mlx5/spare", "");
+    };
+
+    guest.write("/run/mlx5/fail", "mlx5dv_dr_table_create 2");
+    assert_eq!(guest.plan(&config).exits(1).findings("flow-device-refuses").len(), 1);
+
+    for call in [
+        "open_device 1",
+        "dr_domain_create 1",
+        "dr_table_create 2",
+        "dr_action_create_dest_root_table 1",
+        "dr_matcher_create 3",
+        "dr_matcher_set_layout 1",
+        "dr_action_create_drop 1",
+        "devx_obj_create 2",
+        "dr_action_create_flow_counter 3",
+        "dr_action_create_tag 1",
+        "dr_action_create_dest_table 1",
+        "dr_action_create_default_miss 1",
+        "dr_rule_create 5",
+        "dr_domain_sync 3",
+    ] {
+        fail(call);
+        let failed = &guest.apply(&config).exits(1).findings("action-failed")[0];
+        assert!(failed["message"].as_str().unwrap().contains("No space left"), "{call}: {failed}");
+        assert_eq!((open_devices(), living_rules()), (0, 0), "{call}");
+    }
+
+    // An update that fails, and then one that crashes the library, are rolled back.
+    fs::remove_file("/run/mlx5/fail").unwrap();
+    guest.apply(&config).exits(0);
+    for (call, cause) in
+        [("dr_rule_create 6", "No space left"), ("dr_rule_create 8 crash", "SIGABRT")]
+    {
+        fail(call);
+        let failed = &guest.apply(&two_tables("tag: 8")).exits(1).findings("action-failed")[0];
+        assert!(failed["message"].as_str().unwrap().contains(cause), "{failed}");
+        guest.check(&config).exits(0);
+    }
+    assert!(watch.is_running() && !log().is_empty());
+}
+
+#[test]
+fn direct_operations_survive_every_fault() {
+    let guest = Guest::fresh();
+    let setup = format!(
+        "{ADD_DEVICE}; {}
+         rdmactl watch -f {} &>/dev/null &
+         until [[ -S /run/rdmactl/holder.sock ]]; do sleep 0.1; done
+         rdmactl apply -f {}",
+        install(&guest, "current.so"),
+        guest.config(DEVICE).display(),
+        guest.config(&two_tables("action: drop")).display()
+    );
+    let dump = "rdmactl status | grep dst-port; echo $(($(grep -c ^rule /run/mlx5/log) - $(grep -c 'destroy rule' /run/mlx5/log)))";
+    survives_every_fault(&guest, &setup, &two_tables("tag: 8"), &[], dump);
+}
