@@ -2,47 +2,33 @@
 
 use serde_json::{Value, json};
 
+use super::table;
 use crate::catalog::flows::{self, Deployment, Entry, Observed};
 use crate::model::text;
 
-const HEADINGS: [&str; 7] =
-    ["MATCHER", "TABLE", "PRIORITY", "PACKETS", "BYTES", "HARDWARE", "RULE"];
-
 /// Empty when there are none.
 pub fn text(observed: &Observed) -> String {
-    observed.deployments().iter().map(table).collect::<Vec<_>>().join("\n")
+    observed.deployments().iter().map(section).collect::<Vec<_>>().join("\n")
 }
 
-fn table(deployment: &Deployment<'_>) -> String {
+fn section(deployment: &Deployment<'_>) -> String {
     let Deployment { flow, backend, target, direction, entries, .. } = deployment;
-    let rows: Vec<_> =
-        std::iter::once(HEADINGS.map(String::from)).chain(entries.iter().map(row)).collect();
-    let mut widths = [0; HEADINGS.len()];
-    for row in &rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
+    let heading = ["MATCHER", "TABLE", "PRIORITY", "PACKETS", "BYTES", "HARDWARE", "RULE"];
+    let heading = heading.map(String::from).to_vec();
+    let rows: Vec<_> = std::iter::once(heading).chain(entries.iter().map(row)).collect();
     let title = format!("flow {flow}: {backend} on {target} {direction}");
-    let mut lines = format!("{}\n", text::printable(&title));
-    for row in rows {
-        let line: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
-        lines.extend([line.trim_end(), "\n"]);
-    }
-    lines
+    format!("{}\n{}", text::printable(&title), table::render(&rows))
 }
 
-fn row(entry: &Entry<'_>) -> [String; HEADINGS.len()] {
+fn row(entry: &Entry<'_>) -> Vec<String> {
     let Entry { matcher, rule, traffic, in_hardware, edited } = entry;
-    let counted = |count: Option<u64>| count.map_or("-".to_owned(), |count| count.to_string());
     let actions = if *edited { "edited past recognition".to_owned() } else { rule.actions() };
-    [
-        text::printable(&text::shorten(matcher)).into_owned(),
+    vec![
+        text::shorten(matcher).into_owned(),
         rule.table.to_string(),
         rule.priority.to_string(),
-        counted(traffic.map(|traffic| traffic.packets)),
-        counted(traffic.map(|traffic| traffic.bytes)),
+        traffic.map(|traffic| traffic.packets.to_string()).unwrap_or_default(),
+        traffic.map(|traffic| traffic.bytes.to_string()).unwrap_or_default(),
         if *in_hardware { "yes" } else { "no" }.to_owned(),
         format!("{}: {actions}", rule.matching),
     ]

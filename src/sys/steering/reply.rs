@@ -127,7 +127,7 @@ fn parse_options(attributes: Attributes<'_>) -> Options<'_> {
     for (field, shift) in [(Field::Dscp, 2), (Field::Ecn, 0)] {
         let mask = tos.mask >> shift & field.full_mask();
         let bits = Masked { value: tos.value >> shift & mask, mask };
-        options.terms.push(Term { key: Key::Outer(field), bits });
+        options.terms.extend((mask != 0).then_some(Term { key: Key::Outer(field), bits }));
     }
     options
 }

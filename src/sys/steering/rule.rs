@@ -92,7 +92,7 @@ pub struct Traffic {
 pub struct Pairing<Present, Wanted> {
     /// In the order of the wanted ones.
     pub wanted: Vec<(Option<Present>, Wanted)>,
-    /// Those present that nothing wanted is paired with, in their order.
+    /// Those present that nothing wanted is paired with.
     pub surplus: Vec<Present>,
 }
 
@@ -102,20 +102,28 @@ impl<Present, Wanted> Pairing<Present, Wanted> {
         present: impl IntoIterator<Item = (Option<&'a Rule>, Present)>,
         wanted: impl IntoIterator<Item = (&'a Rule, Wanted)>,
     ) -> Self {
-        let present: Vec<_> = present.into_iter().collect();
-        let mut places = HashMap::with_capacity(present.len());
-        let mut unpaired = Vec::with_capacity(present.len());
-        for (place, (rule, item)) in present.into_iter().enumerate() {
-            if let Some(rule) = rule {
-                places.entry((rule.slot(), &rule.matching)).or_insert(place);
+        let key = |rule: &'a Rule| (rule.slot(), &rule.matching);
+        let mut present: Vec<_> =
+            present.into_iter().map(|(rule, item)| (rule.map(key), Some(item))).collect();
+        present.sort_by_key(|(key, _)| key.map(|(slot, _)| slot));
+        // Rules that have not changed are mostly in the same order, which spares the index.
+        let mut places = None;
+        let mut next = 0;
+        let pair = |(rule, item)| {
+            let wanted = Some(key(rule));
+            if present.get(next).is_none_or(|(key, _)| *key != wanted) {
+                let places = places.get_or_insert_with(|| {
+                    let keys = present.iter().map(|(key, _)| *key);
+                    keys.zip(0..present.len()).rev().collect::<HashMap<_, _>>()
+                });
+                let Some(&place) = places.get(&wanted) else { return (None, item) };
+                next = place;
             }
-            unpaired.push(Some(item));
-        }
-        let pair = |(rule, item): (&Rule, Wanted)| {
-            let place = places.get(&(rule.slot(), &rule.matching));
-            (place.and_then(|&place| unpaired.get_mut(place)?.take()), item)
+            let partner = present.get_mut(next).and_then(|(_, item)| item.take());
+            next += 1;
+            (partner, item)
         };
         let wanted = wanted.into_iter().map(pair).collect();
-        Self { wanted, surplus: unpaired.into_iter().flatten().collect() }
+        Self { wanted, surplus: present.into_iter().filter_map(|(_, item)| item).collect() }
     }
 }

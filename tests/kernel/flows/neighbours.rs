@@ -3,8 +3,8 @@
 use super::{filters, guard, matcher, port_rule};
 use crate::guest::Guest;
 
-fn dropping(target: &str, table: u32, priority: u32) -> String {
-    guard(target, &matcher("ports", table, priority, &port_rule(9, "action: drop")))
+fn dropping(target: &str) -> String {
+    guard(target, &matcher("ports", 0, 1, &port_rule(9, "action: drop")))
 }
 
 #[test]
@@ -25,7 +25,8 @@ fn foreign_filters_block_their_place_and_survive() {
         3
     );
 
-    guest.apply(&dropping("interface: vb", 0, 1)).exits(0);
+    guest.sh("ip link property add dev vb altname a-long-alternative-name");
+    guest.apply(&dropping("interface: a-long-alternative-name")).exits(0);
     assert_ne!(dump(), before);
     assert_eq!(guest.check("flows: {}\nversion: 1").exits(0).findings("undeclared").len(), 1);
     guest.apply_with("flows: {}\nversion: 1", &["--prune"]).exits(0);
@@ -39,11 +40,11 @@ fn an_ingress_qdisc_takes_rx_rules_and_never_a_tx_rule() {
     guest.sh("tc qdisc add dev vb ingress; tc qdisc add dev va ingress_block 4 clsact");
 
     for target in ["interface: vb, direction: tx", "interface: va"] {
-        assert_eq!(guest.apply(&dropping(target, 0, 1)).exits(1).findings("flow-qdisc").len(), 1);
+        assert_eq!(guest.apply(&dropping(target)).exits(1).findings("flow-qdisc").len(), 1);
     }
     assert_eq!(filters(&guest, "vb ingress").len(), 0);
 
-    guest.apply(&dropping("interface: vb", 0, 1)).exits(0);
+    guest.apply(&dropping("interface: vb")).exits(0);
     assert_eq!(filters(&guest, "vb ingress").len(), 1);
     guest.apply("flows: {guard: {state: absent}}").exits(0);
     assert_eq!(filters(&guest, "vb ingress").len(), 0);
@@ -57,13 +58,13 @@ fn planning_loads_no_module_and_knows_that_offload_would_fail() {
     let modules = guest.sh("cut -d' ' -f1 /proc/modules");
     assert!(!modules.contains("cls_flower"));
 
-    let refused = guest.plan(&dropping("interface: vb, offload: required", 0, 1)).exits(1);
+    let refused = guest.plan(&dropping("interface: vb, offload: required")).exits(1);
     assert_eq!(refused.findings("flow-offload").len(), 1);
     assert_eq!(guest.sh("cut -d' ' -f1 /proc/modules"), modules);
 
     // The devices under a bond would run its rules, so only trying shows that none does.
     guest.sh("ip link add team type bond");
-    let failed = guest.apply(&dropping("interface: team, offload: required", 0, 1)).exits(1);
+    let failed = guest.apply(&dropping("interface: team, offload: required")).exits(1);
     let hint = &failed.findings("action-failed")[0]["hint"];
     assert!(hint.as_str().unwrap().contains("`offload: auto`"), "{failed}");
     assert_eq!(guest.sh("tc qdisc show dev team ingress"), "");

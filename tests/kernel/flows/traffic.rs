@@ -109,7 +109,7 @@ fn status_counts_the_packets_of_each_rule_along_a_jump() {
     assert_eq!(rule["bytes"], witness["options"]["actions"][0]["stats"]["bytes"]);
     assert_eq!(rule["in_hardware"], false);
     let text = guest.sh("runuser -u tester -- rdmactl status");
-    let row = text.lines().find(|line| line.starts_with("  ports")).unwrap();
+    let row = text.lines().find(|line| line.starts_with("ports")).unwrap();
     assert_eq!(
         row.split_whitespace().collect::<Vec<_>>().join(" "),
         "ports 5 1 2 112 no {ip-version: 4, protocol: udp, dst-port: 9}: drop"

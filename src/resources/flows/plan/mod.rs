@@ -214,8 +214,11 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         }
         let nearest = text::nearest(wanted, existing.iter().copied());
         let guess = nearest.map(|name| format!("did you mean {name}? ")).unwrap_or_default();
-        Finding::blocker("flow-target-missing", format!("there is no {noun} {wanted}"))
-            .hint(format!("{guess}there are: {}", text::list(existing)))
+        Finding::blocker(
+            "flow-target-missing",
+            format!("there is no {noun} {}", text::shorten(wanted)),
+        )
+        .hint(format!("{guess}there are: {}", text::list(existing)))
     }
 
     /// Whether something that is missing may yet appear during this apply.

@@ -111,16 +111,17 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let mut found = BTreeMap::new();
         for written in &flow.interface {
             let names = match written {
-                NameOrReference::Name(interface) => std::slice::from_ref(interface),
+                NameOrReference::Name(interface) => vec![interface.as_str()],
                 NameOrReference::Reference(label) => {
-                    self.context.labels.get(label).ok_or_else(|| {
+                    let members = self.context.labels.get(label).ok_or_else(|| {
                         let labels = self.context.labels.keys().map(String::as_str);
                         at_key(self.missing(
                             "key under `interfaces` named",
                             label,
                             labels.collect(),
                         ))
-                    })?
+                    })?;
+                    members.iter().map(InterfaceName::as_str).collect()
                 }
             };
             if names.is_empty() && self.is_anything_deferred() {

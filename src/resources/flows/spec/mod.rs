@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::matching::WrittenMatch;
-use crate::model::{DeviceName, InterfaceName, KeyPath};
+use crate::model::{DeviceName, KeyPath};
 use crate::resources::common::reference::NameOrReference;
 use crate::sys::steering::{Direction, Offload, Rule, Verdict};
 
@@ -40,7 +40,7 @@ pub struct Flow {
     /// What runs the rules. The default is `tc`.
     pub backend: Backend,
     /// For `tc`: a name, an alternative name or `{ref: label}`, or a list of those.
-    pub interface: Vec<NameOrReference<InterfaceName>>,
+    pub interface: Vec<NameOrReference<String>>,
     /// For `mlx5-dr`: the RDMA device, by its final name.
     pub device: Option<DeviceName>,
     /// Which packets the rules see. The default is `rx`.
