@@ -20,6 +20,8 @@ pub struct Link<'a> {
     message: Message,
     uncompleted: u16,
     unreceived: u64,
+    /// The most bytes that one message has carried.
+    largest_delivered: Option<u32>,
 }
 
 impl<'a> Link<'a> {
@@ -35,7 +37,15 @@ impl<'a> Link<'a> {
         sender.connect(&receiver, sequence)?;
         receiver.connect(&sender, sequence)?;
         let message = Message { transport, operation: Operation::Send, bytes: 0 };
-        let link = Self { sender, receiver, patience, message, uncompleted: 0, unreceived: 0 };
+        let link = Self {
+            sender,
+            receiver,
+            patience,
+            message,
+            uncompleted: 0,
+            unreceived: 0,
+            largest_delivered: None,
+        };
         (0..RECEIVE_DEPTH).try_for_each(|_| link.offer_buffer())?;
         Ok(link)
     }
@@ -78,6 +88,7 @@ impl<'a> Link<'a> {
             (0..count).try_for_each(|_| self.post(message))?;
             let arrived = |link: &Self| link.uncompleted == 0 && link.unreceived == 0;
             if self.wait(self.patience / tries, arrived)? {
+                self.largest_delivered = self.largest_delivered.max(Some(message.bytes));
                 return Ok(start.elapsed());
             }
             // Only a message that has left can be sent again.
@@ -168,6 +179,6 @@ impl<'a> Link<'a> {
     }
 
     fn lost(&self, how: String) -> Fault {
-        Fault::Lost { message: self.message, how, largest_delivered: None }
+        Fault::Lost { message: self.message, how, largest_delivered: self.largest_delivered }
     }
 }

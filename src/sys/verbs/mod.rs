@@ -25,8 +25,10 @@ use std::time::Duration;
 pub use events::{Counted, Moderation, Tally, Window, count_events};
 pub use node::node_refusal;
 pub use query::{Report, query};
-pub use terms::{End, Fault, Message, Operation, Path, Side, Stage, Transport};
-pub use traffic::{Traffic, Transfer, exchange};
+#[cfg(test)]
+pub use terms::Operation;
+pub use terms::{End, Fault, Message, Path, Side, Stage, Transport};
+pub use traffic::{Transfer, exchange};
 
 use super::{Host, child};
 

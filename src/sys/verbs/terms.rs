@@ -101,7 +101,7 @@ pub enum Fault {
         sender: RdmaMtu,
         receiver: RdmaMtu,
     },
-    /// `largest_delivered` is the most bytes that an earlier message carried.
+    /// `largest_delivered` is the most bytes that an earlier message of its kind carried.
     Lost {
         message: Message,
         how: String,

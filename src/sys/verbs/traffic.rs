@@ -61,33 +61,23 @@ impl child::Task for Exchange {
         let ports = Port::open_both(&self.path)?;
         let [Port { mtu, .. }, _] = ports;
         let mut pattern = Pattern::new();
-        let mut delivered = None;
         let mut transfers = Vec::new();
         for (transport, operation) in KINDS {
             let mut link = Link::connect(&ports, transport, self.path.patience)?;
             let message = |bytes| Message { transport, operation, bytes };
             let sizes = sizes(transport, mtu);
-            let mut run = || {
-                for &bytes in &sizes {
-                    compare(&mut link, message(bytes), pattern.next(bytes))?;
-                    delivered = delivered.max(Some(bytes));
-                }
-                let Some(&largest) = sizes.last().filter(|_| self.timed) else { return Ok(None) };
-                let latency = latency(&mut link, message(SMALL))?;
-                Ok(Some((latency, bandwidth(&mut link, message(largest))?)))
-            };
-            let (latency_microseconds, gigabits_per_second) = match run() {
-                Err(Fault::Lost { message, how, .. }) => {
-                    return Err(Fault::Lost { message, how, largest_delivered: delivered });
-                }
-                speeds => speeds?.unzip(),
-            };
+            for &bytes in &sizes {
+                compare(&mut link, message(bytes), pattern.next(bytes))?;
+            }
+            let largest = message(sizes.last().copied().unwrap_or(SMALL));
+            let latency = self.timed.then(|| latency(&mut link, message(SMALL))).transpose()?;
+            let bandwidth = self.timed.then(|| bandwidth(&mut link, largest)).transpose()?;
             transfers.push(Transfer {
                 transport,
                 operation,
                 sizes,
-                latency_microseconds,
-                gigabits_per_second,
+                latency_microseconds: latency,
+                gigabits_per_second: bandwidth,
             });
         }
         Ok(Traffic { mtu, transfers })

@@ -48,6 +48,18 @@ fn stopped(run: Run, stage: &str, cause: &str) -> String {
     format!("{}; {}", text(&finding["message"]), text(&finding["hint"]))
 }
 
+fn counter(guest: &Guest, device: &str, name: &str) -> u64 {
+    guest
+        .read(format!("/sys/class/infiniband/{device}/ports/1/hw_counters/{name}"))
+        .parse()
+        .unwrap()
+}
+
+/// The kernel would otherwise answer from values up to 10 ms old.
+fn make_counters_current(guest: &Guest) {
+    guest.sh("echo 0 | tee /sys/class/infiniband/*/ports/1/hw_counters/lifespan");
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -2,26 +2,15 @@
 
 use serde_json::json;
 
-use super::{AS_TESTER, assert_mentions, linked_devices, probe, probe_under};
+use super::{AS_TESTER, assert_mentions, counter, linked_devices, make_counters_current};
+use super::{probe, probe_under, stopped};
 use crate::guest::Guest;
 
 /// Every byte compared by RC send and RC write, at an MTU of 1024.
 const COMPARED: u64 = 2 * (1 + 64 + 512 + 1024 + 1025 + 65536);
 
-fn counter(guest: &Guest, device: &str, name: &str) -> u64 {
-    guest
-        .read(format!("/sys/class/infiniband/{device}/ports/1/hw_counters/{name}"))
-        .parse()
-        .unwrap()
-}
-
 fn bytes_out(guest: &Guest, interface: &str) -> u64 {
     guest.read(format!("/sys/class/net/{interface}/statistics/tx_bytes")).parse().unwrap()
-}
-
-/// The kernel would otherwise answer from values up to 10 ms old.
-fn make_counters_current(guest: &Guest) {
-    guest.sh("echo 0 | tee /sys/class/infiniband/*/ports/1/hw_counters/lifespan");
 }
 
 #[test]
@@ -96,7 +85,7 @@ fn peers_that_cannot_exchange_ipv4_cross_by_ipv6_and_say_so() {
 fn needs_no_root_but_access_to_the_device() {
     let guest = linked_devices();
     guest.sh("chmod 600 /dev/infiniband/uverbs*");
-    super::stopped(probe_under(&guest, AS_TESTER, "ra"), "open", "probe-no-access");
+    stopped(probe_under(&guest, AS_TESTER, "ra"), "open", "probe-no-access");
 
     guest.sh("chmod 666 /dev/infiniband/uverbs*");
     probe_under(&guest, AS_TESTER, "ra --peer rb").exits(0);
