@@ -23,20 +23,28 @@ impl Scene<'_> {
             Fault::NoLibrary(Failure { message, hint, .. }) => {
                 Finding { hint, ..Finding::unmet("probe-no-library", message) }
             }
-            Fault::Died(failure) => {
-                Finding::unmet("probe-library-died", format!("libibverbs gave no answer: {failure}"))
-                    .hint("look at the kernel's log, and check that libibverbs and its providers come from one release")
-            }
+            Fault::Died(failure) => Finding::unmet(
+                "probe-library-died",
+                format!("libibverbs gave no answer: {failure}"),
+            )
+            .hint(
+                "look at the kernel's log, \
+                           and check that libibverbs and its providers come from one release",
+            ),
             Fault::NotListed(side) => self.no_access(side).unwrap_or_else(|| {
                 let name = self.end(side).name;
-                let message = format!("libibverbs does not list {name}: its user-space provider is missing");
+                let message = format!(
+                    "libibverbs does not list {name}: its user-space provider \
+                                       is missing"
+                );
                 Finding::unmet("probe-no-provider", message).hint(
-                    "install ibverbs-providers (Debian, Ubuntu), libibverbs (Fedora, RHEL, SUSE) or the vendor's own",
+                    "install ibverbs-providers (Debian, Ubuntu), libibverbs (Fedora, RHEL, \
+                     SUSE) or the vendor's own",
                 )
             }),
-            Fault::Refused { stage: Stage::Open, side, failure } => {
-                self.no_access(side).unwrap_or_else(|| self.refused(Stage::Open, self.end(side), failure))
-            }
+            Fault::Refused { stage: Stage::Open, side, failure } => self
+                .no_access(side)
+                .unwrap_or_else(|| self.refused(Stage::Open, self.end(side), failure)),
             Fault::Refused { stage, side, failure } => self.refused(stage, self.end(side), failure),
             Fault::UnequalMtus { sender: ours, receiver: theirs } => Finding::unmet(
                 "probe-mtu-mismatch",
@@ -51,8 +59,9 @@ impl Scene<'_> {
                 Finding::unmet("probe-verbs-error", message).hint(KERNEL_LOG)
             }
             Fault::Corrupt { message, how } => {
-                Finding::unmet("probe-corrupt", format!("{message} was corrupted: {how}"))
-                    .hint("trust this device with no data; check its firmware, driver and PCIe errors")
+                Finding::unmet("probe-corrupt", format!("{message} was corrupted: {how}")).hint(
+                    "trust this device with no data; check its firmware, driver and PCIe errors",
+                )
             }
         }
     }
@@ -76,11 +85,16 @@ impl Scene<'_> {
         use Errno::{EAGAIN, EHOSTUNREACH, ENETUNREACH, ENOMEM, EOPNOTSUPP, EPERM, ETIMEDOUT};
         let errno = failure.errno.map_or(Errno::UnknownErrno, Errno::from_raw);
         match (stage, errno, self.low_memlock()) {
-            (Stage::Register | Stage::Create, ENOMEM | EPERM | EAGAIN, Some(limit)) => Finding::unmet(
-                "probe-memlock",
-                format!("memlock is too low, at {} KiB ({failure})", limit >> 10),
-            )
-            .hint("declare `system: {memlock: unlimited}` and log in again; in a container, raise its memlock ulimit"),
+            (Stage::Register | Stage::Create, ENOMEM | EPERM | EAGAIN, Some(limit)) => {
+                Finding::unmet(
+                    "probe-memlock",
+                    format!("memlock is too low, at {} KiB ({failure})", limit >> 10),
+                )
+                .hint(
+                    "declare `system: {memlock: unlimited}` and log in again; in a container, \
+                   raise its memlock ulimit",
+                )
+            }
             (Stage::Open | Stage::Register | Stage::Create, EAGAIN, _) => {
                 Finding::unmet("probe-verbs-error", failure.message)
                     .hint("check rdma.max in this process's cgroup")
@@ -92,7 +106,9 @@ impl Scene<'_> {
                 format!("{target} cannot resolve the other end's address ({failure})"),
             )
             .hint(match self.closed_to_ipv4 {
-                [] => "check that a link joins the two ports, and their routes, VLANs, `rp_filter` and `arp_ignore`".to_owned(),
+                [] => "check that a link joins the two ports, and their routes, VLANs, \
+                       `rp_filter` and `arp_ignore`"
+                    .to_owned(),
                 interfaces => open_to_ipv4(interfaces),
             }),
             _ => Finding::unmet("probe-verbs-error", failure.message).hint(KERNEL_LOG),
@@ -109,9 +125,15 @@ impl Scene<'_> {
         {
             return Finding::unmet(
                 "probe-mtu-mismatch",
-                format!("{bytes} bytes arrive, but {message} does not: the path's MTU is below the ports'"),
+                format!(
+                    "{bytes} bytes arrive, but {message} does not: the path's MTU is below \
+                         the ports'"
+                ),
             )
-            .hint("raise the MTU of the switches, bridges and VLANs on the way, or lower the interfaces'");
+            .hint(
+                "raise the MTU of the switches, bridges and VLANs on the way, \
+                   or lower the interfaces'",
+            );
         }
         let netdevs = [sender, receiver].map(|target| target.port.netdev.as_ref());
         let cure = if sender.is(&receiver) {
@@ -121,7 +143,8 @@ impl Scene<'_> {
         } else {
             let netdevs = text::list(netdevs.into_iter().flatten());
             format!(
-                "look for flow rules or a firewall that drop UDP port 4791 (interfaces: {netdevs}), then at the switch"
+                "look for flow rules or a firewall that drop UDP port 4791 (interfaces: \
+                 {netdevs}), then at the switch"
             )
         };
         Finding::unmet(
@@ -150,7 +173,8 @@ const KERNEL_LOG: &str = "look at the kernel's log and at `rdma statistic`";
 
 pub fn open_to_ipv4(interfaces: &[InterfaceName]) -> String {
     format!(
-        "IPv4 passes between two interfaces of one host only with `sysctl: {{ipv4: {{accept_local: 1}}}}`; declare it for {}",
+        "IPv4 passes between two interfaces of one host only with `sysctl: {{ipv4: \
+         {{accept_local: 1}}}}`; declare it for {}",
         text::list(interfaces)
     )
 }

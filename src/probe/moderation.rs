@@ -130,20 +130,29 @@ impl Measured {
             Verdict::Skipped | Verdict::Passed => return None,
             Verdict::Inconclusive => Finding::unmet(
                 "moderation-inconclusive",
-                format!("traffic is too slow to exceed {bound} events even without moderation ({queues})"),
+                format!(
+                    "traffic is too slow to exceed {bound} events even without moderation \
+                         ({queues})"
+                ),
             )
             .hint("lower the bound with a longer --cq-period, or probe when the host is less busy"),
             Verdict::Unsupported => match worst().find_map(|queue| queue.beyond) {
                 Some(ModerationLimits { count, period_microseconds }) => Finding::unmet(
                     "moderation-beyond-limits",
-                    format!("the device moderates only up to {period_microseconds}us and {count} completions"),
+                    format!(
+                        "the device moderates only up to {period_microseconds}us and {count} \
+                             completions"
+                    ),
                 )
                 .hint("lower --cq-period or --cq-count"),
                 None => Finding::unmet(
                     "moderation-unsupported",
                     format!("the device cannot moderate completion queues ({queues})"),
                 )
-                .hint("that takes hardware whose provider has ibv_modify_cq, such as mlx4, mlx5 or hns"),
+                .hint(
+                    "that takes hardware whose provider has ibv_modify_cq, such as mlx4, \
+                       mlx5 or hns",
+                ),
             },
             Verdict::Failed if tallies().all(|tally| tally.events == 0) => Finding::unmet(
                 "moderation-no-events",
@@ -151,15 +160,26 @@ impl Measured {
             )
             .hint("programs that sleep on this device will not wake; check its interrupts"),
             Verdict::Failed => {
-                let is_count = |count| tallies().all(|tally| tally.completions / u64::from(count) > *bound);
+                let is_count =
+                    |count| tallies().all(|tally| tally.completions / u64::from(count) > *bound);
                 Finding::unmet(
                     "moderation-exceeded",
-                    format!("with a period of {period}us, no window stayed within {bound} events ({queues})"),
+                    format!(
+                        "with a period of {period}us, \
+                             no window stayed within {bound} events ({queues})"
+                    ),
                 )
-                .hint(match self.count.filter(|&count| count > 0 && is_count(count)) {
-                    Some(count) => format!("an event also comes after every {count} completions; raise --cq-count"),
-                    None => "the device accepts the period and does not honour it; check its firmware".to_owned(),
-                })
+                .hint(
+                    match self.count.filter(|&count| count > 0 && is_count(count)) {
+                        Some(count) => format!(
+                            "an event also comes after every {count} completions; \
+                                            raise --cq-count"
+                        ),
+                        None => "the device accepts the period and does not honour it; \
+                             check its firmware"
+                            .to_owned(),
+                    },
+                )
             }
         })
     }

@@ -45,7 +45,8 @@ impl Selection {
         let absent = |message: String| Finding::unmet("probe-no-device", message);
         let Some(name) = &self.device else {
             return absent("this host has no RDMA port".to_owned()).hint(
-                "load its adapter's driver, or declare a Soft-RoCE device: `devices: {rxe0: {type: rxe, netdev: eth0}}`",
+                "load its adapter's driver, \
+                 or declare a Soft-RoCE device: `devices: {rxe0: {type: rxe, netdev: eth0}}`",
             );
         };
         if let Some(device) = topology.devices.get(name) {

@@ -76,7 +76,8 @@ impl Library {
         loaded.map(|library| &*Box::leak(Box::new(library))).map_err(|error| {
             let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
             Failure::new(format!("cannot load {SONAME}: {cause}")).hint(
-                "install libibverbs1 and ibverbs-providers (Debian, Ubuntu) or libibverbs (Fedora, RHEL, SUSE)",
+                "install libibverbs1 and ibverbs-providers (Debian, \
+                 Ubuntu) or libibverbs (Fedora, RHEL, SUSE)",
             )
         })
     }
