@@ -10,6 +10,19 @@ use crate::sys::verbs::{self, Fault, Message, Side, Stage};
 /// With this much, the probe's few hundred KiB are not what the kernel refused.
 const AMPLE_MEMLOCK: u64 = 8 << 20;
 
+const KERNEL_LOG: &str = "look at the kernel's log and at `rdma statistic`";
+const ONE_RELEASE: &str =
+    "look at the kernel's log, and check that libibverbs and its providers are of one release";
+const INSTALL_PROVIDER: &str = "install ibverbs-providers (Debian, Ubuntu), \
+    libibverbs (Fedora, RHEL, SUSE) or the vendor's own";
+const RAISE_MEMLOCK: &str = "declare `system: {memlock: unlimited}` and log in again; \
+    in a container, raise its memlock ulimit";
+const CHECK_ROUTES: &str =
+    "check that a link joins the two ports, and their routes, VLANs, `rp_filter` and `arp_ignore`";
+const RAISE_PATH_MTU: &str =
+    "raise the MTU of the switches, bridges and VLANs on the way, or lower the interfaces'";
+
+/// What is known of a probe besides its fault.
 pub struct Scene<'a> {
     pub host: &'a Host,
     pub ends: [Target<'a>; 2],
@@ -18,50 +31,36 @@ pub struct Scene<'a> {
 
 impl Scene<'_> {
     pub fn diagnose(&self, fault: Fault) -> Finding {
-        let [sender, receiver] = self.ends;
         match fault {
             Fault::NoLibrary(Failure { message, hint, .. }) => {
                 Finding { hint, ..Finding::unmet("probe-no-library", message) }
             }
-            Fault::Died(failure) => Finding::unmet(
-                "probe-library-died",
-                format!("libibverbs gave no answer: {failure}"),
-            )
-            .hint(
-                "look at the kernel's log, \
-                           and check that libibverbs and its providers come from one release",
-            ),
-            Fault::NotListed(side) => self.no_access(side).unwrap_or_else(|| {
-                let name = self.end(side).name;
-                let message = format!(
-                    "libibverbs does not list {name}: its user-space provider \
-                                       is missing"
-                );
-                Finding::unmet("probe-no-provider", message).hint(
-                    "install ibverbs-providers (Debian, Ubuntu), libibverbs (Fedora, RHEL, \
-                     SUSE) or the vendor's own",
-                )
-            }),
-            Fault::Refused { stage: Stage::Open, side, failure } => self
-                .no_access(side)
-                .unwrap_or_else(|| self.refused(Stage::Open, self.end(side), failure)),
-            Fault::Refused { stage, side, failure } => self.refused(stage, self.end(side), failure),
-            Fault::UnequalMtus { sender: ours, receiver: theirs } => Finding::unmet(
-                "probe-mtu-mismatch",
-                format!("the RDMA MTU is {ours} on {sender} and {theirs} on {receiver}"),
-            )
-            .hint("declare the same `mtu` for both devices"),
-            Fault::Lost { message, how, largest_delivered } => {
-                self.lost(message, &how, largest_delivered)
+            Fault::Died(failure) => {
+                let message = format!("libibverbs gave no answer: {failure}");
+                Finding::unmet("probe-library-died", message).hint(ONE_RELEASE)
             }
+            Fault::NotListed(side) => self.no_access(side).unwrap_or_else(|| {
+                let message = format!("libibverbs has no provider for {}", self.end(side).name);
+                Finding::unmet("probe-no-provider", message).hint(INSTALL_PROVIDER)
+            }),
+            Fault::Refused { stage, side, failure } => self.refused(stage, side, failure),
+            Fault::UnequalMtus { sender: ours, receiver: theirs } => {
+                let [sender, receiver] = self.ends;
+                let message = format!("the MTU is {ours} on {sender} and {theirs} on {receiver}");
+                let cure = "give both interfaces the same `mtu`";
+                Finding::unmet("probe-mtu-mismatch", message).hint(cure)
+            }
+            Fault::Lost { message, how, largest_delivered } => self
+                .too_large(message, largest_delivered)
+                .unwrap_or_else(|| self.dropped(message, &how)),
             Fault::Rejected { message, side, status } => {
-                let message = format!("{message} ended on {} with \"{status}\"", self.end(side));
+                let message = format!("{message} ended on {} with {status:?}", self.end(side));
                 Finding::unmet("probe-verbs-error", message).hint(KERNEL_LOG)
             }
             Fault::Corrupt { message, how } => {
-                Finding::unmet("probe-corrupt", format!("{message} was corrupted: {how}")).hint(
-                    "trust this device with no data; check its firmware, driver and PCIe errors",
-                )
+                let cure = "trust this device with no data; check its firmware and PCIe errors";
+                Finding::unmet("probe-corrupt", format!("{message} was corrupted: {how}"))
+                    .hint(cure)
             }
         }
     }
@@ -81,77 +80,56 @@ impl Scene<'_> {
         Some(Finding::unmet("probe-no-access", failure.message).hint(cure))
     }
 
-    fn refused(&self, stage: Stage, target: Target, failure: Failure) -> Finding {
+    fn refused(&self, stage: Stage, side: Side, failure: Failure) -> Finding {
         use Errno::{EAGAIN, EHOSTUNREACH, ENETUNREACH, ENOMEM, EOPNOTSUPP, EPERM, ETIMEDOUT};
+        let unexplained = |cure| Finding::unmet("probe-verbs-error", &failure.message).hint(cure);
         let errno = failure.errno.map_or(Errno::UnknownErrno, Errno::from_raw);
         match (stage, errno, self.low_memlock()) {
-            (Stage::Register | Stage::Create, ENOMEM | EPERM | EAGAIN, Some(limit)) => {
-                Finding::unmet(
-                    "probe-memlock",
-                    format!("memlock is too low, at {} KiB ({failure})", limit >> 10),
-                )
-                .hint(
-                    "declare `system: {memlock: unlimited}` and log in again; in a container, \
-                   raise its memlock ulimit",
-                )
+            (Stage::Open, ..) => self.no_access(side).unwrap_or_else(|| unexplained(KERNEL_LOG)),
+            (Stage::Register | Stage::Create, ENOMEM | EPERM, Some(limit)) => {
+                let message = format!("memlock is too low, at {} KiB ({failure})", limit >> 10);
+                Finding::unmet("probe-memlock", message).hint(RAISE_MEMLOCK)
             }
-            (Stage::Open | Stage::Register | Stage::Create, EAGAIN, _) => {
-                Finding::unmet("probe-verbs-error", failure.message)
-                    .hint("check rdma.max in this process's cgroup")
+            (Stage::Register | Stage::Create, EAGAIN, _) => {
+                unexplained("check rdma.max in this process's cgroup")
             }
-            (Stage::Create, EOPNOTSUPP, _) => Finding::unmet("probe-unsupported", failure.message)
+            (Stage::Create, EOPNOTSUPP, _) => Finding::unmet("probe-unsupported", &failure.message)
                 .hint("the probe needs RC and UD; test this device with its vendor's tools"),
-            (Stage::Connect, ETIMEDOUT | ENETUNREACH | EHOSTUNREACH, _) => Finding::unmet(
-                "probe-unreachable",
-                format!("{target} cannot resolve the other end's address ({failure})"),
-            )
-            .hint(match self.closed_to_ipv4 {
-                [] => "check that a link joins the two ports, and their routes, VLANs, \
-                       `rp_filter` and `arp_ignore`"
-                    .to_owned(),
-                interfaces => open_to_ipv4(interfaces),
-            }),
-            _ => Finding::unmet("probe-verbs-error", failure.message).hint(KERNEL_LOG),
+            (Stage::Connect, ETIMEDOUT | ENETUNREACH | EHOSTUNREACH, _) => {
+                let message = format!("the other end's address does not resolve ({failure})");
+                Finding::unmet("probe-unreachable", message).hint(match self.closed_to_ipv4 {
+                    [] => CHECK_ROUTES.to_owned(),
+                    interfaces => open_to_ipv4(interfaces),
+                })
+            }
+            _ => unexplained(KERNEL_LOG),
         }
     }
 
-    fn lost(&self, message: Message, how: &str, largest_delivered: Option<u32>) -> Finding {
+    /// Blames the path's MTU if the lost message had larger packets than any that arrived.
+    fn too_large(&self, lost: Message, largest_delivered: Option<u32>) -> Option<Finding> {
+        let mtu = self.end(Side::Sender).port.active_mtu.get().map(|mtu| mtu.bytes());
+        let packet = lost.bytes.min(mtu.unwrap_or(u32::MAX));
+        let bytes = largest_delivered.filter(|&bytes| bytes < packet)?;
+        let message =
+            format!("the path's MTU is too low: {bytes} bytes arrive, but {lost} does not");
+        Some(Finding::unmet("probe-mtu-mismatch", message).hint(RAISE_PATH_MTU))
+    }
+
+    fn dropped(&self, lost: Message, how: &str) -> Finding {
         let [sender, receiver] = self.ends;
-        // Past the MTU, messages grow and their packets do not.
-        let fits_a_packet =
-            |bytes| sender.port.active_mtu.get().is_none_or(|mtu| bytes < mtu.bytes());
-        if let Some(bytes) =
-            largest_delivered.filter(|&bytes| bytes < message.bytes && fits_a_packet(bytes))
-        {
-            return Finding::unmet(
-                "probe-mtu-mismatch",
-                format!(
-                    "{bytes} bytes arrive, but {message} does not: the path's MTU is below \
-                         the ports'"
-                ),
-            )
-            .hint(
-                "raise the MTU of the switches, bridges and VLANs on the way, \
-                   or lower the interfaces'",
-            );
-        }
-        let netdevs = [sender, receiver].map(|target| target.port.netdev.as_ref());
         let cure = if sender.is(&receiver) {
             KERNEL_LOG.to_owned()
         } else if sender.is_infiniband() {
             "check that both ports are in one subnet and one partition".to_owned()
         } else {
-            let netdevs = text::list(netdevs.into_iter().flatten());
+            let netdevs = text::list(self.ends.iter().filter_map(|end| end.port.netdev.as_ref()));
             format!(
-                "look for flow rules or a firewall that drop UDP port 4791 (interfaces: \
-                 {netdevs}), then at the switch"
+                "look for a flow rule or firewall on UDP port 4791 ({netdevs}), then at the switch"
             )
         };
-        Finding::unmet(
-            "probe-packets-dropped",
-            format!("packets are dropped: {message} was lost ({how})"),
-        )
-        .hint(cure)
+        let message = format!("packets are dropped: {lost} was lost ({how})");
+        Finding::unmet("probe-packets-dropped", message).hint(cure)
     }
 
     /// The limit in bytes, if it binds this process and could be why memory was refused.
@@ -169,12 +147,11 @@ impl Scene<'_> {
     }
 }
 
-const KERNEL_LOG: &str = "look at the kernel's log and at `rdma statistic`";
-
+/// The cure for interfaces that drop each other's IPv4 packets.
 pub fn open_to_ipv4(interfaces: &[InterfaceName]) -> String {
     format!(
-        "IPv4 passes between two interfaces of one host only with `sysctl: {{ipv4: \
-         {{accept_local: 1}}}}`; declare it for {}",
+        "IPv4 passes between two interfaces of one host only with \
+         `sysctl: {{ipv4: {{accept_local: 1}}}}`; declare it for {}",
         text::list(interfaces)
     )
 }

@@ -122,66 +122,56 @@ impl Trial {
 impl Measured {
     /// Why it did not pass.
     pub fn finding(&self) -> Option<Finding> {
-        let Self { bound, period_microseconds: period, .. } = self;
-        let worst = || self.queues.iter().filter(|queue| queue.status == self.status);
-        let queues = text::list(worst().map(|queue| format!("{} {}", queue.transport, queue.side)));
-        let tallies = || worst().filter_map(|queue| queue.moderated);
-        Some(match self.status {
+        let finding = match self.status {
             Verdict::Skipped | Verdict::Passed => return None,
-            Verdict::Inconclusive => Finding::unmet(
-                "moderation-inconclusive",
-                format!(
-                    "traffic is too slow to exceed {bound} events even without moderation \
-                         ({queues})"
-                ),
-            )
-            .hint("lower the bound with a longer --cq-period, or probe when the host is less busy"),
-            Verdict::Unsupported => match worst().find_map(|queue| queue.beyond) {
-                Some(ModerationLimits { count, period_microseconds }) => Finding::unmet(
-                    "moderation-beyond-limits",
-                    format!(
-                        "the device moderates only up to {period_microseconds}us and {count} \
-                             completions"
-                    ),
-                )
-                .hint("lower --cq-period or --cq-count"),
-                None => Finding::unmet(
-                    "moderation-unsupported",
-                    format!("the device cannot moderate completion queues ({queues})"),
-                )
-                .hint(
-                    "that takes hardware whose provider has ibv_modify_cq, such as mlx4, \
-                       mlx5 or hns",
-                ),
-            },
-            Verdict::Failed if tallies().all(|tally| tally.events == 0) => Finding::unmet(
-                "moderation-no-events",
-                format!("completions raised no event at all ({queues})"),
-            )
-            .hint("programs that sleep on this device will not wake; check its interrupts"),
-            Verdict::Failed => {
-                let is_count =
-                    |count| tallies().all(|tally| tally.completions / u64::from(count) > *bound);
-                Finding::unmet(
-                    "moderation-exceeded",
-                    format!(
-                        "with a period of {period}us, \
-                             no window stayed within {bound} events ({queues})"
-                    ),
-                )
-                .hint(
-                    match self.count.filter(|&count| count > 0 && is_count(count)) {
-                        Some(count) => format!(
-                            "an event also comes after every {count} completions; \
-                                            raise --cq-count"
-                        ),
-                        None => "the device accepts the period and does not honour it; \
-                             check its firmware"
-                            .to_owned(),
-                    },
-                )
-            }
+            Verdict::Inconclusive => self.inconclusive(),
+            Verdict::Unsupported => self.unsupported(),
+            Verdict::Failed => self.failed(),
+        };
+        let queues = self.worst().map(|queue| format!("{} {}", queue.transport, queue.side));
+        Some(Finding {
+            message: format!("{} ({})", finding.message, text::list(queues)),
+            ..finding
         })
+    }
+
+    fn worst(&self) -> impl Iterator<Item = &Queue> {
+        self.queues.iter().filter(|queue| queue.status == self.status)
+    }
+
+    fn inconclusive(&self) -> Finding {
+        let message = format!("traffic is too slow to exceed {} events in any case", self.bound);
+        Finding::unmet("moderation-inconclusive", message)
+            .hint("lower the bound with a longer --cq-period, or probe when the host is less busy")
+    }
+
+    fn unsupported(&self) -> Finding {
+        let Some(limits) = self.worst().find_map(|queue| queue.beyond) else {
+            return Finding::unmet("moderation-unsupported", "the device cannot moderate")
+                .hint("that takes hardware whose provider has ibv_modify_cq: mlx4, mlx5 or hns");
+        };
+        let ModerationLimits { count, period_microseconds: period } = limits;
+        let message = format!("the device moderates only up to {period}us and {count} completions");
+        Finding::unmet("moderation-beyond-limits", message).hint("lower --cq-period or --cq-count")
+    }
+
+    fn failed(&self) -> Finding {
+        let tallies = || self.worst().filter_map(|queue| queue.moderated);
+        if tallies().all(|tally| tally.events == 0) {
+            return Finding::unmet("moderation-no-events", "completions raised no event at all")
+                .hint("programs that sleep on this device will not wake; check its interrupts");
+        }
+        let suffices = |count: &u16| {
+            tallies().all(|tally| tally.completions > self.bound.saturating_mul((*count).into()))
+        };
+        let cure = match self.count.filter(suffices) {
+            Some(count) => {
+                format!("every {count} completions raise an event too; raise --cq-count")
+            }
+            None => "the device does not honour the period; check its firmware".to_owned(),
+        };
+        let message = format!("no moderated window stayed within {} events", self.bound);
+        Finding::unmet("moderation-exceeded", message).hint(cure)
     }
 }
 
