@@ -75,7 +75,7 @@ fn adaptive_moderation_on_rxe_is_warned_of() {
 fn verbs_are_asked_about_more_devices_than_files_may_be_open() {
     let guest = Guest::fresh();
     guest.sh("printf 'link add d%s type dummy\n' {1..24} | ip -batch -
-              for n in {1..24}; do echo link add r$n type rxe netdev d$n; done | rdma -batch -");
+              for n in {1..24}; do echo link add r$n type rxe netdev d$n; done | rdma -b -");
 
     let snapshot = guest.sh(&format!("ulimit -n 20; {} rdmactl snapshot", front(&guest, "honour")));
 

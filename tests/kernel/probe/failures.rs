@@ -4,53 +4,23 @@ use super::{AS_TESTER, assert_mentions, front, linked_devices, probe, probe_unde
 use crate::guest::Guest;
 
 #[test]
-fn names_a_port_that_is_down() {
+fn names_what_user_space_lacks() {
     let guest = linked_devices();
-    guest.sh("ip link set vb down");
-    guest.wait_until("va has lost its link", || !guest.sh("rdma link show").contains("ACTIVE"));
 
-    assert_mentions(&stopped(probe(&guest, "rb"), "port", "probe-port-down"), "bring vb up");
-    assert_mentions(&stopped(probe(&guest, ""), "port", "probe-port-down"), "check the cable");
-}
-
-#[test]
-fn names_an_interface_without_an_address() {
-    let guest = linked_devices();
-    guest.sh("ip -4 address flush dev vb");
-    guest
-        .wait_until("the GID has gone", || !guest.sh("ibv_devinfo -v -d rb").contains("192.0.2.2"));
-
-    for arguments in ["rb", "ra --peer rb"] {
-        let words = stopped(probe(&guest, arguments), "gid", "probe-no-gid");
-        assert_mentions(&words, "vb has no address");
-    }
-}
-
-#[test]
-fn names_a_memlock_limit_that_is_too_low() {
-    let guest = linked_devices();
     guest.sh("chmod 666 /dev/infiniband/uverbs*");
-
     for limit in [64, 0] {
         let run = probe_under(&guest, &format!("ulimit -l {limit}; {AS_TESTER}"), "ra");
         assert_mentions(&stopped(run, "register", "probe-memlock"), &format!("at {limit} KiB"));
     }
-}
-
-#[test]
-fn names_what_user_space_lacks() {
-    let guest = linked_devices();
 
     let hide_nodes = "unshare -m sh -c 'mount -t tmpfs none /dev/infiniband; exec \"$@\"' -";
     let words = stopped(probe_under(&guest, hide_nodes, "ra"), "open", "probe-no-access");
     assert_mentions(&words, "pass /dev/infiniband in");
-
     guest.sh("rm /usr/lib/*/libibverbs/librxe-*");
     assert_mentions(
         &stopped(probe(&guest, "ra"), "open", "probe-no-provider"),
         "ibverbs-providers",
     );
-
     guest.sh("rm /usr/lib/*/libibverbs.so.1*");
     assert_mentions(&stopped(probe(&guest, "ra"), "library", "probe-no-library"), "libibverbs1");
 }
@@ -84,16 +54,6 @@ fn gives_up_on_packets_that_never_leave() {
 }
 
 #[test]
-fn names_ports_with_different_mtus() {
-    let guest = linked_devices();
-    guest.sh("ip link set va mtu 9000");
-
-    let words = stopped(probe(&guest, "ra --peer rb"), "connect", "probe-mtu-mismatch");
-
-    assert_mentions(&words, "4096 on ra:1 and 1024 on rb:1");
-}
-
-#[test]
 fn names_a_switch_with_a_smaller_mtu_than_the_ports() {
     let guest = Guest::fresh();
     guest.sh("ip link add switch up type bridge
@@ -118,34 +78,43 @@ fn names_a_switch_with_a_smaller_mtu_than_the_ports() {
 }
 
 #[test]
-fn names_the_sysctl_that_keeps_peers_apart() {
+fn names_what_is_wrong_with_the_interfaces() {
     let guest = linked_devices();
+
     guest.sh("sysctl -q net.ipv4.conf.vb.accept_local=0");
-
     let run = probe(&guest, "ra --peer rb --gid-index 1");
-
     assert_mentions(&stopped(run, "connect", "probe-unreachable"), "accept_local");
+
+    guest.sh("sysctl -q net.ipv4.conf.vb.accept_local=1; ip link set va mtu 9000");
+    let words = stopped(probe(&guest, "ra --peer rb"), "connect", "probe-mtu-mismatch");
+    assert_mentions(&words, "4096 on ra:1 and 1024 on rb:1");
+
+    guest.sh("ip -4 address flush dev vb");
+    guest
+        .wait_until("the GID has gone", || !guest.sh("ibv_devinfo -v -d rb").contains("192.0.2.2"));
+    for arguments in ["rb", "ra --peer rb"] {
+        let words = stopped(probe(&guest, arguments), "gid", "probe-no-gid");
+        assert_mentions(&words, "vb has no address");
+    }
+
+    guest.sh("ip link set vb down");
+    guest.wait_until("va has lost its link", || !guest.sh("rdma link show").contains("ACTIVE"));
+    assert_mentions(&stopped(probe(&guest, "rb"), "port", "probe-port-down"), "bring vb up");
+    assert_mentions(&stopped(probe(&guest, ""), "port", "probe-port-down"), "check the cable");
 }
 
 #[test]
-fn notices_one_wrong_bit() {
+fn catches_a_library_that_corrupts_crashes_or_hangs() {
     let guest = linked_devices();
 
     let run = probe_under(&guest, &front(&guest, "corrupt"), "ra");
-
     assert_mentions(&stopped(run, "compare", "probe-corrupt"), "byte 65535 ");
-}
 
-#[test]
-fn outlives_a_library_that_crashes_or_hangs() {
-    let guest = linked_devices();
     let resources = guest.sh("rdma resource show");
-
     for (mode, fate) in [("crash", "crashed with SIGABRT"), ("hang", "hung for")] {
         let run = probe_under(&guest, &front(&guest, mode), "ra --timeout 100ms");
         assert_mentions(&stopped(run, "library", "probe-library-died"), fate);
     }
-
     guest.wait_until("nothing is left", || guest.sh("rdma resource show") == resources);
 }
 

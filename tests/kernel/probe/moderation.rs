@@ -34,33 +34,42 @@ fn events(tally: &Value) -> u64 {
 }
 
 #[test]
-fn rxe_is_unsupported_and_shows_its_unmoderated_rates() {
+fn what_a_device_cannot_do_is_unsupported_and_shows_unmoderated_rates() {
     let guest = linked_devices();
 
     let run = probe(&guest, "ra --cq-period 1000us --window 100ms");
-
     assert_eq!(run.json()["probes"][0]["moderation"]["bound"], 200);
     for queue in queues(&run, "unsupported") {
         assert!(events(&queue["unmoderated"]) > 0 && queue["moderated"].is_null(), "{run}");
     }
     stopped(run, "moderate", "moderation-unsupported");
+
+    let run = probe_under(
+        &guest,
+        &front(&guest, "honour"),
+        "ra --cq-period 1ms --cq-count 60001 --window 2ms",
+    );
+    assert_mentions(&stopped(run, "moderate", "moderation-beyond-limits"), "50000us and 60000");
 }
 
 #[test]
-fn passes_a_device_that_honours_the_period() {
+fn passes_a_device_that_honours_the_period_only_if_the_control_exceeds_the_bound() {
     let guest = linked_devices();
 
     let run =
         probe_under(&guest, &front(&guest, "honour"), &format!("ra --peer rb {TRIAL}")).exits(0);
-
     for queue in queues(&run, "passed") {
         assert!(events(&queue["unmoderated"]) > BOUND, "{run}");
         assert!((1..=BOUND).contains(&events(&queue["moderated"])), "{run}");
     }
+
+    let run = probe_under(&guest, &front(&guest, "ignore"), "ra --cq-period 1us --window 20ms");
+    queues(&run, "inconclusive");
+    stopped(run, "moderate", "moderation-inconclusive");
 }
 
 #[test]
-fn fails_a_device_that_ignores_the_period_after_every_repeat() {
+fn fails_a_device_that_wakes_too_often_or_never() {
     let guest = linked_devices();
 
     let run = probe_under(
@@ -68,55 +77,19 @@ fn fails_a_device_that_ignores_the_period_after_every_repeat() {
         &front(&guest, "ignore"),
         "ra --cq-period 50ms --window 150ms --repeats 2",
     );
-
     for queue in queues(&run, "failed") {
         assert_eq!(queue["windows"], 2);
     }
     assert_mentions(&stopped(run, "moderate", "moderation-exceeded"), "does not honour");
-}
 
-#[test]
-fn is_inconclusive_when_the_control_stays_within_the_bound() {
-    let guest = linked_devices();
-
-    let run = probe_under(&guest, &front(&guest, "ignore"), "ra --cq-period 1us --window 20ms");
-
-    queues(&run, "inconclusive");
-    stopped(run, "moderate", "moderation-inconclusive");
-}
-
-#[test]
-fn the_count_reaches_the_device() {
-    let guest = linked_devices();
     let arguments = "ra --cq-period 50ms --window 150ms --repeats 1 --cq-count 1";
-
     let run = probe_under(&guest, &front(&guest, "honour"), arguments);
-
     assert_mentions(&stopped(run, "moderate", "moderation-exceeded"), "raise --cq-count");
-}
-
-#[test]
-fn a_queue_that_never_wakes_does_not_pass() {
-    let guest = linked_devices();
 
     let run = probe_under(
         &guest,
         &front(&guest, "silent"),
         "ra --cq-period 50ms --window 100ms --repeats 1",
     );
-
     stopped(run, "moderate", "moderation-no-events");
-}
-
-#[test]
-fn names_the_limits_of_a_device_that_is_asked_for_more() {
-    let guest = linked_devices();
-
-    let run = probe_under(
-        &guest,
-        &front(&guest, "honour"),
-        "ra --cq-period 1ms --cq-count 60001 --window 2ms",
-    );
-
-    assert_mentions(&stopped(run, "moderate", "moderation-beyond-limits"), "50000us and 60000");
 }
