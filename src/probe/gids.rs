@@ -25,15 +25,16 @@ pub fn choose(
         let netdevs = crossing.filter_map(|gid| gid.netdev.clone());
         netdevs.filter(|netdev| !accepts_local(netdev)).collect()
     };
-    let fits = |[ours, theirs]: &[&ChosenGid; 2]| match is_loopback {
-        true => ours == theirs,
-        false => {
+    let pairs: Vec<[&ChosenGid; 2]> = if is_loopback {
+        ours.iter().map(|gid| [gid, gid]).collect()
+    } else {
+        let fits = |[ours, theirs]: &[&ChosenGid; 2]| {
             (Family::of(ours), &ours.gid_type) == (Family::of(theirs), &theirs.gid_type)
                 && ours.address != theirs.address
-        }
+        };
+        let all = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| [ours, theirs]));
+        all.filter(fits).collect()
     };
-    let pairs = ours.iter().flat_map(|ours| theirs.iter().map(move |theirs| [ours, theirs]));
-    let pairs: Vec<[&ChosenGid; 2]> = pairs.filter(fits).collect();
 
     // Lower is better, and ties go to the lowest index.
     let rank = |pair: &&[&ChosenGid; 2]| {
@@ -156,7 +157,8 @@ mod tests {
 
     #[test]
     fn prefers_roce_v2_and_ipv4_wherever_they_lie_in_the_table() {
-        assert_eq!(alone(&samples::topology(&MLX5, &[]), None), Ok(5));
+        let topology = samples::topology(&MLX5, &[]);
+        assert_eq!(super::super::usable_gid(&topology, &"rdma_a".parse().unwrap(), 1), Some(5));
         assert_eq!(alone(&samples::topology(&MLX5[..4], &[]), None), Ok(3));
     }
 

@@ -14,6 +14,7 @@ mod samples;
 
 use std::time::Duration;
 
+pub use diagnosis::PROVIDER_CURE;
 pub use moderation::{Measured, Trial};
 pub use outcome::{Outcome, Probe, Reach, Terminal, Verdict};
 pub use ports::Selection;
@@ -74,6 +75,15 @@ pub fn traffic(
     let sender = Selection { device: Some(device.clone()), port: Some(port), gid_index: None };
     let request = Request { sender, peer: None, patience: PATIENCE, timed: false, trial: None };
     run(host, topology, &request, &|_| {}).findings.pop()
+}
+
+/// The index of the GID that a probe of this port alone would use.
+pub fn usable_gid(topology: &Topology, device: &DeviceName, port: u32) -> Option<u32> {
+    let (name, device) = topology.devices.get_key_value(device)?;
+    let target =
+        Target { name, device, number: port, port: device.ports.get(&port)?, gid_index: None };
+    let [gid, _] = gids::choose(topology, [target; 2], |_| true).ok()?.gids;
+    Some(gid.index.into())
 }
 
 /// Each selected port with itself; or one pair, of the first active port on each side.
