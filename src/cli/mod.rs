@@ -20,6 +20,7 @@ mod snapshot;
 mod status;
 mod target;
 mod validate;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -71,6 +72,8 @@ enum Command {
     Revert(revert::Arguments),
     /// List past applies
     History(history::Arguments),
+    /// Stay running: converge on hotplug and drift, and hold direct rules
+    Watch(watch::Arguments),
     /// Print the JSON Schema of the config, or of results
     Schema(schema::Arguments),
     /// Print a shell's completions
@@ -103,6 +106,7 @@ fn dispatch(command: Command) -> Result<Exit, Stop> {
         Command::Confirm(arguments) => confirm::run(arguments),
         Command::Revert(arguments) => revert::run(arguments),
         Command::History(arguments) => history::run(arguments),
+        Command::Watch(arguments) => watch::run(arguments),
         Command::Schema(arguments) => schema::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     }

@@ -16,6 +16,20 @@ pub struct Observed {}
 #[serde(rename_all = "snake_case")]
 pub enum Operation {}
 
+const COPIES: &str = "/etc/rdmactl/persisted";
+
+/// Each owner's persisted config.
+pub fn copies(host: &Host) -> Vec<std::path::PathBuf> {
+    let names = host.list(COPIES).ok().unwrap_or_default();
+    let names = names.into_iter().filter(|name| name.ends_with(".yaml"));
+    names.map(|name| std::path::Path::new(COPIES).join(name)).collect()
+}
+
+/// Whether this kind planned the step.
+pub fn plans<Op>(step: &model::Step<Op>) -> bool {
+    step.entry == Some(model::KeyPath::new("persist"))
+}
+
 pub fn observe(_host: &Host, _observing: Observing<'_>) -> Observed {
     Observed {}
 }

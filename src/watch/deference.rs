@@ -1,0 +1,82 @@
+//! Not undoing what an operator has just done with `apply` or `revert`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::subject::Subject;
+use crate::catalog::Operation;
+use crate::engine::{Ending, Record, Store};
+use crate::model::{Operation as _, Position};
+use crate::sys::{Host, identity};
+
+/// Enough of the history to tell what is new in it: a revert appends to its apply's record.
+#[derive(Default, PartialEq)]
+pub struct History(BTreeSet<(SystemTime, u64, PathBuf)>);
+
+impl History {
+    pub fn read(store: &Store) -> Self {
+        let stamp = |(_, path): (u64, PathBuf)| {
+            let metadata = Host::live().metadata(&path).ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), path))
+        };
+        Self(store.history().unwrap_or_default().into_iter().filter_map(stamp).collect())
+    }
+}
+
+#[derive(Default)]
+pub struct Deference(BTreeMap<Subject, Decision>);
+
+/// The state in which an operator left a subject.
+struct Decision {
+    /// Such as "apply 7".
+    made_by: String,
+    state: Vec<Operation>,
+    /// A watched config has wanted otherwise since `forget_uncontested`.
+    contested: bool,
+}
+
+impl Deference {
+    /// Takes in what operators did between two readings of the history.
+    pub fn learn(&mut self, before: &History, now: &History) {
+        let boot_id = identity::observe(&Host::live()).boot_id;
+        let records = now.0.difference(&before.0).filter_map(|(.., path)| Store::read(path).ok());
+        for record in records {
+            let Record::<Operation> { header, steps, ending, .. } = record;
+            let is_undone = match ending {
+                _ if header.host.boot_id != boot_id => continue,
+                Some(Ending::Applied | Ending::Incomplete) => false,
+                Some(Ending::Reverted | Ending::Unconfirmed) => true,
+                _ => continue,
+            };
+            let made_by = format!("{}apply {}", if is_undone { "the undoing of " } else { "" }, header.id);
+            let mut decided: Vec<_> = steps
+                .into_iter()
+                .map(|step| {
+                    (Subject::of(&step), if is_undone { step.undo } else { vec![step.operation] })
+                })
+                .filter(|(_, state)| !state.is_empty())
+                .collect();
+            // What ran last counts.
+            if is_undone {
+                decided.reverse();
+            }
+            self.0.extend(decided.into_iter().map(|(subject, state)| {
+                (subject, Decision { made_by: made_by.clone(), state, contested: false })
+            }));
+        }
+    }
+
+    /// Whose decision a repair would overrule. Once something else has changed the subject, nobody's.
+    pub fn yields_to(&mut self, subject: &Subject, host: &Host) -> Option<&str> {
+        let decision = self.0.get_mut(subject)?;
+        let stands = |state: &Operation| state.position(host) == Ok(Position::Reached);
+        decision.contested = decision.state.iter().all(stands);
+        decision.contested.then_some(&decision.made_by)
+    }
+
+    /// A decision that the configs agree with must not keep a later loss from being repaired.
+    pub fn forget_uncontested(&mut self) {
+        self.0.retain(|_, decision| std::mem::take(&mut decision.contested));
+    }
+}

@@ -1,0 +1,31 @@
+//! What a step is about, in a form that is the same from one plan to the next.
+
+use std::fmt::{self, Display};
+
+use crate::model::{ResourceId, Step, Verb};
+
+/// One field of a resource, or the resource as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub resource: ResourceId,
+    pub field: Option<String>,
+}
+
+impl Subject {
+    pub fn of<Op>(step: &Step<Op>) -> Self {
+        // Only these have fields that change on their own; a flow's "fields" are its rules.
+        use crate::model::Kind::{Device, Interface};
+        let has_fields = step.verb == Verb::Update && [Device, Interface].contains(&step.resource.kind);
+        let change = step.changes.first().filter(|_| has_fields);
+        Self { resource: step.resource.clone(), field: change.map(|change| change.field.clone()) }
+    }
+}
+
+impl Display for Subject {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.field {
+            Some(field) => write!(formatter, "the {field} of {}", self.resource),
+            None => self.resource.fmt(formatter),
+        }
+    }
+}
