@@ -14,11 +14,11 @@ use self::configs::Configs;
 use self::pass::{Outcome, Repairer};
 use crate::catalog::Operation;
 use crate::engine::{Action, Store};
-use crate::model::Finding;
+use crate::model::{Failure, Finding};
 use crate::resources::flows::holder;
 use crate::sys::signals::events::{self, Events};
 use crate::sys::signals::{self, notify};
-use crate::workflow;
+use crate::sys::identity;
 
 /// Events come in bursts. One that is this far from the next ends its burst.
 const QUIET: Duration = Duration::from_millis(100);
@@ -50,7 +50,10 @@ pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec
     // The history is noted first, so that an apply which ends meanwhile causes a reload.
     let mut repairer = Repairer::new(&store);
     let mut configs = Configs::load(options.origin, tell)?;
-    workflow::require_root().map_err(|finding| vec![finding])?;
+    if !identity::is_root() {
+        let finding = Finding::blocker("not-root", "watching the host needs root");
+        return Err(vec![finding.hint("run it with sudo; `check` works without")]);
+    }
     let _holder = holder::start().map_err(failed)?;
     let events = Events::listen(store.runtime_folder()).map_err(failed)?;
 
@@ -73,8 +76,8 @@ pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec
         let next = next_pass(&outcome, options.interval, ready_by);
         if sleep(&events, next, &repairer).map_err(failed)? == Wake::Reload {
             notify::reloading();
-            configs.reload(tell);
             repairer.start_afresh();
+            configs.reload(tell);
             state.clear();
             ready_by = Some(Instant::now());
         }
@@ -101,7 +104,7 @@ fn sleep(
     events: &Events,
     mut until: Instant,
     repairer: &Repairer<'_>,
-) -> Result<Wake, crate::model::Failure> {
+) -> Result<Wake, Failure> {
     let mut burst_began = None;
     loop {
         if signals::take_hangup() {
