@@ -50,8 +50,9 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
 fn only_copies_exist() -> bool {
     let host = Host::live();
     let names = host.list(config::DEFAULT_PATH).ok().unwrap_or_default();
-    let is_config =
-        |name: &String| !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"));
+    let is_config = |name: &String| {
+        !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
+    };
     !names.iter().any(is_config) && !persist::copies(&host).is_empty()
 }
 

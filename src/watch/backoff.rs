@@ -34,7 +34,12 @@ impl Backoff {
     }
 
     /// A failure rolls the other repairs back, so it is paused from the first time.
-    pub fn failed(&mut self, subject: Subject, interface: Option<String>, now: Instant) -> Duration {
+    pub fn failed(
+        &mut self,
+        subject: Subject,
+        interface: Option<String>,
+        now: Instant,
+    ) -> Duration {
         self.extend(subject, interface, now, FREE_REPAIRS)
     }
 
@@ -88,7 +93,9 @@ mod tests {
     fn pauses_double_up_to_an_hour() {
         let (mut backoff, now) = (Backoff::default(), Instant::now());
         let pauses: Vec<_> = (0..100)
-            .map(|_| backoff.repaired(subject("eth0"), None, now).map_or(0, |pause| pause.as_secs()))
+            .map(|_| {
+                backoff.repaired(subject("eth0"), None, now).map_or(0, |pause| pause.as_secs())
+            })
             .collect();
         assert_eq!(pauses[..8], [0, 0, 0, 0, 10, 20, 40, 80]);
         assert_eq!(pauses[99], 3600);

@@ -49,7 +49,8 @@ impl Deference {
                 Some(Ending::Reverted | Ending::Unconfirmed) => true,
                 _ => continue,
             };
-            let made_by = format!("{}apply {}", if is_undone { "the undoing of " } else { "" }, header.id);
+            let made_by =
+                format!("{}apply {}", if is_undone { "the undoing of " } else { "" }, header.id);
             let mut decided: Vec<_> = steps
                 .into_iter()
                 .map(|step| {

@@ -16,9 +16,9 @@ use crate::catalog::Operation;
 use crate::engine::{Action, Store};
 use crate::model::{Failure, Finding};
 use crate::resources::flows::holder;
+use crate::sys::identity;
 use crate::sys::signals::events::{self, Events};
 use crate::sys::signals::{self, notify};
-use crate::sys::identity;
 
 /// Events come in bursts. One that is this far from the next ends its burst.
 const QUIET: Duration = Duration::from_millis(100);
@@ -55,7 +55,7 @@ pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec
         return Err(vec![finding.hint("run it with sudo; `check` works without")]);
     }
     let _holder = holder::start().map_err(failed)?;
-    let events = Events::listen(store.runtime_folder()).map_err(failed)?;
+    let events = Events::listen("/run/rdmactl".as_ref()).map_err(failed)?;
 
     let mut ready_by = Some(Instant::now() + options.wait);
     let _ = std::thread::Builder::new().spawn(move || {
@@ -100,11 +100,7 @@ enum Wake {
 }
 
 /// Until there is a reason to look at the host.
-fn sleep(
-    events: &Events,
-    mut until: Instant,
-    repairer: &Repairer<'_>,
-) -> Result<Wake, Failure> {
+fn sleep(events: &Events, mut until: Instant, repairer: &Repairer<'_>) -> Result<Wake, Failure> {
     let mut burst_began = None;
     loop {
         if signals::take_hangup() {

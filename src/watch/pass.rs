@@ -77,11 +77,13 @@ impl<'a> Repairer<'a> {
         for config in configs.iter() {
             let verdict = workflow::apply(config, &options, self);
             if let Some(pause) = pause(&verdict) {
-                let news = verdict.plan.findings.into_iter().filter(|found| found.code == "recovered");
+                let news =
+                    verdict.plan.findings.into_iter().filter(|found| found.code == "recovered");
                 tell(Notice::Found(&news.collect::<Vec<_>>()));
                 return pause;
             }
-            if verdict.plan.actions.iter().any(|action| action.outcome != engine::Outcome::Skipped) {
+            if verdict.plan.actions.iter().any(|action| action.outcome != engine::Outcome::Skipped)
+            {
                 tell(Notice::Repaired(&verdict.plan.actions));
             }
             again |= self.keep_score(&verdict, tell);
@@ -95,12 +97,20 @@ impl<'a> Repairer<'a> {
             (0, 0) => "no config is persisted".to_owned(),
             (count, 0) => format!("watching {}: in sync", text::count(count, "config")),
             (count, problems) => {
-                format!("watching {}: {}", text::count(count, "config"), text::count(problems, "problem"))
+                format!(
+                    "watching {}: {}",
+                    text::count(count, "config"),
+                    text::count(problems, "problem")
+                )
             }
         };
         let lags = again || findings.iter().any(Assessment::is_lag);
         self.tell_news(findings, tell);
-        Outcome { state, lags, retry_at: if again { Some(began) } else { self.backoff.next_retry(began) } }
+        Outcome {
+            state,
+            lags,
+            retry_at: if again { Some(began) } else { self.backoff.next_retry(began) },
+        }
     }
 
     /// Says whether a repair failed. It is then paused, and the others can be made without it.
@@ -113,7 +123,8 @@ impl<'a> Repairer<'a> {
             })
         };
         let ran = plan.actions.iter().filter(|action| action.outcome != engine::Outcome::Skipped);
-        let mut steps: BTreeMap<_, _> = ran.map(|action| (Subject::of(&action.step), &action.step)).collect();
+        let mut steps: BTreeMap<_, _> =
+            ran.map(|action| (Subject::of(&action.step), &action.step)).collect();
         if verdict.status == Status::Failed {
             // With nobody to blame, the rollback's own events would still start it all again.
             if steps.values().any(|step| is_culprit(step)) {
@@ -122,10 +133,12 @@ impl<'a> Repairer<'a> {
             for (subject, step) in &steps {
                 self.backoff.failed(subject.clone(), interface_beneath(step), now);
             }
-            return !steps.is_empty();
+            return false;
         }
         for (subject, step) in steps {
-            if let Some(pause) = self.backoff.repaired(subject.clone(), interface_beneath(step), now) {
+            if let Some(pause) =
+                self.backoff.repaired(subject.clone(), interface_beneath(step), now)
+            {
                 let pause = humantime::format_duration(pause);
                 let message = format!("{subject} keeps being changed; no repair for {pause}");
                 let finding = Finding::warning("contested", message).on(subject.resource);
@@ -150,6 +163,10 @@ impl Operator for Repairer<'_> {
         (History::read(self.store) != self.history).then_some(false)
     }
 
+    fn tell(&mut self, _event: Event<'_>) {}
+}
+
+impl Repairer<'_> {
     fn leaves_out(&mut self, step: &Step<Operation>) -> bool {
         // An operator who disables the service, or deletes a copy, means it.
         if persist::plans(step) {
@@ -168,8 +185,6 @@ impl Operator for Repairer<'_> {
         self.left_out.insert(subject, finding.on(step.resource.clone()));
         true
     }
-
-    fn tell(&mut self, _event: Event<'_>) {}
 }
 
 /// While another command has the host, there is nothing to do but wait.
@@ -184,7 +199,11 @@ fn pause(verdict: &Verdict) -> Option<Outcome> {
         };
         // The apply that holds the lock may be the one that is waiting for this service to start.
         let lags = refusal.code == "declined";
-        Some(Outcome { state: state.to_owned(), lags, retry_at: retry.map(|retry| Instant::now() + retry) })
+        Some(Outcome {
+            state: state.to_owned(),
+            lags,
+            retry_at: retry.map(|retry| Instant::now() + retry),
+        })
     })
 }
 

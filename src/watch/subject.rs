@@ -15,7 +15,8 @@ impl Subject {
     pub fn of<Op>(step: &Step<Op>) -> Self {
         // Only these have fields that change on their own; a flow's "fields" are its rules.
         use crate::model::Kind::{Device, Interface};
-        let has_fields = step.verb == Verb::Update && [Device, Interface].contains(&step.resource.kind);
+        let has_fields =
+            step.verb == Verb::Update && [Device, Interface].contains(&step.resource.kind);
         let change = step.changes.first().filter(|_| has_fields);
         Self { resource: step.resource.clone(), field: change.map(|change| change.field.clone()) }
     }

@@ -51,7 +51,8 @@ impl<'a> Watch<'a> {
 
     #[track_caller]
     fn logs(&self, text: &str) {
-        self.guest.wait_until(&format!("watch logs {text:?}"), || self.process.stderr().contains(text));
+        self.guest
+            .wait_until(&format!("watch logs {text:?}"), || self.process.stderr().contains(text));
     }
 
     fn reload(&self, yaml: &str) {
@@ -113,7 +114,13 @@ fn readiness_comes_without_an_interface_that_never_does() {
     let watch = Watch::start(&guest, "interfaces: {never0: {mtu: 3000}}", "--wait 1s");
     watch.notifies("READY=1");
     watch.logs("never0");
-    assert!(guest.rdmactl(&["watch", "-f", watch.config.to_str().unwrap()]).exits(1).stderr.contains("another"));
+    assert!(
+        guest
+            .rdmactl(&["watch", "-f", watch.config.to_str().unwrap()])
+            .exits(1)
+            .stderr
+            .contains("another")
+    );
 }
 
 #[test]
@@ -176,7 +183,8 @@ fn leaves_a_device_in_use_alone() {
     let guest = Guest::fresh();
     guest.sh("modprobe -a rdma_rxe ib_uverbs; rdma link add rxe0 type rxe netdev eth1");
     let user = guest.spawn("exec sleep 600 </dev/infiniband/uverbs0");
-    guest.wait_until("it is in use", || guest.read(format!("/proc/{}/comm", user.pid())) == "sleep");
+    guest
+        .wait_until("it is in use", || guest.read(format!("/proc/{}/comm", user.pid())) == "sleep");
     let watch = Watch::ready(&guest, &format!("{MTU}\ndevices: {{rxe0: {{state: absent}}}}"));
     watch.logs("disruptive");
     assert_eq!(guest.mtu("eth0"), 2000);
@@ -222,7 +230,9 @@ fn undoes_an_apply_that_was_killed() {
     let guest = Guest::fresh();
     let watch = Watch::ready(&guest, MTU);
     let other = guest.config("interfaces: {eth1: {mtu: 3000}}");
-    guest.try_sh(&format!("RDMACTL_FAULT=kill:1 exec rdmactl apply -f {}", other.display())).exits(137);
+    guest
+        .try_sh(&format!("RDMACTL_FAULT=kill:1 exec rdmactl apply -f {}", other.display()))
+        .exits(137);
     watch.logs("recovered");
     assert_eq!(guest.mtu("eth1"), 1500);
     assert!(!Path::new("/var/lib/rdmactl/journal.jsonl").exists());
@@ -232,7 +242,8 @@ fn undoes_an_apply_that_was_killed() {
 fn is_not_woken_while_nothing_happens() {
     let guest = Guest::fresh();
     let watch = Watch::ready(&guest, MTU);
-    let switches = || guest.sh(&format!("grep -h ctxt /proc/{}/task/*/status", watch.process.pid()));
+    let switches =
+        || guest.sh(&format!("grep -h ctxt /proc/{}/task/*/status", watch.process.pid()));
     guest.wait_until("it sleeps through two seconds", || {
         let before = switches();
         std::thread::sleep(Duration::from_secs(2));
