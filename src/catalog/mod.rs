@@ -1,6 +1,7 @@
 //! The one list of kinds. It only delegates.
 
 pub mod export;
+pub mod needs;
 mod operation;
 mod plan;
 mod snapshot;

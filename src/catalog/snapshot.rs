@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Spec;
+use super::{Spec, needs};
 use crate::model::{
     Fact, Failure, HostIdentity, InterfaceName, Kind, ModuleName, Observing, Owned, Pending, Slot,
     Topology,
@@ -24,6 +24,10 @@ pub struct Snapshot {
     pub topology: Topology,
     pub modules: modules::Observed,
     pub attachments: interfaces::Observed,
+    pub interface_settings: interfaces::settings::Observed,
+    /// The MTUs that netplan and its like declare.
+    pub managed_mtus: interfaces::managers::Observed,
+    pub device_settings: devices::settings::Observed,
     /// Looked for only when a plan would cut off a device's users.
     pub users: Users,
     pub system: system::Observed,
@@ -108,10 +112,28 @@ impl Snapshot {
         let files = owned.iter().filter(|record| {
             record.resource.kind == Kind::File && (everything || record.owner == owner)
         });
+        let interface_settings = interfaces::settings::observe(host, &spec.interfaces, observing);
+        let names = needs::modules(spec, &topology, &interface_settings);
+        let mut modules = modules::observe(host, &names, everything, &identity);
+        modules::observe_parameters(host, &spec.modules, observing, &mut modules);
+        let sysctls = needs::sysctls(spec, &topology);
+        let tuned = needs::device_settings(spec, &modules, observing);
         Ok(Self {
-            modules: modules::observe(host, &module_names(spec), everything, &identity),
+            managed_mtus: match everything || needs::declares_an_mtu(spec) {
+                true => interfaces::managers::observe(host, &topology),
+                false => Default::default(),
+            },
+            device_settings: devices::settings::observe(host, &tuned, &topology),
+            system: system::observe(
+                host,
+                spec.system.as_ref(),
+                &sysctls,
+                needs::netns_mode(spec).map(|mode| mode.value),
+                observing,
+            ),
+            modules,
+            interface_settings,
             attachments,
-            system: system::observe(host, spec.system.as_ref(), observing),
             flows: flows::observe(host, spec.flows.as_ref(), observing),
             libfabric: libfabric::observe(host, spec.libfabric.as_ref(), libraries),
             ucx: ucx::observe(host, spec.ucx.as_ref(), libraries),
@@ -164,17 +186,4 @@ fn detail(spec: &Spec, scope: Scope) -> Detail {
             detail.union(own).union(devices::expect::detail(entry))
         },
     )
-}
-
-/// The modules that the config declares or implies, each with whether it may be unloaded.
-fn module_names(spec: &Spec) -> BTreeMap<ModuleName, bool> {
-    let types: std::collections::BTreeSet<_> =
-        spec.devices.values().filter_map(|entry| entry.software).collect();
-    let implied =
-        types.into_iter().flat_map(|software| software.implied_modules()).map(|name| (name, false));
-    let declared = spec
-        .modules
-        .iter()
-        .map(|(name, entry)| (name.clone(), entry.state == Some(modules::State::Absent)));
-    implied.chain(declared).collect()
 }

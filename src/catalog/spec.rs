@@ -88,7 +88,8 @@ impl Spec {
 
     /// The errors and warnings that each kind finds in its own section.
     pub fn validate(&self) -> Vec<Finding> {
-        let mut errors = interfaces::validate(&self.interfaces);
+        let mut errors = modules::validate(&self.modules);
+        errors.extend(interfaces::validate(&self.interfaces));
         errors.extend(devices::validate(&self.devices));
         errors.extend(self.system.iter().flat_map(system::validate));
         errors.extend(self.flows.iter().flat_map(flows::validate));

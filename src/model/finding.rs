@@ -110,6 +110,12 @@ impl Finding {
         Self { hint: failure.hint, ..Self::blocker(code, failure.message) }
     }
 
+    /// The error for a name that was refused with "cause; cure".
+    pub fn refused_name(refusal: &str) -> Self {
+        let (cause, cure) = refusal.rsplit_once("; ").unwrap_or((refusal, "choose another name"));
+        Self::error("invalid-name", cause).hint(cure)
+    }
+
     /// Declared state that could not be read: `what` is like "the MTU of eth0".
     pub fn unobserved(what: impl std::fmt::Display, reason: &str) -> Self {
         Self::unknown("unobservable", format!("{what} is unknown: {reason}"))

@@ -10,6 +10,7 @@ mod operation;
 mod resource;
 mod seen;
 mod step;
+mod sysctl;
 pub mod text;
 mod topology;
 
@@ -23,4 +24,5 @@ pub use operation::{Claim, Operation, Owned, Pending, Position};
 pub use resource::{Kind, ResourceId};
 pub use seen::Seen;
 pub use step::{Change, Draft, Fact, Slot, Step, Verb};
+pub use sysctl::{PerInterface, SysctlName};
 pub use topology::*;

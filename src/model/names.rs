@@ -108,6 +108,14 @@ impl ModuleName {
     pub fn known(name: &'static str) -> Self {
         Self(name.into())
     }
+
+    pub fn ib_core() -> Self {
+        Self::known("ib_core")
+    }
+
+    pub fn rdma_cm() -> Self {
+        Self::known("rdma_cm")
+    }
 }
 
 impl Default for Owner {

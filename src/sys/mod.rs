@@ -3,14 +3,17 @@
 
 pub mod bus;
 pub mod child;
+pub mod configfs;
 pub mod deletion;
 pub mod detach;
+pub mod drop_ins;
 pub mod files;
 mod host;
 pub mod identity;
 pub mod kernel_log;
 pub mod libraries;
 pub mod mlx5;
+pub mod namespaces;
 pub mod netlink;
 pub mod process;
 pub mod signals;

@@ -27,6 +27,16 @@ impl<T> Declared<T> {
 }
 
 impl<T: PartialEq + Display> Declared<T> {
+    /// The error, if another spelling of the same setting says otherwise.
+    pub fn spelled_twice(&self, other: &Self, setting: impl Display) -> Option<Finding> {
+        (self.value != other.value).then(|| {
+            let message =
+                format!("{setting} is declared twice, as {} and as {}", other.value, self.value);
+            let finding = Finding::error("conflict", message).hint("remove one of the two");
+            finding.at(self.key.clone()).at(other.key.clone())
+        })
+    }
+
     /// Takes the slot, unless another entry has: then the two must agree.
     pub fn claim(
         self,

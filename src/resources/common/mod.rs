@@ -6,3 +6,4 @@ pub mod declared;
 pub mod file;
 pub mod pattern;
 pub mod reference;
+pub mod value;

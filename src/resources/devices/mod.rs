@@ -5,6 +5,7 @@ mod gids;
 mod observe;
 mod operation;
 mod plan;
+pub mod settings;
 mod spec;
 
 pub use observe::{Detail, is_still_there, observe};

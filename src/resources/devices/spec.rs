@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::expect::{self, Expect, PortExpect};
+use super::settings::Roce;
 use crate::model::{
     Device, DeviceName, Finding, InterfaceName, KeyPath, LinkLayer, RdmaMtu, SoftwareType,
 };
@@ -37,6 +38,10 @@ pub struct DeviceSpec {
     pub optional: Option<bool>,
     /// The least RDMA MTU. The interface's MTU is raised as far as that takes.
     pub mtu: Option<RdmaMtu>,
+    /// What the connection manager uses where a program does not choose, on every RoCE port.
+    pub roce: Option<Roce>,
+    /// Whether the kernel's own completion queues (NVMe-oF, iSER, NFS) adapt their interrupt rate.
+    pub adaptive_moderation: Option<bool>,
     /// What is only checked.
     pub expect: Option<Expect>,
     /// Overrides for single ports, by number.
@@ -48,6 +53,8 @@ pub struct DeviceSpec {
 pub struct PortSpec {
     /// The least RDMA MTU of this port.
     pub mtu: Option<RdmaMtu>,
+    /// The connection manager's defaults on this port.
+    pub roce: Option<Roce>,
     /// What is only checked of this port.
     pub expect: Option<PortExpect>,
 }

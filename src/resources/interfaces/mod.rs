@@ -1,8 +1,10 @@
 //! Network interfaces: state, MTU and addresses. rdmactl configures them, and never creates one.
 
+pub mod managers;
 mod observe;
 mod operation;
 mod plan;
+pub mod settings;
 mod spec;
 
 pub use observe::{Observed, observe, observe_attachments};

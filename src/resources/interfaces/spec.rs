@@ -7,7 +7,8 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::{Finding, Interface, InterfaceName, KeyPath, text};
+use super::settings::{Coalesce, Sriov, Sysctls};
+use crate::model::{Finding, Interface, InterfaceName, KeyPath, Topology, text};
 use crate::resources::common::pattern::{HardwarePattern, Pattern, all_hold, describe};
 
 /// By interface name or, with `match`, by label.
@@ -27,6 +28,12 @@ pub struct InterfaceSpec {
     pub mtu: Option<u32>,
     /// Addresses to add, such as 192.0.2.1/24. Others stay.
     pub addresses: Vec<HostAddress>,
+    /// Interrupt coalescing of the interface's own queues, as `ethtool -C` sets it.
+    pub coalesce: Option<Coalesce>,
+    /// Virtual functions.
+    pub sriov: Option<Sriov>,
+    /// Sysctls of each interface that the entry stands for.
+    pub sysctl: Option<Sysctls>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -138,6 +145,16 @@ impl InterfaceSpec {
         self.state == Some(State::Ignore)
     }
 
+    /// The interfaces that the entry with this key stands for.
+    pub fn select<'a>(&self, label: &str, topology: &'a Topology) -> Vec<&'a InterfaceName> {
+        let Some(selector) = &self.selector else {
+            return topology.interface(label).map(|(name, _)| name).into_iter().collect();
+        };
+        let interfaces = topology.interfaces.iter();
+        let matching = interfaces.filter(|(name, interface)| selector.matches(name, interface));
+        matching.map(|(name, _)| name).collect()
+    }
+
     /// Whether the kernel might drop addresses or routes when this is applied.
     pub fn may_lose_addresses(&self) -> bool {
         self.state == Some(State::Down)
@@ -180,6 +197,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             )),
             Some(_) => {}
         }
+        errors.extend(entry.sysctl.iter().flat_map(|sysctls| sysctls.validate(&key())));
         if let Some(mtu) = entry.mtu.filter(|mtu| !MTUS.contains(mtu)) {
             let finding = Finding::error("invalid-value", format!("{mtu} is not an MTU"))
                 .at(key().join("mtu"));

@@ -1,11 +1,14 @@
-//! Kernel modules: loaded or not.
+//! Kernel modules: loaded or not, and with which parameters.
 
+mod drop_in;
 mod observe;
 mod operation;
+mod parameters;
 mod plan;
 mod spec;
 
 pub use observe::{Module, Observed, Presence, observe};
 pub use operation::Operation;
+pub use parameters::{NETNS_MODE, export_parameters, observe_parameters};
 pub use plan::{Wanted, plan};
-pub use spec::{ModuleSpec, Spec, State};
+pub use spec::{ModuleSpec, Spec, State, validate};

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::drop_in::DropIn;
+use super::parameters::Parameter;
 use crate::model::{HostIdentity, ModuleName, Seen, SoftwareType, text};
 use crate::sys::{Host, process, sockets};
 
@@ -19,6 +21,8 @@ pub struct Observed {
     pub loading_barred: Option<String>,
     /// Something else has the UDP port that rdma_rxe binds when it loads.
     pub roce_port_taken: bool,
+    /// The owner's file in modprobe.d.
+    pub drop_in: Option<DropIn>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +40,14 @@ pub struct Module {
     pub holders: Vec<ModuleName>,
     /// Holders and other users.
     pub references: Option<usize>,
+    /// Those that sysfs shows. None when they were not read.
+    pub parameters: Option<BTreeMap<String, Parameter>>,
+    /// The type of each parameter that it takes. Asked only where sysfs cannot tell.
+    pub accepted: Option<BTreeMap<String, String>>,
+    /// Parameters that sysfs hides, and that rdmactl gave to it when it loaded it.
+    pub given: BTreeMap<String, String>,
+    /// The parameters that modprobe.d gives to it.
+    pub configured: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,12 +92,7 @@ pub fn observe(
     for (name, closely) in names {
         let mut module = Module { presence: presence(host, &name), ..Module::default() };
         if module.presence == Seen::Is(Presence::Loaded) && closely {
-            let holders = host.list(format!("/sys/module/{name}/holders")).ok().unwrap_or_default();
-            module.holders = holders.iter().filter_map(|holder| holder.parse().ok()).collect();
-            module.references = host
-                .attribute(format!("/sys/module/{name}/refcnt"))
-                .parse(|text| text.parse().ok())
-                .ok();
+            (module.holders, module.references) = (holders(host, &name), references(host, &name));
         } else if module.presence.get().is_none() {
             index.describe(&name, &mut module);
         }
@@ -114,6 +121,15 @@ pub fn presence(host: &Host, name: &ModuleName) -> Seen<Presence> {
         }
         Seen::Absent => Seen::Absent,
     }
+}
+
+pub fn holders(host: &Host, name: &ModuleName) -> Vec<ModuleName> {
+    let names = host.list(format!("/sys/module/{name}/holders")).ok().unwrap_or_default();
+    names.iter().filter_map(|holder| holder.parse().ok()).collect()
+}
+
+pub fn references(host: &Host, name: &ModuleName) -> Option<usize> {
+    host.attribute(format!("/sys/module/{name}/refcnt")).ok()?.parse().ok()
 }
 
 fn is_rdma_related(path: &str) -> bool {

@@ -1,34 +1,48 @@
-//! The `system` section. It takes no keys yet.
+//! Settings of the whole host: the RDMA namespace mode, locked memory and sysctls.
+
+pub mod memlock;
+mod netns;
+mod spec;
+pub mod sysctl;
 
 use std::fmt::{self, Display};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
+pub use self::spec::{NetnsMode, Spec, validate};
+use super::common::declared::Declared;
 use super::common::file::FileOperation;
-use crate::model::{self, Context, Draft, Failure, Finding, Observing, Position};
+use super::common::value::KernelValue;
+use crate::model::{self, Context, Draft, Failure, Observing, Position, SysctlName};
 use crate::sys::Host;
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-#[schemars(rename = "System")]
-pub struct Spec {}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Observed {}
+pub struct Observed {
+    pub netns: netns::Observed,
+    pub memlock: Option<memlock::Observed>,
+    pub sysctls: sysctl::Observed,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation {}
 
-/// The errors that hold on any host.
-pub fn validate(_spec: &Spec) -> Vec<Finding> {
-    Vec::new()
-}
-
-pub fn observe(_host: &Host, _spec: Option<&Spec>, _observing: Observing<'_>) -> Observed {
-    Observed {}
+/// Other sections can declare sysctls and the namespace mode too, so those come apart.
+pub fn observe(
+    host: &Host,
+    spec: Option<&Spec>,
+    sysctls: &[(SysctlName, Declared<KernelValue>)],
+    netns_mode: Option<NetnsMode>,
+    observing: Observing<'_>,
+) -> Observed {
+    let limit = spec.and_then(|spec| spec.memlock);
+    Observed {
+        netns: netns::observe(host, netns_mode, observing.everything),
+        memlock: (observing.everything || limit.is_some()).then(|| memlock::observe(host, limit)),
+        sysctls: sysctl::observe(host, sysctls, observing),
+    }
 }
 
 pub fn plan<Op: From<Operation> + From<FileOperation>>(
@@ -40,8 +54,16 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
 }
 
 /// The section that describes this host, if there is anything to say.
-pub fn export(_observed: &Observed) -> Option<serde_json::Value> {
-    None
+pub fn export(observed: &Observed) -> Option<Value> {
+    let is_exclusive = observed.netns.mode.get() == Some(&NetnsMode::Exclusive);
+    let limit = observed.memlock.as_ref().and_then(memlock::Observed::configured);
+    let fields = [
+        ("netns-mode", is_exclusive.then(|| NetnsMode::Exclusive.to_string().into())),
+        ("memlock", limit.map(|limit| limit.to_string().into())),
+        ("sysctl", sysctl::export(&observed.sysctls)),
+    ];
+    let stated = fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    Some(stated.collect::<Map<_, _>>()).filter(|fields| !fields.is_empty()).map(Value::from)
 }
 
 impl Display for Operation {

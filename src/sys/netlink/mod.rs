@@ -1,6 +1,7 @@
 //! One small synchronous netlink socket and one attribute codec, for every family.
 
 mod codec;
+pub mod ethtool;
 pub mod rdma;
 pub mod route;
 pub mod routes;

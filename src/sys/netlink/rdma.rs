@@ -11,6 +11,7 @@ const SET: u16 = CLIENT | 2;
 const NEW_LINK: u16 = CLIENT | 3;
 const DELETE_LINK: u16 = CLIENT | 4;
 const GET_PORT: u16 = CLIENT | 5;
+const SET_SYSTEM: u16 = CLIENT | 7;
 
 const DEVICE_INDEX: u16 = 1;
 const DEVICE_NAME: u16 = 2;
@@ -19,6 +20,8 @@ const PID: u16 = 28;
 const KERNEL_NAME: u16 = 29;
 const NETDEV_NAME: u16 = 51;
 const LINK_TYPE: u16 = 65;
+const NETNS_MODE: u16 = 66;
+const ADAPTIVE_MODERATION: u16 = 84;
 
 /// For queue pairs, connection ids, protection domains and contexts: the command that lists them,
 /// and the attribute that holds the list.
@@ -32,6 +35,8 @@ const CONNECTION_LISTENS: u8 = 10;
 pub struct Registered {
     pub index: u32,
     pub name: DeviceName,
+    /// None before Linux 5.3.
+    pub adaptive_moderation: Option<bool>,
 }
 
 /// Who holds a resource.
@@ -49,6 +54,7 @@ pub fn devices(socket: &mut Socket) -> Result<Vec<Registered>, Failure> {
         Some(Registered {
             index: attributes.u32(DEVICE_INDEX)?,
             name: attributes.string(DEVICE_NAME)?.parse().ok()?,
+            adaptive_moderation: attributes.get(ADAPTIVE_MODERATION).map(|on| on != [0]),
         })
     })
 }
@@ -82,6 +88,16 @@ pub fn delete(socket: &mut Socket, index: u32) -> Result<(), Failure> {
 
 pub fn rename(socket: &mut Socket, index: u32, name: &DeviceName) -> Result<(), Failure> {
     socket.request(&Message::new(SET, 0, &[]).u32(DEVICE_INDEX, index).string(DEVICE_NAME, name))
+}
+
+pub fn set_adaptive_moderation(socket: &mut Socket, index: u32, on: bool) -> Result<(), Failure> {
+    let message = Message::new(SET, 0, &[]).u32(DEVICE_INDEX, index);
+    socket.request(&message.bytes(ADAPTIVE_MODERATION, &[on.into()]))
+}
+
+/// Whether every network namespace sees every device.
+pub fn set_shared(socket: &mut Socket, shared: bool) -> Result<(), Failure> {
+    socket.request(&Message::new(SET_SYSTEM, 0, &[]).bytes(NETNS_MODE, &[shared.into()]))
 }
 
 /// Who holds resources of a device, leaving out what kernel clients keep on every idle device:

@@ -1,0 +1,98 @@
+//! systemd's .network and .link files. Of each type, the first that matches an interface counts.
+
+use super::{Found, any_matches, globs};
+use crate::model::{Interface, InterfaceName};
+use crate::resources::common::pattern::Pattern;
+use crate::sys::drop_ins;
+
+/// A line of `[Match]`.
+struct Condition<'a> {
+    key: &'a str,
+    is_inverted: bool,
+    patterns: Vec<Pattern>,
+}
+
+impl Found<'_> {
+    pub(super) fn networkd(&mut self) {
+        let folders = drop_ins::systemd_folders("network");
+        // The distribution's own files declare no MTU, and are many.
+        let local = folders.get(..2).unwrap_or_default();
+        for (ending, manager) in [(".network", "systemd-networkd"), (".link", "udev")] {
+            let mut unclaimed: Vec<_> = self.topology.interfaces.iter().collect();
+            for path in drop_ins::paths(self.host, local, ending) {
+                let file = path.rsplit('/').next().unwrap_or_default();
+                let beside: Vec<_> = local.iter().map(|root| format!("{root}/{file}.d")).collect();
+                let paths = [vec![path.clone()], drop_ins::paths(self.host, &beside, ".conf")];
+                let texts: Vec<_> =
+                    paths.iter().flatten().map(|own| (own, self.text(own))).collect();
+                let conditions = conditions(texts.iter().map(|(_, text)| text.as_str()));
+                let declared = texts.iter().rev().find_map(|(own, text)| {
+                    Some((*own, bytes(drop_ins::value(text, "Link", "MTUBytes")?)?))
+                });
+                let matching = unclaimed.extract_if(.., |(name, interface)| {
+                    !conditions.is_empty()
+                        && conditions.iter().all(|one| one.holds(name, interface))
+                });
+                for (name, _) in matching {
+                    // Name the file that netplan made this one from.
+                    let is_told =
+                        |own: &str| own.contains("-netplan-") && self.observed.contains_key(name);
+                    if let Some((own, mtu)) = declared.filter(|(own, _)| !is_told(own)) {
+                        self.add(name, manager, own, mtu);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn conditions<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<Condition<'a>> {
+    let mut conditions: Vec<Condition<'_>> = Vec::new();
+    let lines = texts.flat_map(drop_ins::assignments).filter(|&(section, ..)| section == "Match");
+    for (_, key, value) in lines {
+        let value =
+            if key.ends_with("MACAddress") { value.to_lowercase() } else { value.to_owned() };
+        let is_inverted = value.starts_with('!');
+        let patterns = globs(value.trim_start_matches('!').split_whitespace());
+        match conditions.iter_mut().find(|one| (one.key, one.is_inverted) == (key, is_inverted)) {
+            Some(earlier) => earlier.patterns.extend(patterns),
+            None => conditions.push(Condition { key, is_inverted, patterns }),
+        }
+    }
+    conditions
+}
+
+impl Condition<'_> {
+    /// One that cannot be judged here does not hold.
+    fn holds(&self, name: &InterfaceName, interface: &Interface) -> bool {
+        let matches = |value: Option<&str>| any_matches(&self.patterns, value);
+        let link_type = match interface.link_type {
+            Some(32) => Some("infiniband"),
+            Some(1) if interface.kind.is_none() => Some("ether"),
+            _ => interface.kind_name(),
+        };
+        let found = match self.key {
+            "Name" | "OriginalName" => {
+                matches(Some(name))
+                    || interface.alternative_names.iter().any(|own| matches(Some(own)))
+            }
+            "MACAddress" => matches(interface.mac.as_deref()),
+            "PermanentMACAddress" => {
+                interface.driver.is_some() && matches(interface.mac.as_deref())
+            }
+            "Driver" => matches(interface.driver.as_deref()),
+            "Kind" => matches(interface.kind.as_deref()),
+            "Type" => matches(link_type),
+            "Path" => matches(interface.pci.as_ref().map(|pci| format!("pci-{pci}")).as_deref()),
+            _ => return false,
+        };
+        found != self.is_inverted
+    }
+}
+
+fn bytes(text: &str) -> Option<u32> {
+    match text.strip_suffix('K') {
+        Some(number) => number.parse::<u32>().ok()?.checked_mul(1024),
+        None => text.parse().ok(),
+    }
+}

@@ -1,0 +1,180 @@
+//! Reading parameters: their live values, and which ones a module takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::drop_in::{self, DropIn};
+use super::observe::{holders, presence, references};
+use super::spec::{is_parameter_name, is_parameter_value};
+use super::{Module, ModuleSpec, Observed, Presence, Spec, State};
+use crate::model::{Kind, ModuleName, Observing, Seen};
+use crate::resources::common::value::{self, KernelValue};
+use crate::sys::{Host, process};
+
+/// This parameter of ib_core is `system.netns-mode` too, and netlink changes it.
+pub const NETNS_MODE: &str = "netns_mode";
+
+pub type Values = BTreeMap<String, KernelValue>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Parameter {
+    pub value: Seen<String>,
+    pub writable: bool,
+}
+
+/// What ownership records keep of a load, as sysfs does not show every parameter.
+#[derive(Serialize, Deserialize)]
+pub struct Receipt {
+    pub instance: u64,
+    pub hidden: BTreeMap<String, String>,
+}
+
+pub fn path(module: &ModuleName, parameter: &str) -> String {
+    format!("/sys/module/{module}/parameters/{parameter}")
+}
+
+/// Tells a loaded module from a later one of its name.
+pub fn instance(host: &Host, module: &ModuleName) -> Option<u64> {
+    host.metadata(format!("/sys/module/{module}")).ok().map(|metadata| metadata.ino())
+}
+
+impl Module {
+    pub fn parameter(&self, name: &str) -> Option<&Parameter> {
+        self.parameters.as_ref()?.get(name)
+    }
+
+    pub fn value(&self, name: &str) -> Option<&str> {
+        let live = self.parameter(name).and_then(|parameter| parameter.value.get());
+        live.or(self.given.get(name)).map(String::as_str)
+    }
+
+    /// The values that would load it again as it is.
+    pub fn live_values(&self) -> Values {
+        let names = self.parameters.iter().flat_map(BTreeMap::keys).chain(self.given.keys());
+        let values = names.filter(|name| is_parameter_name(name)).filter_map(|name| {
+            let text = self.value(name).filter(|text| !matches!(*text, "" | "(null)"))?;
+            let value = KernelValue::try_from(text.to_owned()).ok().filter(is_parameter_value)?;
+            Some((name.clone(), value))
+        });
+        values.collect()
+    }
+
+    fn may_need_reload(&self, name: &ModuleName, entry: &ModuleSpec) -> bool {
+        self.presence == Seen::Is(Presence::Loaded)
+            && entry.declared_parameters(name).any(|(parameter, declared)| {
+                !self.value(&parameter).is_some_and(|live| declared.value.is(live))
+                    && !self.parameter(&parameter).is_some_and(|found| found.writable)
+            })
+    }
+}
+
+impl Observed {
+    /// Whether a plan for this config might take a module out of the kernel.
+    pub fn may_unload(&self, spec: &Spec) -> bool {
+        spec.iter().any(|(name, entry)| {
+            self.modules.get(name).is_some_and(|module| {
+                module.may_need_reload(name, entry)
+                    || (entry.is(State::Absent) && module.presence.get().is_some())
+            })
+        })
+    }
+}
+
+/// Adds the parameters of the modules that have some declared, and of all that may be unloaded.
+pub fn observe_parameters(
+    host: &Host,
+    spec: &Spec,
+    observing: Observing<'_>,
+    observed: &mut Observed,
+) {
+    let mut unloadable = Vec::new();
+    for (name, entry) in spec.iter().filter(|(_, entry)| !entry.is(State::Ignore)) {
+        let Some(module) = observed.modules.get_mut(name) else { continue };
+        if !entry.parameters.is_empty() {
+            read(host, name, observing, module);
+            if entry.declared_parameters(name).any(|(own, _)| module.value(&own).is_none()) {
+                module.accepted = accepted(host, name);
+            }
+        }
+        if entry.is(State::Absent) || module.may_need_reload(name, entry) {
+            unloadable.push(name.clone());
+        }
+    }
+    if observing.everything {
+        let topology = observing.topology;
+        let of_interfaces = topology.interfaces.values().map(|interface| &interface.driver);
+        let drivers = of_interfaces.chain(topology.devices.values().map(|device| &device.driver));
+        unloadable.extend(drivers.flatten().filter_map(|driver| driver.parse().ok()));
+        unloadable.push(ModuleName::ib_core());
+        for (name, values) in drop_in::options(host) {
+            if let Some(module) = observed.modules.get_mut(&name) {
+                module.configured = values;
+            }
+        }
+    }
+
+    let mut visited = BTreeSet::new();
+    while let Some(name) = unloadable.pop() {
+        let found = presence(host, &name);
+        if found.get().is_some() && visited.insert(name.clone()) {
+            let module = observed.modules.entry(name.clone()).or_default();
+            module.presence = found;
+            (module.holders, module.references) = (holders(host, &name), references(host, &name));
+            read(host, &name, observing, module);
+            unloadable.extend_from_slice(&module.holders);
+        }
+    }
+    let has_options = observed.modules.contains_key("ib_core")
+        || spec.values().any(|entry| !entry.parameters.is_empty());
+    if observing.everything || (observing.persist && has_options) {
+        observed.drop_in = Some(DropIn::read(host, observing));
+    }
+}
+
+fn read(host: &Host, name: &ModuleName, observing: Observing<'_>, module: &mut Module) {
+    if module.parameters.is_some() || module.presence.get().is_none() {
+        return;
+    }
+    let files = host.list(path(name, "")).ok().unwrap_or_default();
+    let parameters = files.iter().map(|file| {
+        let path = path(name, file);
+        let writable = host.metadata(&path).get().is_some_and(|found| found.mode() & 0o200 != 0);
+        (file.replace('-', "_"), Parameter { value: host.attribute(path), writable })
+    });
+    module.parameters = Some(parameters.collect());
+    let record = observing.owned.iter().find(|record| record.resource == Kind::Module.id(name));
+    module.given = record
+        .and_then(|record| serde_json::from_str::<Receipt>(&record.identity).ok())
+        .filter(|receipt| Some(receipt.instance) == instance(host, name))
+        .map(|receipt| receipt.hidden)
+        .unwrap_or_default();
+}
+
+/// Module files are compressed in many ways, and modinfo knows them all.
+fn accepted(host: &Host, name: &ModuleName) -> Option<BTreeMap<String, String>> {
+    host.require_live().ok()?;
+    let output = process::run("modinfo", &["-0", "--", name], Duration::from_secs(20)).ok()?;
+    let fields = output.split('\0').filter_map(|field| field.trim_start().strip_prefix("parm"));
+    let parameters = fields.filter_map(|field| {
+        let (parameter, description) = field.get(1..)?.trim_start().split_once(':')?;
+        let kind = description.strip_suffix(')').and_then(|text| text.rsplit('(').next());
+        Some((parameter.replace('-', "_"), kind.unwrap_or(description).to_owned()))
+    });
+    Some(parameters.collect())
+}
+
+/// A module's `parameters`: those that modprobe.d sets and that are live. Sysfs alone does not
+/// tell a chosen value from a default.
+pub fn export_parameters(module: &Module) -> Option<serde_json::Value> {
+    let live = module.live_values();
+    let chosen = module.configured.iter().filter(|&(name, configured)| {
+        name != NETNS_MODE && live.get(name).is_some_and(|live| live.is(configured))
+    });
+    let values: serde_json::Map<_, _> =
+        chosen.map(|(name, text)| (name.clone(), value::shown(text))).collect();
+    (!values.is_empty()).then(|| values.into())
+}
