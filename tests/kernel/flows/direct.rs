@@ -31,9 +31,9 @@ fn with_stand_in() -> Guest {
 fn watch(guest: &Guest, config: &str) -> Background {
     let mut watch =
         guest.spawn(&format!("exec rdmactl watch -f {}", guest.config(config).display()));
-    guest.wait_until("the holder listens", || {
+    guest.wait_until("the first pass is over", || {
         assert!(watch.is_running(), "{}", watch.stderr());
-        std::os::unix::net::UnixStream::connect("/run/rdmactl/holder.sock").is_ok()
+        watch.stderr().contains("watching")
     });
     watch
 }
@@ -273,8 +273,8 @@ fn direct_operations_survive_every_fault() {
     let guest = Guest::fresh();
     let setup = format!(
         "{ADD_DEVICE}; {}
-         rdmactl watch -f {} &>/dev/null &
-         until [[ -S /run/rdmactl/holder.sock ]]; do sleep 0.1; done
+         rdmactl watch -f {} &>/tmp/watch &
+         until grep -qs watching /tmp/watch; do sleep 0.1; done
          rdmactl apply -f {}",
         install(&guest, "current.so"),
         guest.config(DEVICE).display(),

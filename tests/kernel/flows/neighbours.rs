@@ -74,7 +74,7 @@ fn planning_loads_no_module_and_knows_that_offload_would_fail() {
 fn a_label_gives_the_rules_to_each_of_its_interfaces_until_reverted() {
     let guest = Guest::fresh();
     guest.veth_pair();
-    let flows = dropping("interface: {ref: pair}", 0, 1);
+    let flows = dropping("interface: {ref: pair}");
 
     guest.apply(&format!("interfaces: {{pair: {{match: {{kind: veth}}}}}}\n{flows}")).exits(0);
     assert_eq!(["va ingress", "vb ingress"].map(|hook| filters(&guest, hook).len()), [1, 1]);

@@ -89,7 +89,11 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                     "flow-no-holder",
                     "direct rules die with their process, and none holds them",
                 )
-                .hint(client::HOW_TO_START),
+                .hint(if self.context.persist {
+                    "start rdmactl.service with `rdmactl apply --only file --only system`, then apply the rest"
+                } else {
+                    client::HOW_TO_START
+                }),
             ),
             (None, _) => return Vec::new(),
         };
