@@ -7,9 +7,9 @@ use super::observed::{Installation, Origin, Selection};
 use super::{DROP_IN, LINK_FOLDER, SONAME};
 use crate::model::Failure;
 use crate::resources::common::file::ObservedFile;
-use crate::sys::Host;
 use crate::sys::libraries::loader::{self, Listed};
 use crate::sys::libraries::{elf, glob};
+use crate::sys::{Host, process};
 
 const VENDOR_FOLDERS: [&str; 9] = [
     "/usr/local",
@@ -50,7 +50,9 @@ pub fn all(host: &Host, search: &[PathBuf]) -> Vec<Installation> {
     }
     let mut files = BTreeSet::new();
     found.retain(|copy| {
-        is_file(host, &copy.file)
+        // A snapshot holds only UTF-8.
+        copy.path.to_str().and(copy.file.to_str()).is_some()
+            && is_file(host, &copy.file)
             && !elf::is_foreign(host, &copy.file)
             && files.insert(copy.file.clone())
     });
@@ -155,6 +157,9 @@ fn obstacle(
     if let Some(copy) = default.filter(is_unbeatable) {
         let failure = Failure::new(format!("{} is {}", copy.path.display(), copy.origin));
         return Some(failure.hint("take that copy out of there, and run ldconfig"));
+    }
+    if host.is_live() && process::find("ldconfig").is_none() {
+        return Some(Failure::new("ldconfig is not installed").hint("install glibc's programs"));
     }
     if !listed.contains(ours) {
         let failure = Failure::new(format!("{} does not include {DROP_IN}", loader::CONFIGURATION));

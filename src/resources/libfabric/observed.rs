@@ -71,7 +71,10 @@ pub enum Origin {
 #[serde(rename_all = "snake_case")]
 pub enum Promotion {
     /// Through a link in a folder of its own.
-    Alone,
+    Alone {
+        /// What the loader then prints, though the copy works.
+        complaint: Option<String>,
+    },
     WithFolder {
         /// What goes wrong when it is alone.
         cause: String,

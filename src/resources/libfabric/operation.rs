@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SONAME, default_resource};
+use super::{LINK_FOLDER, SONAME, default_resource};
 use crate::model::{self, Claim, Failure, Owned, Owner, Position};
 use crate::resources::common::block::BlockOperation;
 use crate::resources::common::file::FileOperation;
-use crate::sys::Host;
 use crate::sys::libraries::{Library, fabric, loader};
+use crate::sys::{Host, files};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -99,6 +99,10 @@ impl model::Operation<Host> for Operation {
         match self {
             Self::Selection(selection) => {
                 selection.files.iter().try_for_each(|file| file.run(host))?;
+                let link = Path::new(LINK_FOLDER).join(SONAME);
+                if host.link_target(&link).is_none() && !host.exists(&link) {
+                    files::remove(host, &link, &[LINK_FOLDER.into()])?;
+                }
                 loader::refresh_cache(host)
             }
             Self::Settings(block) => block.run(host),

@@ -6,6 +6,7 @@ use super::observed::{Installation, Observed};
 use super::spec::key;
 use super::{BLOCKS, Operation, SONAME, Spec, default_resource, providers, select};
 use crate::model::{Context, Draft, Finding, KeyPath, Kind, text};
+use crate::resources::common::block;
 use crate::resources::common::file::FileOperation;
 use crate::sys::libraries::{Probe, Trouble};
 
@@ -48,19 +49,18 @@ fn check_default<'a, Op>(
     unselects: bool,
     draft: &mut Draft<Op>,
 ) -> Option<&'a Installation> {
-    let missing = Probe::<Installation>::Failed(Trouble::NotFound);
     let fallback = observed.selection.fallback.as_deref().and_then(|file| observed.copy_at(file));
     let copy = match fallback {
         Some(copy) if unselects => Ok(copy),
-        None if unselects => {
-            return report(missing.or_finding(SONAME).err()?, spec, observed, draft);
-        }
+        None if unselects => Err(Trouble::NotFound.finding(SONAME).into()),
         _ => observed.default.or_finding(SONAME),
     };
     let loaded = copy.and_then(|copy| Ok((copy, copy.identity.or_finding(copy.path.display())?)));
     let (copy, identity) = match loaded {
         Ok(loaded) => loaded,
-        Err(finding) => return report(finding, spec, observed, draft),
+        Err(finding) => {
+            return report(block::stop_if_any(*finding, &spec.settings()), spec, observed, draft);
+        }
     };
     if let Some(wanted) = spec.version.as_ref().filter(|wanted| !wanted.allows(&identity.version)) {
         let mut message = format!("programs get libfabric {copy}, and {wanted} is wanted");
@@ -69,7 +69,7 @@ fn check_default<'a, Op>(
         }
         let finding = Finding::unmet("libfabric-version", message);
         report(
-            finding.hint("install a match, or name its folder under `search`").into(),
+            finding.hint("install a match, or name its folder under `search`"),
             spec,
             observed,
             draft,
@@ -80,7 +80,7 @@ fn check_default<'a, Op>(
 
 /// Adds what the host has instead, and the cure if one of those would do.
 fn report<'a, Op>(
-    mut finding: Box<Finding>,
+    mut finding: Finding,
     spec: &Spec,
     observed: &Observed,
     draft: &mut Draft<Op>,
@@ -122,8 +122,10 @@ fn plan_settings<'a, Op: From<Operation>>(
     draft.steps.extend(step);
     draft.relies(BLOCKS.resource(), default_resource());
 
-    // Only warnings, as a provider that is installed later can define more.
-    if let Some(known) = copy.providers.get().filter(|known| !known.settings.is_empty()) {
+    // Only warnings, as a provider defines its settings only once it starts.
+    let is_final = !draft.changes_any(&providers::BRING_PROVIDERS);
+    if let Some(known) = copy.providers.get().filter(|known| is_final && !known.settings.is_empty())
+    {
         let mut warn = |name: &str, message: String, guess: Option<&str>| {
             let finding = Finding::warning("libfabric-unknown-setting", message);
             let hint = guess.map(|guess| format!("did you mean {guess}?"));
@@ -146,7 +148,7 @@ fn plan_settings<'a, Op: From<Operation>>(
             .filter_map(|name| providers::missing_layer(name, known))
         {
             let guess = text::nearest(name, known.registered.iter().map(String::as_str));
-            warn("FI_PROVIDER", format!("libfabric {copy} has no provider {name}"), guess);
+            warn("FI_PROVIDER", format!("libfabric {copy} has started no provider {name}"), guess);
         }
     }
     copy.settings_file.as_deref()

@@ -25,11 +25,13 @@ fn attempt(host: &Host, copy: &Installation) -> Result<Promotion, Failure> {
     let library = found.answer().map_err(failed)?;
     library.exposure().map_or(Ok(()), Err)?;
 
-    let cause = match library.alone().and_then(|alone| fabric::list_providers(&alone)) {
+    let alone = library.alone();
+    let complaint = alone.get().and_then(|alone| alone.complaint.as_deref()).map(without_alias);
+    let cause = match alone.and_then(|alone| fabric::list_providers(&alone)) {
         Probe::Unknown(reason) => return Err(Failure::new(reason)),
         Probe::Failed(trouble) => format!("alone, it {}", without_alias(&trouble.to_string())),
         Probe::Works((_, alone)) if alone.registered.is_superset(&in_place.registered) => {
-            return Ok(Promotion::Alone);
+            return Ok(Promotion::Alone { complaint });
         }
         Probe::Works((_, alone)) => {
             let lost = in_place.registered.difference(&alone.registered);

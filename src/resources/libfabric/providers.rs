@@ -6,6 +6,9 @@ use super::{BLOCKS, Observed, Spec, default_resource};
 use crate::model::{Context, Draft, Finding, Kind, LinkLayer, PortState, Topology, text};
 use crate::sys::libraries::fabric::Providers;
 
+/// A change to one of these can make a provider start, or find a device.
+pub const BRING_PROVIDERS: [Kind; 3] = [Kind::Module, Kind::Interface, Kind::Device];
+
 pub fn check<Op>(
     spec: &Spec,
     copy: &Installation,
@@ -14,7 +17,7 @@ pub fn check<Op>(
     draft: &mut Draft<Op>,
 ) {
     let library_changes = draft.changes_any(&[Kind::Libfabric]);
-    let host_changes = draft.changes_any(&[Kind::Module, Kind::Interface, Kind::Device]);
+    let host_changes = draft.changes_any(&BRING_PROVIDERS);
     for (index, name) in spec.providers().iter().enumerate() {
         if is_layer_of("verbs", name) {
             for device in context.final_devices {
@@ -28,14 +31,22 @@ pub fn check<Op>(
         let finding = match copy.providers.or_finding(format_args!("libfabric {copy}")) {
             _ if library_changes => deferred(),
             Err(finding) => return draft.find(finding.on(default_resource()).at(key("providers"))),
-            Ok(providers) if providers.usable.keys().any(|offer| is_layer_of(name, offer)) => {
-                continue;
-            }
-            Ok(providers) if host_changes && missing_layer(name, providers).is_none() => deferred(),
+            Ok(providers) if is_usable(name, providers, context.topology) => continue,
+            Ok(_) if host_changes => deferred(),
             Ok(providers) => unusable(name, copy, providers, observed, context.topology),
         };
         draft.find(finding.on(default_resource()).at(key("providers").join(index)));
     }
+}
+
+fn is_usable(name: &str, providers: &Providers, topology: &Topology) -> bool {
+    let mut ports = topology.devices.values().flat_map(|device| device.ports.values());
+    let has_infiniband = ports.any(|port| port.link_layer.get() == Some(&LinkLayer::Infiniband));
+    // Without an address, verbs still offers endpoints named by GID. On Ethernet, programs
+    // connect by IP address, so for them it returns nothing.
+    let needs_ip = is_layer_of("verbs", name) && !is_layer_of("rxd", name) && !has_infiniband;
+    let mut offers = providers.usable.keys().filter(|offer| is_layer_of(name, offer));
+    offers.any(|offer| !needs_ip || providers.addressed_by_ip.contains(offer))
 }
 
 /// `verbs`, `rxm` and `verbs;ofi_rxm` are all met by `verbs;ofi_rxm`.
@@ -56,27 +67,30 @@ fn unusable(
     observed: &Observed,
     topology: &Topology,
 ) -> Finding {
-    let usable = text::list(providers.usable.keys());
-    let message =
-        format!("the provider {name} is not usable in libfabric {copy}; usable: {usable}");
-    let cure = if let Some(layer) = missing_layer(name, providers) {
+    let usable = providers.usable.keys().filter(|offer| is_usable(offer, providers, topology));
+    let message = format!(
+        "the provider {name} is not usable in libfabric {copy}; usable: {}",
+        text::list(usable)
+    );
+    let missing = missing_layer(name, providers);
+    let filter = excluding_line(name, copy, observed).filter(|_| missing.is_none());
+    let cure = if let Some(line) = filter {
+        format!("{line} leaves it out")
+    } else if let Some(cause) = is_layer_of("verbs", name).then(|| why_no_verbs(topology)).flatten()
+    {
+        cause
+    } else if let Some(layer) = missing {
         let registered = providers.registered.iter().map(String::as_str);
         let guess =
-            text::nearest(layer, registered.clone()).map(|guess| format!("did you mean {guess}? "));
+            text::nearest(layer, registered).map(|guess| format!("; did you mean {guess}?"));
         format!(
-            "{}This copy has no {layer}, only {}",
-            guess.unwrap_or_default(),
-            text::list(registered)
+            "this copy was built without {layer}, or its driver is not loaded{}",
+            guess.unwrap_or_default()
         )
-    } else if let Some(line) = excluding_line(name, copy, observed) {
-        format!("{line} leaves it out")
     } else if let Some(error) = &providers.error {
         format!("fi_getinfo failed: {error}")
     } else {
-        let cause = is_layer_of("verbs", name).then(|| why_no_verbs(topology)).flatten();
-        cause.unwrap_or_else(|| {
-            format!("it finds no device; `FI_LOG_LEVEL=info fi_info -p '{name}'` says why")
-        })
+        format!("it finds no device; `FI_LOG_LEVEL=info fi_info -p '{name}'` says why")
     };
     Finding::unmet("libfabric-provider-unusable", message).hint(cure)
 }

@@ -85,7 +85,7 @@ fn promote<Op: From<Operation>>(
             );
         }
         Some(Promotion::Impossible(failure)) => return Err(refuse(failure)),
-        Some(Promotion::Alone) => {
+        Some(Promotion::Alone { .. }) => {
             (Path::new(LINK_FOLDER), Some(FileState::Link { target: chosen.path.clone() }))
         }
         Some(Promotion::WithFolder { .. }) => (chosen.path.parent().unwrap_or(&chosen.path), None),
@@ -110,19 +110,21 @@ fn promote<Op: From<Operation>>(
         step = step
             .note("the loader's cache is out of date, so ldconfig also brings in earlier changes");
     }
+    if let Some(Promotion::Alone { complaint: Some(complaint) }) = &chosen.promotion {
+        step = step.note(format!(
+            "it works with the system's libraries, but programs will print: {complaint}"
+        ));
+    }
     Ok(match &chosen.promotion {
         Some(Promotion::WithFolder { cause, replacing, adding }) => {
-            step = step.note(format!("its whole folder is listed: {cause}"));
-            for (names, effect) in
-                [(replacing, "in place of the present ones"), (adding, "for the first time")]
-            {
-                if !names.is_empty() {
-                    step = step.note(format!("programs also get, {effect}: {}", names.join(", ")));
-                }
-            }
-            let others = text::list(replacing.iter().chain(adding));
-            step.disruptive(format!(
-                "it promotes the other libraries in {}: {others}",
+            let groups = [(replacing, "in place of the present ones"), (adding, "new")];
+            let groups = groups.iter().filter(|(names, _)| !names.is_empty());
+            let groups: Vec<_> =
+                groups.map(|(names, effect)| format!("{} ({effect})", names.join(", "))).collect();
+            let others =
+                if groups.is_empty() { "none so far".to_owned() } else { groups.join("; ") };
+            step.note(format!("its whole folder is listed: {cause}")).disruptive(format!(
+                "every program gets the other libraries in {}: {others}",
                 folder.display()
             ))
         }

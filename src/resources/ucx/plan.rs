@@ -6,7 +6,7 @@ use std::path::Path;
 use super::operation::{Proof, difference};
 use super::{BLOCKS, Observed, Operation, Spec, is_event_moderation, rivals};
 use crate::model::{Context, Draft, Finding, KeyPath, Severity, text};
-use crate::resources::common::block::Direction;
+use crate::resources::common::block::{self, Direction};
 use crate::resources::common::file::FileOperation;
 use crate::sys::libraries::ucx::{self, Report, Trial};
 use crate::sys::libraries::{Probe, Trouble};
@@ -88,12 +88,8 @@ fn loaded<'a, Op>(
             Trouble::printed(library, report.printed.as_ref().filter(|_| !was_provoked)).map(find);
             Some(report)
         }
-        Err(mut finding) => {
-            // Settings cannot be checked or placed without it.
-            if finding.severity == Severity::Unmet && !spec.settings().is_empty() {
-                finding.severity = Severity::Blocker;
-            }
-            find(*finding);
+        Err(finding) => {
+            find(block::stop_if_any(*finding, &spec.settings()));
             None
         }
     }

@@ -1,6 +1,5 @@
 //! The `urma` section: checks of UnifiedBus's library, providers and devices. It changes nothing.
 
-mod count;
 mod library;
 mod observe;
 mod plan;

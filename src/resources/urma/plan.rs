@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::count::Count;
 use super::spec::{Expect, key};
 use super::sysfs::Device;
 use super::{Observed, Operation, Spec, library};
 use crate::model::{Context, Draft, Finding, KeyPath, Kind, PortState, Severity, text};
+use crate::resources::common::comparison::Count;
 use crate::resources::common::file::FileOperation;
 
 pub fn plan<Op: From<Operation> + From<FileOperation>>(
@@ -109,7 +109,7 @@ fn expectations(name: &str, device: &Device, expect: &Expect, key: &KeyPath) -> 
     let mut count =
         |field: &str, noun: &str, wanted: &Option<Count>, found: Result<usize, &str>| {
             let finding = wanted.as_ref().and_then(|wanted| match found {
-                Ok(found) if wanted.allows(found) => None,
+                Ok(found) if wanted.allows(&found) => None,
                 Ok(found) => Some(unmet(format!(
                     "{name} has {}, and {wanted} is wanted",
                     text::count(found, noun)

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::count::Count;
 use crate::model::{Finding, KeyPath, PortState, text};
+use crate::resources::common::comparison::Count;
 use crate::sys::libraries::check_path;
 
 /// Checks of URMA, the memory access library of UnifiedBus. Nothing here changes the host.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use nix::libc;
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::Trouble;
 
@@ -21,6 +22,11 @@ pub struct Loaded(ManuallyDrop<Library>);
 impl Loaded {
     pub fn open(request: &Path, required: &[&str]) -> Result<Self, Trouble> {
         stage(&format!("dlopen of {}", request.file_name().unwrap_or_default().display()));
+        // Rust's handler for stack overflows would swallow one of these that the library raises.
+        for fault in [Signal::SIGSEGV, Signal::SIGBUS] {
+            // SAFETY: the default action runs no code of ours.
+            let _ = unsafe { signal(fault, SigHandler::SigDfl) };
+        }
         // SAFETY: this runs foreign initialisers, which is what this disposable process is for.
         let opened = unsafe { Library::open(Some(request.as_os_str()), RTLD_NOW | RTLD_LOCAL) };
         let library = Self(ManuallyDrop::new(opened.map_err(|error| {

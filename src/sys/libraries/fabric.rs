@@ -20,6 +20,8 @@ const API_1_5: u32 = 0x1_0005;
 const FI_TYPE_VERSION: c_int = 18;
 const FI_PROV_ATTR_ONLY: u64 = 1 << 54;
 const FI_ENODATA: c_int = 61;
+/// `FI_SOCKADDR`, `FI_SOCKADDR_IN` and `FI_SOCKADDR_IN6`.
+const IP_ADDRESS_FORMATS: [u32; 3] = [1, 2, 3];
 const LIST_LIMIT: usize = 100_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,10 +36,12 @@ pub struct Identity {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Providers {
-    /// Those that it has, whether or not they find a device.
+    /// Those that started. Some do so only when their driver is loaded.
     pub registered: BTreeSet<String>,
     /// The domains of those that work. A layered one is named like `tcp;ofi_rxm`.
     pub usable: BTreeMap<String, BTreeSet<String>>,
+    /// Those of them that peers can reach by an IP address.
+    pub addressed_by_ip: BTreeSet<String>,
     /// What `fi_getinfo` said, if it failed for another reason than finding nothing.
     pub error: Option<String>,
     /// The `FI_*` names that it and its providers define.
@@ -174,10 +178,11 @@ fn providers(library: &Loaded) -> Result<Providers, Trouble> {
     let mut providers = Providers::default();
     for flags in [FI_PROV_ATTR_ONLY, 0] {
         let (status, offers) = offers(library, flags)?;
-        for (provider, domain) in offers {
+        for Offer { provider, domain, is_addressed_by_ip } in offers {
             if flags == FI_PROV_ATTR_ONLY {
                 providers.registered.insert(provider);
             } else {
+                providers.addressed_by_ip.extend(is_addressed_by_ip.then(|| provider.clone()));
                 providers.usable.entry(provider).or_default().extend(domain);
             }
         }
@@ -194,8 +199,11 @@ fn providers(library: &Loaded) -> Result<Providers, Trouble> {
     Ok(providers)
 }
 
-/// A provider, and its domain if it names one.
-type Offer = (String, Option<String>);
+struct Offer {
+    provider: String,
+    domain: Option<String>,
+    is_addressed_by_ip: bool,
+}
 
 fn offers(library: &Loaded, flags: u64) -> Result<(c_int, Vec<Offer>), Trouble> {
     type Text = *const c_char;
@@ -213,7 +221,12 @@ fn offers(library: &Loaded, flags: u64) -> Result<(c_int, Vec<Offer>), Trouble> 
             {
                 let provider = info.fabric.as_ref().and_then(|fabric| string(fabric.provider));
                 let domain = info.domain.as_ref().and_then(|domain| string(domain.name));
-                offers.extend(provider.map(|provider| (provider, domain)));
+                let is_addressed_by_ip = IP_ADDRESS_FORMATS.contains(&info.address_format);
+                offers.extend(provider.map(|provider| Offer {
+                    provider,
+                    domain,
+                    is_addressed_by_ip,
+                }));
             }
             library.function::<unsafe extern "C" fn(*mut Info)>("fi_freeinfo")?(list);
         }

@@ -23,6 +23,8 @@ pub struct Library {
     /// What `dlopen` is given: a soname or a path.
     pub request: PathBuf,
     pub path: PathBuf,
+    /// What the loader prints at the start of each program that links it.
+    pub complaint: Option<String>,
     /// The library, all that it links, and whatever else steers it.
     files: Vec<PathBuf>,
     /// Keeps a path under /proc alive.
@@ -86,6 +88,9 @@ impl Library {
                 request: request.to_owned(),
                 path: if request.is_absolute() { request } else { path }.to_owned(),
                 files: mapped.iter().map(|&(_, path)| path.to_owned()).collect(),
+                complaint: excerpt(
+                    trace.stderr.lines().map(|line| line.trim_start_matches("/proc/self/exe:")),
+                ),
                 _descriptor: descriptor,
             }),
             None => Probe::Failed(match preload_refusal(&trace.stderr) {

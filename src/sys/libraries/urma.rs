@@ -47,7 +47,7 @@ const REQUIRED: [&str; 31] = [
     "urma_unimport_seg",
 ];
 const ALREADY_INITIALISED: c_int = 17;
-const LOG_LEVEL_WARNING: c_int = 4;
+const LOG_LEVEL_ERROR: c_int = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -107,10 +107,18 @@ pub(super) struct Inspect {
 extern "C" fn log(level: c_int, message: *const c_char) {
     // SAFETY: liburma passes a string that lives until we return.
     let message = unsafe { string(message) }.unwrap_or_default();
-    if level <= LOG_LEVEL_WARNING {
-        // Its heading, `[URMA][liburma][thread_id=7][-][function[Line=9]]`, differs on each run.
-        child::log(message.split_once("]]").map_or(&message, |(_, text)| text));
+    if level <= LOG_LEVEL_ERROR {
+        child::log(without_heading(&message));
     }
+}
+
+/// A heading such as `[URMA][liburma][thread_id=7][-][function[Line=9]]` differs on each run.
+fn without_heading(mut message: &str) -> &str {
+    while let Some((_, rest)) = message.split_once(']').filter(|_| message.starts_with(['[', ']']))
+    {
+        message = rest;
+    }
+    message
 }
 
 impl Task for Inspect {

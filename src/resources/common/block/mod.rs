@@ -13,7 +13,7 @@ use self::text::{Dialect, Document};
 use super::file::{FileOperation, ObservedFile};
 use crate::model::{
     Claim, Context, Draft, Failure, Finding, KeyPath, Kind, Observing, Operation, Owned, Owner,
-    Position, ResourceId, Step,
+    Position, ResourceId, Severity, Step,
 };
 use crate::sys::Host;
 use crate::sys::libraries::trust;
@@ -187,6 +187,15 @@ impl Blocks {
             outlives_boot: true,
         }
     }
+}
+
+/// A library that does not load is only unmet, unless there are settings, which cannot be placed
+/// without it.
+pub fn stop_if_any(mut finding: Finding, settings: &BTreeMap<&str, &str>) -> Finding {
+    if finding.severity == Severity::Unmet && !settings.is_empty() {
+        finding.severity = Severity::Blocker;
+    }
+    finding
 }
 
 fn recorded_paths<'a>(records: impl Iterator<Item = &'a Owned>) -> impl Iterator<Item = &'a Path> {
