@@ -1,1 +1,0 @@
-//! libfabric, UCX and URMA.
