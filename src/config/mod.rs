@@ -79,7 +79,10 @@ impl Config {
         }
         let mut config = Self { files, documents, warnings: Vec::new() };
         if errors.is_empty()
-            && config.documents.iter().all(|document| document.tree.entries().is_empty())
+            && config
+                .documents
+                .iter()
+                .all(|document| document.tree.entries().iter().all(|entry| entry.node.is_unset()))
         {
             let names = crate::model::text::list(config.files.iter().map(|file| &file.name));
             let finding = Finding::error(

@@ -29,6 +29,9 @@ pub fn plan(verdict: &Verdict) -> String {
         ([], _) if verdict.plan.is_blocked() => String::new(),
         ([], Status::InSync) => "No changes: the host matches the config.\n".to_owned(),
         ([], _) => "No changes to make.\n".to_owned(),
+        (actions, _) if verdict.plan.is_blocked() => {
+            planned(actions) + "It is blocked: `apply` would change nothing.\n\n"
+        }
         (actions, _) => planned(actions),
     }
 }

@@ -10,7 +10,7 @@ use crate::catalog::{self, Operation, Scope, Snapshot, Spec};
 use crate::config::{self, Merged};
 use crate::engine::{Selection, Store};
 use crate::model::{Draft, Failure, Finding, Kind, Pending, Severity, Topology, text};
-use crate::resources::devices;
+use crate::resources::{devices, interfaces};
 use crate::sys::{Host, identity, signals, users};
 use crate::{probe, resolve};
 
@@ -94,15 +94,29 @@ pub fn assess(
             std::thread::sleep(remaining.min(Duration::from_millis(250)));
             continue;
         }
-        // Looking into every process is costly, so it waits until a plan calls for it.
-        let at_risk: BTreeSet<_> =
-            plan.actions.iter().flat_map(|action| &action.step.cuts_off).cloned().collect();
-        if !at_risk.is_empty() && host.is_live() {
-            snapshot.users = users::find(host, &Vec::from_iter(at_risk));
+        if host.is_live() && look_closer(host, &plan, &mut snapshot)? {
             plan = self::plan(config, &snapshot, options);
         }
         return Ok(Assessment { snapshot, plan });
     }
+}
+
+/// Observes what matters only once there is something to change: who uses the devices at risk,
+/// and the addresses that an undo may have to put back. Says whether there was any.
+fn look_closer(host: &Host, plan: &Plan, snapshot: &mut Snapshot) -> Result<bool, Failure> {
+    let steps = || plan.actions.iter().map(|action| &action.step);
+    let at_risk: BTreeSet<_> = steps().flat_map(|step| &step.cuts_off).cloned().collect();
+    let lacks_addresses = steps().any(|step| step.resource.kind == Kind::Interface)
+        && snapshot
+            .topology
+            .interfaces
+            .values()
+            .any(|interface| interface.addresses.get().is_none());
+    if lacks_addresses {
+        snapshot.topology.interfaces = interfaces::observe(host, true)?;
+    }
+    snapshot.users = users::find(host, &Vec::from_iter(at_risk));
+    Ok(lacks_addresses || !snapshot.users.is_empty())
 }
 
 impl Assessment {

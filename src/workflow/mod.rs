@@ -4,6 +4,8 @@ mod apply;
 mod assess;
 mod confirmation;
 mod saved_plan;
+#[cfg(test)]
+mod tests;
 mod undo;
 
 pub use apply::{ApplyOptions, Operator, apply};

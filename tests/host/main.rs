@@ -1,8 +1,12 @@
 //! Tests that need no RDMA kernel: they run rdmactl on configs and captured trees.
 
+mod architecture;
+mod config;
 mod fleet;
 mod flows;
+mod manual;
 mod persistence;
+mod plans;
 mod probe;
 mod settings;
 mod support;

@@ -22,7 +22,8 @@ fn every_core_operation_survives_every_fault() {
         route add 203.0.113.0/24 via 198.51.100.254
         route add 2001:db8:3::/64 via 2001:db8:2::2
         link add da type dummy
-        link add db type dummy'
+        link add db type dummy
+        address add 2001:db8:4::1/64 dev db nodad'
         rdma link add moving type rxe netdev da
         rdma link add old type rxe netdev eth2";
     let config = "modules: {ib_umad: {state: absent}}

@@ -33,7 +33,7 @@ fn unloading_the_driver_shows_each_device_that_it_destroys() {
 #[test]
 fn tells_built_in_from_missing() {
     let guest = Guest::fresh();
-    guest.check("modules: {ipv6: , unix: , siw: {state: absent}}").exits(0);
+    guest.check("modules: {ipv6: , tcp_cubic: , siw: {state: absent}}").exits(0);
     said(&guest.plan("modules: {ipv6: {state: absent}}").exits(1), "module-built-in");
 
     let missing =

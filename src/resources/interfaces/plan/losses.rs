@@ -44,20 +44,8 @@ impl<'a> Planner<'a> {
             ));
         }
         // Only the undo of the first step to cost an address finds the link fit for it again.
-        let first_loss: Vec<_> =
-            lost.into_iter().filter(|address| self.lost.insert((name, address.network))).collect();
-        // The kernel lists the newest IPv6 address first, and the oldest IPv4 address.
-        let (ipv6, ipv4): (Vec<&Address>, Vec<_>) = first_loss
-            .into_iter()
-            .filter(|address| address.configured)
-            .partition(|address| address.network.addr().is_ipv6());
-        for address in ipv4.into_iter().chain(ipv6.into_iter().rev()) {
-            step.undo.push(Operation::AddAddress {
-                name: name.clone(),
-                network: address.network,
-                flags: address.flags,
-            });
-        }
+        self.restore_addresses(step, name, loss);
+        self.lost.extend(lost.into_iter().map(|address| (name, address.network)));
 
         let routes = self
             .observed
@@ -76,6 +64,34 @@ impl<'a> Planner<'a> {
                 text::list(routes.iter().map(|route| &route.description))
             ));
             step.undo.push(Operation::AddRoutes { name: name.clone(), routes });
+        }
+    }
+
+    /// Has the undo add again the configured addresses that the interface still has.
+    pub(super) fn restore_addresses(
+        &self,
+        step: &mut Step<Operation>,
+        name: &'a InterfaceName,
+        loss: Loss,
+    ) {
+        let all = self
+            .stack
+            .get(name)
+            .and_then(|interface| interface.addresses.get())
+            .into_iter()
+            .flatten();
+        let kept = all
+            .filter(|address| address.configured && !self.lost.contains(&(name, address.network)));
+        let ipv4 = kept
+            .clone()
+            .filter(|address| loss == Loss::Everything && address.network.addr().is_ipv4());
+        // The kernel lists the oldest IPv4 address first, and the newest IPv6 address.
+        for address in ipv4.chain(kept.filter(|address| address.network.addr().is_ipv6()).rev()) {
+            step.undo.push(Operation::AddAddress {
+                name: name.clone(),
+                network: address.network,
+                flags: address.flags,
+            });
         }
     }
 

@@ -117,6 +117,10 @@ impl<'a> Planner<'a> {
                 operation.cutting_off(if up { devices.clone() } else { Vec::new() })
             }),
         );
+        // A link that is down can hold IPv6 addresses, and loses them when the undo takes it down again.
+        for &(other, _) in reached.iter().filter(|(_, was_up)| !was_up) {
+            self.restore_addresses(&mut step, other, Loss::Link);
+        }
         if up {
             step.provides.push(Fact::Up(name.clone()));
         } else {

@@ -1,0 +1,159 @@
+//! The examples, schemas, help and docs stay true to the code.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use regex_lite::Regex;
+use serde_json::Value;
+
+use crate::support::*;
+
+/// All files below a folder of the repository.
+pub fn files(folder: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(repository().join(folder)).unwrap() {
+        let path = entry.unwrap().path();
+        found.extend(if path.is_dir() { files(path.to_str().unwrap()) } else { vec![path] });
+    }
+    found.sort();
+    assert!(!found.is_empty(), "{folder} is empty");
+    found
+}
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let paths = files("docs").into_iter().chain([repository().join("README.md")]);
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+#[test]
+fn every_example_is_valid() {
+    for path in files("examples/configs") {
+        rdmactl(&["validate", "-f", path.to_str().unwrap()]).exits(0);
+    }
+}
+
+#[test]
+fn the_schemas_are_current() {
+    for name in ["config", "result"] {
+        let stored = fs::read_to_string(repository().join(format!("schemas/{name}.json"))).unwrap();
+        assert!(
+            rdmactl(&["schema", name]).exits(0).stdout == stored,
+            "run: cargo run -- schema {name} >schemas/{name}.json"
+        );
+    }
+}
+
+#[test]
+fn every_yaml_block_of_the_docs_is_a_valid_config() {
+    let block = Regex::new(r"(?s)```yaml\n(.*?)```").unwrap();
+    let mut count = 0;
+    for (path, text) in pages() {
+        for found in block.captures_iter(&text) {
+            let run = validate(&found[1]);
+            assert_eq!(run.code, 0, "{}: {run}", path.display());
+            count += 1;
+        }
+    }
+    assert!(count > 5);
+}
+
+#[test]
+fn every_config_field_is_documented() {
+    fn collect(schema: &Value, fields: &mut BTreeSet<String>) {
+        fields.extend(
+            schema["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(|properties| properties.keys().cloned()),
+        );
+        let children = schema
+            .as_object()
+            .into_iter()
+            .flat_map(|map| map.values())
+            .chain(schema.as_array().into_iter().flatten());
+        children.for_each(|child| collect(child, fields));
+    }
+    let mut fields = BTreeSet::new();
+    collect(&rdmactl(&["schema"]).json(), &mut fields);
+    assert!(fields.contains("netdev"));
+    let prose = Regex::new(r"(?s)```.*?```")
+        .unwrap()
+        .replace_all(&pages().into_iter().map(|(_, text)| text).collect::<String>(), "")
+        .into_owned();
+    let quoted: BTreeSet<_> = Regex::new("`([^`\n]+)`")
+        .unwrap()
+        .captures_iter(&prose)
+        .flat_map(|span| {
+            span[1]
+                .split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        })
+        .collect();
+    assert_eq!(fields.difference(&quoted).collect::<Vec<_>>(), Vec::<&String>::new());
+}
+
+#[test]
+fn the_list_of_finding_codes_is_that_of_the_source() {
+    let made = Regex::new(r#"(?:Finding|Problem|Self)::(?:error|blocker|unmet|unknown|deferred|pending|warning|failed|new)\(\s*(?:[\w:]+,\s*)?"([a-z0-9-]+)","#).unwrap();
+    let sources: Vec<_> =
+        files("src").iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    let in_source: BTreeSet<_> = sources
+        .iter()
+        .flat_map(|text| made.captures_iter(text))
+        .map(|found| found[1].to_owned())
+        .collect();
+    let page = fs::read_to_string(repository().join("docs/findings.md")).unwrap();
+    let listed: BTreeSet<_> = Regex::new(r"(?m)^\| `([a-z0-9-]+)` \|")
+        .unwrap()
+        .captures_iter(&page)
+        .map(|found| found[1].to_owned())
+        .collect();
+    assert!(in_source.contains("rxe-on-vlan"));
+    assert_eq!(
+        in_source.difference(&listed).collect::<Vec<_>>(),
+        Vec::<&String>::new(),
+        "not documented"
+    );
+    let gone: Vec<_> = listed
+        .iter()
+        .filter(|code| !sources.iter().any(|text| text.contains(&format!("\"{code}\""))))
+        .collect();
+    assert_eq!(gone, Vec::<&String>::new(), "no longer in the source");
+}
+
+#[test]
+fn every_link_between_pages_leads_somewhere() {
+    let link = Regex::new(r"\]\(([^):#]+)(#[^)]*)?\)").unwrap();
+    for (path, text) in pages() {
+        for found in link.captures_iter(&text) {
+            assert!(
+                path.with_file_name(&found[1]).exists(),
+                "{} links to {}",
+                path.display(),
+                &found[1]
+            );
+        }
+    }
+}
+
+#[test]
+fn every_command_has_examples_completions_and_docs() {
+    let help = rdmactl(&["--help"]).exits(0).stdout;
+    let listing = help.split_once("Commands:\n").unwrap().1.split_once("\n\n").unwrap().0;
+    let commands: Vec<_> = listing
+        .lines()
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !["", "help"].contains(name))
+        .collect();
+    assert!(commands.contains(&"apply"));
+    let page = fs::read_to_string(repository().join("docs/commands.md")).unwrap();
+    let completions =
+        ["bash", "zsh", "fish"].map(|shell| rdmactl(&["completions", shell]).exits(0).stdout);
+    for command in commands {
+        assert!(rdmactl(&[command, "--help"]).exits(0).stdout.contains("Examples:"), "{command}");
+        assert!(completions.iter().all(|script| script.contains(command)), "{command}");
+        assert!(page.contains(&format!("`{command}")), "{command}");
+    }
+}
