@@ -45,7 +45,7 @@ impl<'a> Planner<'a> {
             return;
         }
         let minimum = if network.addr().is_ipv6() { IPV6_MINIMUM } else { IPV4_MINIMUM };
-        if let Some(mtu) = self.mtu(mtus, name).filter(|&mtu| mtu < minimum) {
+        if let Some(mtu) = self.least_possible_mtu(mtus, name).filter(|&mtu| mtu < minimum) {
             let finding = Finding::blocker(
                 "mtu-too-small",
                 format!("{name} cannot hold {network} with an MTU of {mtu}"),

@@ -28,6 +28,17 @@ impl<'a> Planner<'a> {
         mtus.changed.get(name).or_else(|| self.stack.get(name)?.mtu.get()).copied()
     }
 
+    /// Allows for a bridge that follows its ports.
+    pub(super) fn least_possible_mtu(&self, mtus: &Mtus<'a>, name: &InterfaceName) -> Option<u32> {
+        let may_follow = self.stack.is(name, &["bridge"]) && !mtus.own_step.contains_key(name);
+        let ports = if may_follow { self.stack.members(name) } else { Vec::new() };
+        ports
+            .iter()
+            .filter_map(|port| mtus.changed.get(port).copied())
+            .chain(self.mtu(mtus, name))
+            .min()
+    }
+
     fn declared_mtu(&self, name: &str) -> Option<&'a Declared<u32>> {
         self.wanted.get(name)?.mtu.as_ref()
     }
@@ -166,33 +177,22 @@ impl<'a> Planner<'a> {
             });
         }
 
-        let (changes, reached) = self.spread(mtus, name, after);
-        for &other in &reached {
-            let provided =
-                if other == name && (stage == LOWERING || after > before) { &own } else { &done };
-            step.needs.extend(mtus.last_touch.insert(other, provided.clone()));
+        let changes = self.spread(mtus, name, after);
+        self.account_for_mtus(&mut step, mtus, name, &changes);
+        for &(other, ..) in &changes {
+            let is_own = other == name && (stage == LOWERING || after > before);
+            step.needs.extend(
+                mtus.last_touch.insert(other, if is_own { own.clone() } else { done.clone() }),
+            );
         }
         step.provides.push(own);
-        self.account_for_mtus(&mut step, mtus, name, &changes);
-        for &bridge in
-            reached.iter().filter(|&&other| other != name && self.stack.is(other, &["bridge"]))
-        {
-            if !changes.iter().any(|(changed, ..)| *changed == bridge) {
-                step.notes.push(format!("the bridge {bridge} follows, unless its own MTU was set"));
-            }
-        }
         mtus.own_step.insert(name, self.steps.len());
         self.steps.push(step);
     }
 
-    /// Plays a change on the model. Gives each interface that changes, with its MTU before and
-    /// after, and each that the change bears on.
-    fn spread(
-        &self,
-        mtus: &mut Mtus<'a>,
-        name: &'a InterfaceName,
-        mtu: u32,
-    ) -> (Vec<MtuChange<'a>>, Vec<&'a InterfaceName>) {
+    /// Plays a change on the model. Gives each interface that it bears on, the named one first,
+    /// with its MTU before and after.
+    fn spread(&self, mtus: &mut Mtus<'a>, name: &'a InterfaceName, mtu: u32) -> Vec<MtuChange<'a>> {
         let reached = self.stack.reach(name, |name| {
             let members =
                 if self.stack.is_bond(name) { self.stack.members(name) } else { Vec::new() };
@@ -203,28 +203,29 @@ impl<'a> Planner<'a> {
                 .chain(self.stack.bridge(name))
                 .collect()
         });
-        let mut changes: Vec<MtuChange<'a>> = Vec::new();
-        for &other in &reached {
+        let mut moved: HashMap<&InterfaceName, u32> = HashMap::new();
+        let mut changes = Vec::new();
+        for other in reached {
             let Some(before) = self.mtu(mtus, other) else { continue };
-            let changed_to = |source: Option<&InterfaceName>| {
-                changes.iter().find(|(changed, ..)| Some(*changed) == source).map(|change| change.2)
+            let moved_to = |source: Option<&InterfaceName>| moved.get(source?).copied();
+            let after = match (moved_to(self.stack.bond(other)), moved_to(self.stack.parent(other)))
+            {
+                _ if other == name => mtu,
+                (Some(pushed), _) => pushed,
+                (_, Some(limit)) if self.stack.is(other, &["ipvlan", "ipvtap"]) => limit,
+                (_, Some(limit)) => before.min(limit),
+                (None, None) => before,
             };
-            let after =
-                match (changed_to(self.stack.bond(other)), changed_to(self.stack.parent(other))) {
-                    _ if other == name => mtu,
-                    (Some(pushed), _) => pushed,
-                    (_, Some(limit)) if self.stack.is(other, &["ipvlan", "ipvtap"]) => limit,
-                    (_, Some(limit)) => before.min(limit),
-                    (None, None) => before,
-                };
-            if after != before || other == name {
+            if after != before {
+                moved.insert(other, after);
                 mtus.changed.insert(other, after);
-                changes.push((other, before, after));
             }
+            changes.push((other, before, after));
         }
-        (changes, reached)
+        changes
     }
 
+    /// The undo spreads as the step does, so it sees to all that is reached, changed or not.
     fn account_for_mtus(
         &mut self,
         step: &mut Step<Operation>,
@@ -232,34 +233,55 @@ impl<'a> Planner<'a> {
         name: &InterfaceName,
         changes: &[MtuChange<'a>],
     ) {
+        let (own_before, own_after) =
+            changes.first().map_or((0, 0), |&(_, before, after)| (before, after));
+        let is_following = |planner: &Self, other: &InterfaceName| {
+            other != name && planner.stack.is(other, &["bridge"])
+        };
         for &(other, before, after) in changes {
-            if other != name {
+            if is_following(self, other) {
+                step.notes.push(format!("the bridge {other} follows, unless its own MTU was set"));
+                // Where an earlier step has moved it is not known; that step's undo restores it.
+                if mtus.last_touch.contains_key(other) {
+                    continue;
+                }
+            } else if other != name && before != after {
                 step.notes.push(format!("the kernel also takes {other} from {before} to {after}"));
             }
             if let Some(earlier) =
                 mtus.own_step.get(other).and_then(|&index| self.steps.get_mut(index))
             {
-                earlier.transient = true;
+                earlier.transient |= before != after;
             }
             let narrowed = |from, to| {
-                let devices = self.stack.devices_on(other).into_iter();
                 let narrows = |overhead| {
                     RdmaMtu::carried_by(to, overhead) < RdmaMtu::carried_by(from, overhead)
                 };
-                devices
-                    .filter(move |(_, device)| narrows(device.overhead()))
-                    .map(|(device, _)| device.clone())
-                    .collect::<Vec<_>>()
+                let devices = self
+                    .stack
+                    .devices_on(other)
+                    .into_iter()
+                    .filter(|(_, device)| narrows(device.overhead()));
+                devices.map(|(device, _)| device.clone()).collect::<Vec<_>>()
             };
-            step.cuts_off.extend(narrowed(before, after));
+            step.cuts_off.extend(narrowed(
+                before,
+                if is_following(self, other) { own_after } else { after },
+            ));
             step.undo.push(Operation::set_mtu(other, before).cutting_off(narrowed(after, before)));
         }
+
         for &(other, before, after) in changes {
-            let crosses = |minimum| after < minimum && minimum <= before;
-            if crosses(IPV4_MINIMUM) {
-                self.account_for(step, other, Loss::Everything);
-            } else if crosses(IPV6_MINIMUM) {
-                self.account_for(step, other, Loss::Ipv6);
+            let after = if is_following(self, other) { after.min(own_after) } else { after };
+            let loss_at = |mtu| match mtu {
+                _ if mtu < IPV4_MINIMUM && IPV4_MINIMUM <= before => Some(Loss::Everything),
+                _ if mtu < IPV6_MINIMUM && IPV6_MINIMUM <= before => Some(Loss::Ipv6),
+                _ => None,
+            };
+            match (loss_at(after), loss_at(own_before)) {
+                (Some(loss), _) => self.account_for(step, other, loss),
+                (None, Some(loss)) => self.restore_addresses(step, other, loss),
+                (None, None) => {}
             }
         }
     }
