@@ -83,8 +83,9 @@ fn the_real_library_has_every_symbol_and_refuses_another_device() {
 
     let _watch = watch(&guest, DEVICE);
     // The library is asked about the device only once it has all that this flow calls for.
-    let findings = guest.plan(&config).exits(1).json()["findings"].clone();
-    assert_eq!((&findings[0]["code"], findings.get(1)), (&"flow-not-mlx5".into(), None));
+    let refused = guest.plan(&config).exits(1);
+    let counts = ["flow-not-mlx5", "flow-library"].map(|code| refused.findings(code).len());
+    assert_eq!(counts, [1, 0], "{refused}");
 
     guest.sh(&install(&guest, "old.so"));
     let old = &guest.plan(&config).exits(1).findings("flow-library")[0]["message"];
