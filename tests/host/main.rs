@@ -4,6 +4,7 @@ mod architecture;
 mod config;
 mod fleet;
 mod flows;
+mod libraries;
 mod manual;
 mod persistence;
 mod plans;
