@@ -127,12 +127,13 @@ pub fn json(libfabric: &libfabric::Observed, ucx: &ucx::Observed, urma: &urma::O
 fn libfabric_json(observed: &libfabric::Observed) -> Value {
     let default = observed.default.get();
     let copies = observed.copies().enumerate().map(|(index, copy)| {
+        let loaded_from = copy.identity.get().map(|found| found.loaded_from.to_string_lossy());
         json!({
             "path": copy.path.to_string_lossy(),
             "default": index == 0 && default.is_some(),
             "origin": copy.origin.to_string(),
             "version": copy.version(),
-            "loaded_from": copy.identity.get().map(|identity| identity.loaded_from.to_string_lossy()),
+            "loaded_from": loaded_from,
             "problem": copy.identity.answer().and(copy.providers.answer()).err(),
             "providers": copy.providers.get().map(|providers| &providers.usable),
             "settings_file": copy.settings_file.as_ref().map(|file| file.to_string_lossy()),
@@ -157,11 +158,13 @@ fn urma_json(observed: &urma::Observed) -> Value {
         Err(trouble) => Some(trouble),
     };
     let providers = observed.providers.iter().map(|(name, provider)| {
-        json!({"name": name, "path": provider.path.to_string_lossy(), "problem": observed.provider_fault(provider)})
+        let problem = observed.provider_fault(provider);
+        json!({"name": name, "path": provider.path.to_string_lossy(), "problem": problem})
     });
     let devices = observed.devices.get().into_iter().flatten().map(|(name, device)| {
         let ports = device.ports.iter().map(|(number, port)| {
-            json!({"number": number, "state": port.state.get(), "mtu": port.active_mtu.get(), "rate": port.rate.get()})
+            let (state, mtu, rate) = (port.state.get(), port.active_mtu.get(), port.rate.get());
+            json!({"number": number, "state": state, "mtu": mtu, "rate": rate})
         });
         json!({
             "name": name,

@@ -117,9 +117,9 @@ impl Observed {
     pub(super) fn best_match(&self, spec: &Spec) -> Option<&Installation> {
         let matches = self.copies().filter_map(|copy| {
             let version = copy.version().filter(|version| spec.allows(version))?;
-            Some((copy, Version::parse(version)?))
+            Some((copy, Version::read(version)?))
         });
-        matches.min_by(|(_, one), (_, other)| other.compare(one)).map(|(copy, _)| copy)
+        matches.min_by(|(_, one), (_, other)| other.rank(one)).map(|(copy, _)| copy)
     }
 
     /// Whether programs get this copy, and still will after the next ldconfig.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::observed::{Installation, Observed};
 use super::spec::key;
+use super::version::meets;
 use super::{BLOCKS, Operation, SONAME, Spec, default_resource, providers, select};
 use crate::model::{Context, Draft, Finding, KeyPath, Kind, text};
 use crate::resources::common::block;
@@ -62,7 +63,7 @@ fn check_default<'a, Op>(
             return report(block::stop_if_any(*finding, &spec.settings()), spec, observed, draft);
         }
     };
-    if let Some(wanted) = spec.version.as_ref().filter(|wanted| !wanted.allows(&identity.version)) {
+    if let Some(wanted) = spec.version.as_ref().filter(|wanted| !meets(&identity.version, wanted)) {
         let mut message = format!("programs get libfabric {copy}, and {wanted} is wanted");
         if !unselects {
             message.push_str(&format!("; {}", copy.why_default()));
@@ -193,7 +194,7 @@ fn check_side_by_side<Op>(spec: &Spec, observed: &Observed, draft: &mut Draft<Op
             }
             Ok(identity) => {
                 if let Some(wanted) =
-                    copy.version.as_ref().filter(|wanted| !wanted.allows(&identity.version))
+                    copy.version.as_ref().filter(|wanted| !meets(&identity.version, wanted))
                 {
                     let message =
                         format!("{path} is libfabric {}, and {wanted} is wanted", identity.version);
@@ -214,7 +215,7 @@ fn check_side_by_side<Op>(spec: &Spec, observed: &Observed, draft: &mut Draft<Op
             let message =
                 format!("each copy under `also` loads alone, but in one process one {trouble}");
             Finding::unmet("libfabric-copies-clash", message)
-                .hint("they need different builds of one library; build them against the same, or reorder them")
+                .hint("they need different builds of one library; rebuild or reorder them")
         }
         None | Some(Probe::Unknown(_)) if all_load && spec.also().len() > 1 => {
             Finding::unobserved("whether the copies load into one process", "it was not tried")

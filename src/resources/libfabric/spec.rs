@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::BLOCKS;
-use super::version::Requirement;
+use super::version::{Requirement, meets};
 use crate::model::{Finding, KeyPath, text};
 use crate::resources::common::block::settings::{self, Settings};
 use crate::sys::libraries::{check_path, glob};
@@ -22,11 +22,11 @@ const LINE_LIMIT: usize = 2046;
 pub struct Spec {
     /// The version of the copy that programs get: "1.15" is any 1.15.x; also ">=1.18, <2".
     pub version: Option<Requirement>,
-    /// Make the highest installed match the loader's default. Without it the version is only checked.
+    /// Make the highest installed match the loader's default. Otherwise it is only checked.
     pub select: Option<bool>,
     /// Providers that must be usable, such as `verbs` or `verbs;ofi_rxm`.
     pub providers: Option<Vec<String>>,
-    /// Folders, installation prefixes or files to look in besides the usual places. Globs are allowed.
+    /// Folders, prefixes or files to look in besides the usual places. Globs are allowed.
     pub search: Option<Vec<PathBuf>>,
     /// `FI_*` variables, written to the libfabric.conf that this copy reads. Needs 1.18 or newer.
     pub settings: Option<Settings>,
@@ -52,7 +52,7 @@ impl Spec {
     }
 
     pub fn allows(&self, version: &str) -> bool {
-        self.version.as_ref().is_none_or(|wanted| wanted.allows(version))
+        self.version.as_ref().is_none_or(|wanted| meets(version, wanted))
     }
 
     pub fn providers(&self) -> &[String] {

@@ -1,16 +1,13 @@
 //! libfabric's versions, which are not semantic ones, and what a config can ask of them. Pure.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::fmt::{self, Display};
-use std::str::FromStr;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
-
-use crate::model::text;
+use crate::resources::common::comparison::{Comparison, Quantity};
 
 const LENGTH_LIMIT: usize = 256;
+
+/// Such as `1.15` or `>=1.18, <2`.
+pub type Requirement = Comparison<Version>;
 
 /// Such as `1.17.0`, `1.15.2.0`, `2.1.0rc1`, `1.21.0-impi` or `2.4.0amzn5.0`.
 #[derive(Clone, Debug)]
@@ -26,7 +23,7 @@ enum Token {
 }
 
 impl Version {
-    pub fn parse(text: &str) -> Option<Self> {
+    pub fn read(text: &str) -> Option<Self> {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-_+~".contains(c);
         if text.len() > LENGTH_LIMIT || !text.chars().all(is_allowed) {
             return None;
@@ -46,19 +43,9 @@ impl Version {
     }
 
     /// A release comes after its candidates, and before vendors' builds of it.
-    pub fn compare(&self, other: &Self) -> Ordering {
+    pub fn rank(&self, other: &Self) -> Ordering {
         let count = self.numbers.len().max(other.numbers.len());
         self.key(count, usize::MAX).cmp(&other.key(count, usize::MAX))
-    }
-
-    /// Looks only as far as `wanted` goes, so that 1.15.2 equals 1.15.
-    fn compare_loosely(&self, wanted: &Self) -> Ordering {
-        if wanted.suffix.is_empty() {
-            let count = wanted.numbers.len();
-            return self.key(count, 0).0.cmp(&wanted.numbers);
-        }
-        let count = self.numbers.len().max(wanted.numbers.len());
-        self.key(count, wanted.suffix.len()).cmp(&wanted.key(count, usize::MAX))
     }
 
     fn key(&self, numbers: usize, tokens: usize) -> (Vec<u64>, bool, &[Token]) {
@@ -69,90 +56,27 @@ impl Version {
     }
 }
 
-/// Comparisons that must all hold, such as `1.15` or `>=1.18, <2`.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Requirement {
-    text: String,
-    clauses: Vec<(Test, Version)>,
-}
+impl Quantity for Version {
+    const EXPECTED: &'static str = "a version; write \"1.15\", or a range such as \">=1.18, <2\"";
 
-type Test = fn(Ordering) -> bool;
-
-/// The longer spellings come first.
-const OPERATORS: [(&str, Test); 7] = [
-    (">=", Ordering::is_ge),
-    ("<=", Ordering::is_le),
-    ("==", Ordering::is_eq),
-    ("!=", Ordering::is_ne),
-    (">", Ordering::is_gt),
-    ("<", Ordering::is_lt),
-    ("=", Ordering::is_eq),
-];
-
-impl Requirement {
-    pub fn allows(&self, version: &str) -> bool {
-        Version::parse(version).is_some_and(|version| {
-            self.clauses.iter().all(|(test, wanted)| test(version.compare_loosely(wanted)))
-        })
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
+        Self::read(text.trim_end_matches(".x").trim_end_matches(".X").trim_end_matches(".*"))
     }
-}
 
-fn clauses(text: &str) -> Option<Vec<(Test, Version)>> {
-    let mut clauses = Vec::new();
-    let mut rest = text.trim();
-    while !rest.is_empty() {
-        let operator =
-            OPERATORS.iter().find_map(|&(sign, test)| Some((test, rest.strip_prefix(sign)?)));
-        // `1.15, 1.17` reads like a choice, and nothing could match both.
-        let (test, after) =
-            operator.or(clauses.is_empty().then_some((Ordering::is_eq as Test, rest)))?;
-        let after = after.trim_start();
-        let (version, after) = after.split_once([',', ' ']).unwrap_or((after, ""));
-        let version = version.strip_prefix(['v', 'V']).unwrap_or(version);
-        let version = version.trim_end_matches(".x").trim_end_matches(".X").trim_end_matches(".*");
-        clauses.push((test, Version::parse(version)?));
-        rest = after.trim_start_matches([',', ' ']);
-    }
-    (!clauses.is_empty()).then_some(clauses)
-}
-
-impl FromStr for Requirement {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match Some(text).filter(|text| text.len() <= LENGTH_LIMIT).and_then(clauses) {
-            Some(clauses) => Ok(Self { text: text.trim().to_owned(), clauses }),
-            None => Err(format!(
-                "{:?} is not a version; write \"1.15\", \"1.15.2\" or a range such as \">=1.18, <2\"",
-                text::shorten(text)
-            )),
+    /// Looks only as far as `wanted` goes, so that 1.15.2 equals 1.15.
+    fn compare(&self, wanted: &Self) -> Ordering {
+        if wanted.suffix.is_empty() {
+            return self.key(wanted.numbers.len(), 0).0.cmp(&wanted.numbers);
         }
+        let count = self.numbers.len().max(wanted.numbers.len());
+        self.key(count, wanted.suffix.len()).cmp(&wanted.key(count, usize::MAX))
     }
 }
 
-impl TryFrom<String> for Requirement {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl Display for Requirement {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.text)
-    }
-}
-
-impl JsonSchema for Requirement {
-    fn schema_name() -> Cow<'static, str> {
-        "LibfabricVersion".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number"]})
-    }
+/// Whether the version that a library reports is a wanted one.
+pub fn meets(version: &str, requirement: &Requirement) -> bool {
+    Version::read(version).is_some_and(|version| requirement.allows(&version))
 }
 
 #[cfg(test)]
@@ -179,8 +103,8 @@ mod tests {
             (">=2.4.0amzn5", "2.4.0amzn10.0", "2.4.0amzn4.9"),
         ] {
             let requirement: Requirement = requirement.parse().unwrap();
-            assert!(requirement.allows(allowed), "{requirement} must allow {allowed}");
-            assert!(!requirement.allows(refused), "{requirement} must refuse {refused}");
+            assert!(meets(allowed, &requirement), "{requirement} must allow {allowed}");
+            assert!(!meets(refused, &requirement), "{requirement} must refuse {refused}");
         }
     }
 
@@ -188,8 +112,8 @@ mod tests {
     fn orders_candidates_releases_and_vendors_builds() {
         let order =
             ["1.9.0", "1.22.0rc1", "1.22.0rc2", "1.22", "1.22.0amzn2.0", "1.22.0amzn10.0", "2.0.0"];
-        for pair in order.map(|text| Version::parse(text).unwrap()).windows(2) {
-            assert_eq!(pair[0].compare(&pair[1]), Ordering::Less, "{pair:?}");
+        for pair in order.map(|text| Version::read(text).unwrap()).windows(2) {
+            assert_eq!(pair[0].rank(&pair[1]), Ordering::Less, "{pair:?}");
         }
     }
 
@@ -214,13 +138,16 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
 
         #[test]
-        fn a_version_meets_itself(text in "[0-9]{1,2}(\\.[0-9]{1,2}){0,3}(-?[a-w]{1,4}[0-9.]{0,3})?") {
-            prop_assert!(text.parse::<Requirement>().unwrap().allows(&text));
+        fn a_version_meets_itself(
+            text in "[0-9]{1,2}(\\.[0-9]{1,2}){0,3}(-?[a-w]{1,4}[0-9.]{0,3})?",
+        ) {
+            prop_assert!(meets(&text, &text.parse().unwrap()));
         }
 
         #[test]
         fn any_text_is_read_or_refused_with_a_cure(text in "[0-9a-cv.,<>=!* é-]{0,12}") {
-            prop_assert!(text.parse::<Requirement>().err().is_none_or(|error| error.contains("; write")));
+            let refusal = text.parse::<Requirement>().err();
+            prop_assert!(refusal.is_none_or(|error| error.contains("; write")));
         }
     }
 }

@@ -45,7 +45,7 @@ fn plan_settings<'a, Op: From<Operation>>(
         return None;
     };
 
-    let tried = settings.keys().filter_map(|name| match report.trials.get(*name)? {
+    let tried = settings.iter().filter_map(|(name, value)| match report.trial(name, value)? {
         Trial::Gives(values) => Some(values.clone()),
         Trial::Rejected { .. } => None,
     });
@@ -83,9 +83,8 @@ fn loaded<'a, Op>(
     }
     match observed.library.or_finding(&library) {
         Ok(report) => {
-            let was_provoked =
-                report.trials.values().any(|trial| matches!(trial, Trial::Rejected { .. }));
-            Trouble::printed(library, report.printed.as_ref().filter(|_| !was_provoked)).map(find);
+            Trouble::printed(library, report.printed.as_ref().filter(|_| !report.has_rejected()))
+                .map(find);
             Some(report)
         }
         Err(finding) => {
@@ -98,39 +97,45 @@ fn loaded<'a, Op>(
 /// Why this UCX would ignore the setting, or fail on it.
 fn refusal(name: &str, value: &str, report: &Report) -> Option<Finding> {
     let version = &report.version;
-    let mut targets = ucx::set_by(&report.variables, name).peekable();
-    let is_listed = targets.peek().is_some();
-    Some(match report.trials.get(name) {
+    let targets: Vec<_> = ucx::set_by(&report.variables, name).collect();
+    Some(match report.trial(name, value) {
         Some(Trial::Gives(_)) => return None,
         Some(Trial::Rejected { syntax }) => {
-            Finding::blocker("ucx-invalid-value", format!("UCX {version} rejects {value:?} for {name}"))
-                .hint(format!("its syntax is: {syntax}"))
+            let message = format!("UCX {version} rejects {value:?} for {name}");
+            Finding::blocker("ucx-invalid-value", message).hint(format!("its syntax is: {syntax}"))
         }
-        None if targets.any(|(_, variable)| variable.value.is_some()) => return None,
-        None if is_event_moderation(name) => Finding::blocker(
-            "ucx-no-event-moderation",
-            format!("UCX {version} has no {name}; only builds up to 1.13 against Mellanox's experimental verbs do"),
-        )
-        .hint(
-            "use `adaptive-moderation` under `devices` for the kernel's queues, or `coalesce` under `interfaces`; \
-             UCX_RC_TX_CQ_MODERATION asks for fewer send completions, and is no timer",
-        ),
-        None if is_listed => {
-            Finding::blocker("ucx-unknown-setting", format!("{name} is deprecated, and does nothing in UCX {version}"))
-                .hint("remove it; `ucx_info -cf` describes the present settings")
+        None if targets.iter().any(|(_, variable)| variable.value.is_some()) => return None,
+        None if is_event_moderation(name) => {
+            let message = format!(
+                "UCX {version} has no {name}; only builds up to 1.13 against Mellanox's \
+                 experimental verbs do"
+            );
+            Finding::blocker("ucx-no-event-moderation", message).hint(
+                "use `adaptive-moderation` under `devices` for the kernel's queues, or `coalesce` \
+                 under `interfaces`; UCX_RC_TX_CQ_MODERATION asks for fewer send completions",
+            )
+        }
+        None if targets.is_empty() => {
+            let message = format!("UCX {version} has no {name}, and would ignore it");
+            let guess = nearest(name, report).map(|guess| format!("did you mean {guess}?"));
+            Finding::blocker("ucx-unknown-setting", message)
+                .hint(guess.as_deref().unwrap_or("`ucx_info -cf` lists its settings"))
         }
         None => {
-            let live = report.variables.iter().filter(|(_, variable)| variable.value.is_some());
-            let names = live.flat_map(|(name, variable)| std::iter::once(name).chain(&variable.inherits));
-            let guess = text::nearest(name, names.map(String::as_str).collect::<BTreeSet<_>>());
-            Finding::blocker("ucx-unknown-setting", format!("UCX {version} has no {name}, and would ignore it"))
-                .hint(guess.map_or("`ucx_info -cf` lists its settings".to_owned(), |guess| format!("did you mean {guess}?")))
+            let message = format!("{name} is deprecated, and does nothing in UCX {version}");
+            Finding::blocker("ucx-unknown-setting", message).hint("remove it")
         }
     })
 }
 
+fn nearest<'a>(name: &str, report: &'a Report) -> Option<&'a str> {
+    let live = report.variables.iter().filter(|(_, variable)| variable.value.is_some());
+    let names = live.flat_map(|(name, variable)| std::iter::once(name).chain(&variable.inherits));
+    text::nearest(name, names.map(String::as_str).collect::<BTreeSet<_>>())
+}
+
 fn not_in_effect(name: &str, value: &str, report: &Report) -> Option<Finding> {
-    if let Some(Trial::Gives(values)) = report.trials.get(name) {
+    if let Some(Trial::Gives(values)) = report.trial(name, value) {
         let message = format!("{name} is written, but {}", difference(report, values)?);
         let files = text::list(report.files.iter().map(|file| file.display()));
         return Some(

@@ -112,7 +112,7 @@ pub fn unreachable(
                 None => (
                     "was not loaded, or failed to start".to_owned(),
                     format!(
-                        "{} must lie in urma/ beside liburma; name it under `providers` for details",
+                        "{} must lie in urma/ beside liburma; name it under `providers`",
                         provider.path.display()
                     ),
                 ),

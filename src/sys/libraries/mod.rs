@@ -1,4 +1,4 @@
-//! Foreign libraries: finding them as the loader does, and asking them questions in a child process.
+//! Foreign libraries: finding them as the loader does, and questioning them in a child process.
 
 pub mod cache;
 mod child;

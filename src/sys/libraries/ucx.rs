@@ -1,7 +1,7 @@
 //! Asking UCX which variables it has, what they are set to, and what it makes of new values.
 
 use std::collections::BTreeMap;
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_uint, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
@@ -38,12 +38,12 @@ const WHILE_LOADING: [(&str, &str); 7] = [
 pub struct Report {
     pub version: String,
     pub loaded_from: PathBuf,
-    /// The `ucx.conf` files that it reads for every user, whether or not they exist. Later ones win.
+    /// The `ucx.conf` files that it reads for every user, if they exist. Later ones win.
     pub files: Vec<PathBuf>,
     /// By their most specific names, as `ucx_info -c` shows them.
     pub variables: BTreeMap<String, Variable>,
-    /// What it made of each setting that it was given and knows.
-    pub trials: BTreeMap<String, Trial>,
+    /// What it made of each `NAME=value` that it was given and knows.
+    trials: BTreeMap<String, Trial>,
     pub printed: Option<String>,
 }
 
@@ -67,6 +67,17 @@ pub enum Trial {
     Rejected {
         syntax: String,
     },
+}
+
+impl Report {
+    pub fn trial(&self, name: &str, value: &str) -> Option<&Trial> {
+        self.trials.get(&format!("{name}={value}"))
+    }
+
+    /// Whether `printed` holds its complaint of a value that we had it try.
+    pub fn has_rejected(&self) -> bool {
+        self.trials.values().any(|trial| matches!(trial, Trial::Rejected { .. }))
+    }
 }
 
 type Variables = BTreeMap<String, Variable>;
@@ -172,19 +183,19 @@ fn try_settings(
     let mut after = variables_with(library, &settings)?;
     for (name, value) in settings.iter().filter(|(name, _)| dropped(name, &after).is_some()) {
         if let Some(syntax) = dropped(name, &variables_with(library, [(name, value)])?) {
-            trials.insert(name.clone(), Trial::Rejected { syntax });
+            trials.insert(format!("{name}={value}"), Trial::Rejected { syntax });
         }
     }
     if !trials.is_empty() {
-        settings.retain(|name, _| !trials.contains_key(name));
+        settings.retain(|name, value| !trials.contains_key(&format!("{name}={value}")));
         after = variables_with(library, &settings)?;
     }
-    for name in settings.keys() {
+    for (name, value) in &settings {
         let values = set_by(&after, name)
             .filter_map(|(target, variable)| Some((target.clone(), variable.value.clone()?)));
         let values: BTreeMap<_, _> = values.collect();
         if !values.is_empty() {
-            trials.insert(name.clone(), Trial::Gives(values));
+            trials.insert(format!("{name}={value}"), Trial::Gives(values));
         }
     }
     Ok(trials)
@@ -264,7 +275,8 @@ mod tests {
         let variables = parse_listing(
             "#\n# Sends per completion.\n# syntax:    unsigned integer\n\
              # inherits:  UCX_RC_TX_CQ_MODERATION, UCX_TX_CQ_MODERATION\n#\n\
-             UCX_RC_VERBS_TX_CQ_MODERATION=64\n\n# syntax:    N/A\nUCX_OLD (deprecated)\nUCX_TLS=a=b\n",
+             UCX_RC_VERBS_TX_CQ_MODERATION=64\n\n\
+             # syntax:    N/A\nUCX_OLD (deprecated)\nUCX_TLS=a=b\n",
         );
         let set: Vec<_> =
             set_by(&variables, "UCX_TX_CQ_MODERATION").map(|(name, _)| name).collect();

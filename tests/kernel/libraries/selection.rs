@@ -108,6 +108,16 @@ fn refuses_a_selection_that_could_not_work() {
 }
 
 #[test]
+fn a_provider_that_crashes_hides_no_version_and_is_not_selected() {
+    let guest = Guest::fresh();
+    guest.sh(&(install_amazon(&guest) + &install(&guest, "provider-crash", "/opt/old")));
+
+    let refused = guest.apply(SELECT_1_9).exits(1);
+
+    refused.finds("blocker", "libfabric-unselectable", &["1.9.2", "SIGSEGV in fi_getinfo"]);
+}
+
+#[test]
 fn mends_a_lost_drop_in_and_ends_the_selection_only_when_pruning() {
     let guest = Guest::fresh();
     guest.sh(&(install_amazon(&guest) + &install(&guest, "1.9", "/opt/old")));

@@ -20,8 +20,9 @@ fn explains_each_thing_between_a_device_and_its_programs() {
     let guest = Guest::fresh();
     guest.sh(&(install(&guest, "urma", "/usr/local/lib")
         + "ldconfig
-           mkdir -p /dev/uburma /tmp/nodes /tmp/class/uburma /tmp/class/ubcore/{ubcore,bonding_dev_0,udma2/{port0,eids}}
+           mkdir -p /dev/uburma /tmp/nodes /tmp/class/{uburma,ubcore}
            cd /tmp/class/ubcore
+           mkdir -p ubcore bonding_dev_0 udma2/{port0,eids}
            echo ub_agg >bonding_dev_0/driver_name
            echo udma >udma2/driver_name
            echo 4 >udma2/port0/state

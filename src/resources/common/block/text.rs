@@ -112,7 +112,7 @@ impl<'a> Document<'a> {
         [self.byte_order_mark, &content, &others(after)].concat()
     }
 
-    /// The index of the line that the block goes before. It moves only if it would not win where it is.
+    /// The index of the line that the block goes before. It moves only if it would lose in place.
     fn place(&self, owner: &str, settings: &BTreeMap<&str, &str>) -> usize {
         let current = self.lines.iter().position(|line| line.owner == Some(owner));
         let mut rivals = self.assignments().filter(|rival| {
@@ -177,7 +177,7 @@ mod tests {
 
         #[test]
         fn an_edit_is_stable_and_keeps_every_other_line(
-            content in "((A=2|B=3|\\[x\\]|# note||# BEGIN rdmactl you\nC=4\n# END rdmactl you)\n){0,8}",
+            content in "((A=2|B=3|\\[x\\]|# a||# BEGIN rdmactl u\nC=4\n# END rdmactl u)\n){0,8}",
             dialect in prop_oneof![Just(Dialect::Ini), Just(Dialect::FirstWins)],
         ) {
             let edited = edit(&content, dialect);
