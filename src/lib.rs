@@ -6,7 +6,9 @@
 mod catalog;
 mod cli;
 mod config;
+mod doctor;
 mod engine;
+mod fleet;
 mod model;
 mod probe;
 mod report;

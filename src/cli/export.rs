@@ -1,12 +1,46 @@
 //! `rdmactl export`.
 
 use clap::Args;
+use serde_json::json;
 
-use super::{Exit, Stop};
+use super::target::TargetArguments;
+use super::{Exit, Stop, output};
+use crate::catalog::Scope;
+use crate::model::text::printable;
+use crate::workflow::PlanOptions;
+use crate::{config, fleet};
 
 #[derive(Args)]
-pub struct Arguments {}
+#[command(after_help = "Examples:
+  rdmactl export >host.yaml              then `rdmactl check -f host.yaml` tells of any drift
+  rdmactl export --from snapshots/       one document a host, each with its `when`")]
+pub struct Arguments {
+    #[command(flatten)]
+    target: TargetArguments,
+}
 
-pub fn run(_arguments: Arguments) -> Result<Exit, Stop> {
-    Err(Stop::usage("export is not built yet"))
+pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
+    let are_many = arguments.target.are_many();
+    Ok(arguments.target.each(|target| {
+        let snapshot = target.snapshot(Scope::Everything)?;
+        let sight = target.sight()?;
+        let export = fleet::export(&snapshot, |config| {
+            sight.plan(config, &PlanOptions::default(), Default::default(), false)
+        })?;
+        let mut yaml = String::new();
+        if are_many {
+            yaml += "---\n";
+            yaml += &config::to_yaml(&json!({"when": {"hostname": target.name}}));
+        }
+        yaml += &config::to_yaml(&export.config);
+        for (key, reason) in &export.left_out {
+            let line = format!("# Left out {key}: {reason}");
+            yaml.extend([
+                &printable(&line).replace(['\u{feff}', '\u{fffe}', '\u{ffff}'], "?"),
+                "\n",
+            ]);
+        }
+        output::print_plain(&yaml);
+        Ok(Exit::Success)
+    }))
 }

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::arguments::{ConfigArguments, PlanningArguments};
+use super::check::Job;
 use super::target::TargetArguments;
 use super::{Exit, Stop, output};
 use crate::engine::Status;
 use crate::model::Finding;
 use crate::report;
+use crate::report::check::Checked;
 use crate::workflow::SavedPlan;
 
 #[derive(Args)]
@@ -35,7 +37,7 @@ pub struct Arguments {
     format: Format,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {
     Text,
     Json,
@@ -44,7 +46,23 @@ enum Format {
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let config = arguments.config.load();
-    let (identity, mut verdict) = arguments.target.assess(&config, &arguments.planning, false);
+    let exit = if arguments.detailed_exitcode { Exit::of_check } else { Exit::of_plan };
+    let (planning, targets) = (&arguments.planning, &arguments.target);
+    let job = Job {
+        configs: std::slice::from_ref(&config),
+        planning,
+        targets,
+        probe: false,
+        with_entries: false,
+    };
+    if targets.are_many() && (arguments.out.is_some() || arguments.format == Format::Dot) {
+        return Err(Stop::usage("--out and --format dot take one snapshot"));
+    }
+    if job.is_for_many() {
+        return Ok(job.print_groups(exit, arguments.format == Format::Json));
+    }
+
+    let (identity, Checked { mut verdict, .. }) = job.alone();
     if let (Some(path), Ok(config), false) = (&arguments.out, &config, verdict.plan.is_blocked())
         && let Err(failure) =
             SavedPlan::new(config, &arguments.planning.options(), &identity, &verdict.plan)
@@ -61,8 +79,8 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
         Format::Text => output::print(&report::plan::plan(&verdict)),
         Format::Dot => output::print_plain(&report::dot::graph(&verdict)),
     }
-    if !matches!(arguments.format, Format::Json) {
+    if arguments.format != Format::Json {
         output::findings(&verdict.plan.findings);
     }
-    Ok(if arguments.detailed_exitcode { Exit::of_check(&verdict) } else { Exit::of_plan(&verdict) })
+    Ok(exit(&verdict))
 }

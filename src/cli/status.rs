@@ -3,9 +3,9 @@
 use clap::Args;
 
 use super::target::TargetArguments;
-use super::{Exit, Stop, TextOrJson, output};
-use crate::catalog::{Scope, Spec};
-use crate::{report, workflow};
+use super::{Exit, Stop, TextOrJson};
+use crate::catalog::Scope;
+use crate::report::status;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -24,10 +24,15 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let scope = if arguments.libraries { Scope::Everything } else { Scope::Kernel };
-    let snapshot = workflow::observe(&arguments.target.host()?, &Spec::default(), scope)?;
-    match arguments.format {
-        TextOrJson::Text => output::print(&report::status::text(&snapshot, arguments.libraries)),
-        TextOrJson::Json => output::json(&report::status::json(&snapshot, arguments.libraries)),
-    }
-    Ok(Exit::Success)
+    let Arguments { target: targets, libraries, format } = &arguments;
+    Ok(targets.each(|target| {
+        let snapshot = target.snapshot(scope)?;
+        match format {
+            TextOrJson::Text => targets.print_text(&target, &status::text(&snapshot, *libraries)),
+            TextOrJson::Json => {
+                targets.print_json(&status::json(&target.name, &snapshot, *libraries))
+            }
+        }
+        Ok(Exit::Success)
+    }))
 }

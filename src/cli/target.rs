@@ -1,60 +1,151 @@
-//! The host that a read-only command looks at.
+//! The hosts that a read-only command looks at: this one, a captured tree, or snapshots.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueHint};
 
-use super::arguments::PlanningArguments;
-use crate::catalog::Scope;
-use crate::config::Config;
-use crate::model::{Failure, Finding, HostIdentity};
+use super::{Exit, Stop, output};
+use crate::catalog::{Scope, Snapshot, Spec};
+use crate::config::Merged;
+use crate::fleet;
+use crate::model::{Failure, Finding, HostIdentity, text};
 use crate::sys::{Host, identity};
-use crate::workflow::{self, Assessment, Plan, Verdict};
+use crate::workflow::{self, Assessment, Plan, PlanOptions};
 
 #[derive(Args)]
 pub struct TargetArguments {
     /// Read a captured tree that holds sys/, in place of this host
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     root: Option<PathBuf>,
+    /// Read snapshots in place of this host: files, folders of *.json, or - for stdin
+    #[arg(long, value_name = "SNAPSHOT", num_args = 1.., conflicts_with = "root", value_hint = ValueHint::AnyPath)]
+    from: Vec<PathBuf>,
+}
+
+pub struct Target {
+    /// Differs from every other target's. Empty when a lone host's name is not known.
+    pub label: String,
+    /// The name for results. Among many hosts it is never empty.
+    pub name: String,
+    pub identity: HostIdentity,
+    sight: Result<Sight, Failure>,
+}
+
+pub enum Sight {
+    Host(Host),
+    Snapshot(Box<Snapshot>),
 }
 
 impl TargetArguments {
-    pub fn host(&self) -> Result<Host, Failure> {
-        self.root.as_deref().map_or_else(|| Ok(Host::live()), Host::captured)
+    /// A folder counts as many, so that the output's shape does not hang on what it holds.
+    pub fn are_many(&self) -> bool {
+        self.from.len() > 1 || self.from.iter().any(|path| fleet::is_folder(path))
     }
 
-    /// Every way to fail gives a verdict too, so that JSON keeps its one shape.
-    pub fn assess(
-        &self,
-        config: &Result<Config, Vec<Finding>>,
-        planning: &PlanningArguments,
-        probe: bool,
-    ) -> (HostIdentity, Verdict) {
-        let host = self.host();
-        let identity = host.as_ref().map(identity::observe).unwrap_or_default();
-        let assess = || {
-            let config = config.as_ref().map_err(Clone::clone)?;
-            let unreadable = |failure| vec![Finding::failed("host-unreadable", failure)];
-            let host = host.map_err(unreadable)?;
-            let (merged, options) = (config.for_host(&identity.hostname)?, planning.options());
-            let assessment = workflow::assess(
-                &host,
-                &merged,
-                &options,
-                Scope::Declared,
-                planning.wait,
-                Assessment::is_lag,
-            );
-            let mut assessment = assessment.map_err(unreadable)?;
-            if probe {
-                assessment.probe_traffic(&host, &merged, &options).map_err(unreadable)?;
+    /// Reads each snapshot only when its turn comes.
+    pub fn targets(&self) -> impl Iterator<Item = Target> {
+        let host = self.from.is_empty().then(|| {
+            let host = self.root.as_deref().map_or_else(|| Ok(Host::live()), Host::captured);
+            Target::new(host.map(Sight::Host))
+        });
+        let files = self.from.iter().flat_map(|path| match fleet::expand(path) {
+            Ok(files) => files.into_iter().map(|file| (file, Ok(()))).collect(),
+            Err(failure) => vec![(path.clone(), Err(failure))],
+        });
+        let are_many = self.are_many();
+        let mut labels = HashSet::new();
+        let snapshots = files.map(move |(file, listed)| {
+            let snapshot = listed.and_then(|()| fleet::read(&file));
+            let mut target = Target::new(snapshot.map(|snapshot| Sight::Snapshot(snapshot.into())));
+            if are_many && target.name.is_empty() {
+                let stem = file.file_stem().unwrap_or(file.as_os_str());
+                target.name = stem.to_string_lossy().into_owned();
             }
-            Ok(assessment.plan)
-        };
-        let verdict = match assess() {
-            Ok(plan) => Verdict::observed(&identity.hostname, plan),
-            Err(findings) => Verdict::refused(&identity.hostname, Plan::of_findings(findings)),
-        };
-        (identity, verdict)
+            // Cloned machines, and the namespaces of one machine, share a name.
+            let numbered = (labels.len()..).map(|number| format!("{} #{number}", target.name));
+            let plain = [target.name.clone(), format!("{} ({})", target.name, file.display())];
+            let label =
+                plain.into_iter().chain(numbered).find(|label| labels.insert(label.clone()));
+            Target { label: label.unwrap_or_default(), ..target }
+        });
+        host.into_iter().chain(snapshots)
     }
+
+    /// Among many hosts each gets a heading.
+    pub fn print_text(&self, target: &Target, text: &str) {
+        match self.are_many() {
+            true => output::print(&format!("== {} ==\n{text}\n", text::printable(&target.label))),
+            false => output::print(text),
+        }
+    }
+
+    /// Among many hosts each gets one line, on a terminal too.
+    pub fn print_json(&self, value: &impl serde::Serialize) {
+        if self.are_many() { output::json_styled(value, false) } else { output::json(value) }
+    }
+
+    /// Runs `visit` on each host. One that cannot be read is reported, and the rest go on.
+    pub fn each(&self, mut visit: impl FnMut(Target) -> Result<Exit, Stop>) -> Exit {
+        Exit::worst(self.targets().map(|target| visit(target).unwrap_or_else(Stop::report)))
+    }
+}
+
+impl Target {
+    fn new(sight: Result<Sight, Failure>) -> Self {
+        let identity = match &sight {
+            Ok(Sight::Host(host)) => identity::observe(host),
+            Ok(Sight::Snapshot(snapshot)) => snapshot.identity.clone(),
+            Err(_) => HostIdentity::default(),
+        };
+        Self { label: identity.hostname.clone(), name: identity.hostname.clone(), identity, sight }
+    }
+
+    pub fn sight(&self) -> Result<&Sight, Finding> {
+        self.sight.as_ref().map_err(|failure| unreadable(failure.clone()))
+    }
+
+    /// The stored snapshot, or else what `observe` sees of the host.
+    pub fn look(
+        &self,
+        observe: impl FnOnce(&Host) -> Result<Snapshot, Failure>,
+    ) -> Result<Cow<'_, Snapshot>, Finding> {
+        match self.sight()? {
+            Sight::Host(host) => observe(host).map(Cow::Owned).map_err(unreadable),
+            Sight::Snapshot(snapshot) => Ok(Cow::Borrowed(snapshot)),
+        }
+    }
+
+    /// For a command that takes no config.
+    pub fn snapshot(&self, scope: Scope) -> Result<Cow<'_, Snapshot>, Finding> {
+        self.look(|host| workflow::observe(host, &Spec::default(), scope))
+    }
+}
+
+impl Sight {
+    /// Only a live host can be waited for, or probed.
+    pub fn plan(
+        &self,
+        config: &Merged<'_>,
+        options: &PlanOptions,
+        wait: Duration,
+        probe: bool,
+    ) -> Result<Plan, Failure> {
+        let host = match self {
+            Self::Snapshot(snapshot) => return Ok(workflow::plan(config, snapshot, options)),
+            Self::Host(host) => host,
+        };
+        let mut assessment =
+            workflow::assess(host, config, options, Scope::Declared, wait, Assessment::is_lag)?;
+        if probe {
+            assessment.probe_traffic(host, config, options)?;
+        }
+        Ok(assessment.plan)
+    }
+}
+
+pub fn unreadable(failure: Failure) -> Finding {
+    Finding::failed("host-unreadable", failure)
 }

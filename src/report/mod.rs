@@ -1,5 +1,7 @@
 //! Renderings of results. They return text, and print nothing.
 
+pub mod check;
+pub mod doctor;
 pub mod dot;
 pub mod findings;
 pub mod flows;

@@ -4,17 +4,37 @@ use serde_json::{Value, json};
 
 use super::{flows, libraries, table};
 use crate::catalog::Snapshot;
-use crate::model::{Device, Gid, Interface, Port, Seen};
+use crate::model::text::{list, printable};
+use crate::model::{Device, DeviceName, Gid, Interface, Port, Seen, Topology};
+use crate::probe::{PROVIDER_CURE, usable_gid};
+
+type Rows = Vec<Vec<String>>;
 
 pub fn text(snapshot: &Snapshot, with_libraries: bool) -> String {
-    let row = |cells: &[&str]| cells.iter().map(|&cell| cell.to_owned()).collect::<Vec<_>>();
-    let mut interfaces = vec![row(&["INTERFACE", "STATE", "MTU", "DRIVER", "ADDRESSES"])];
-    for (name, interface) in &snapshot.topology.interfaces {
+    let topology = &snapshot.topology;
+    let tables = [interfaces(topology), devices(topology), gids(topology)];
+    let filled = tables.iter().filter(|rows| rows.len() > 1);
+    let mut sections: Vec<_> = filled.map(|rows| table::render(rows)).collect();
+    sections.extend([notes(topology), flows::text(&snapshot.flows)]);
+    if with_libraries {
+        sections.push(libraries::text(&snapshot.libfabric, &snapshot.ucx, &snapshot.urma));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
+}
+
+fn row(cells: &[&str]) -> Vec<String> {
+    cells.iter().map(|&cell| cell.to_owned()).collect()
+}
+
+fn interfaces(topology: &Topology) -> Rows {
+    let mut rows = vec![row(&["INTERFACE", "STATE", "MTU", "DRIVER", "ADDRESSES"])];
+    for (name, interface) in &topology.interfaces {
         let networks = interface.addresses.clone().map(|all| {
             all.iter().map(|address| address.network.to_string()).collect::<Vec<_>>().join(" ")
         });
         let driver = interface.driver.as_deref().or(interface.kind_name()).unwrap_or_default();
-        interfaces.push(row(&[
+        rows.push(row(&[
             name,
             &cell(&state(interface)),
             &cell(&interface.mtu),
@@ -22,59 +42,87 @@ pub fn text(snapshot: &Snapshot, with_libraries: bool) -> String {
             &cell(&networks),
         ]));
     }
-    let mut devices = vec![row(&[
-        "DEVICE", "DRIVER", "FIRMWARE", "PORT", "STATE", "LINK", "GB/S", "MTU", "NETDEV",
+    rows
+}
+
+fn devices(topology: &Topology) -> Rows {
+    let mut rows = vec![row(&[
+        "DEVICE",
+        "DRIVER",
+        "FIRMWARE",
+        "PORT",
+        "STATE",
+        "LINK",
+        "GB/S",
+        "MTU",
+        "NETDEV",
+        "CQ MODERATION",
     ])];
-    let mut gids = vec![row(&["DEVICE", "PORT", "GID", "TYPE", "ADDRESS", "NETDEV"])];
-    for (name, device) in &snapshot.topology.devices {
+    for (name, device) in &topology.devices {
         let own = row(&[name, &driver(device).unwrap_or_default(), &cell(&device.firmware)]);
         if device.ports.is_empty() {
-            devices.push(own.clone());
+            rows.push(own.clone());
         }
+        let moderation = match &device.cq_moderation {
+            Seen::Is(most) => format!("up to {}us, count {}", most.period_microseconds, most.count),
+            Seen::Absent => "unsupported".to_owned(),
+            Seen::Unknown(_) => "unknown".to_owned(),
+        };
         for (number, port) in &device.ports {
-            let (number, netdev) = (number.to_string(), port.netdev.as_deref().unwrap_or_default());
             let cells = row(&[
-                &number,
+                &number.to_string(),
                 &cell(&port.state),
                 &cell(&port.link_layer),
                 &cell(&port.rate),
                 &cell(&port.active_mtu),
-                netdev,
+                port.netdev.as_deref().unwrap_or_default(),
+                &moderation,
             ]);
-            devices.push([own.clone(), cells].concat());
-            for gid in port.gids.get().into_iter().flatten() {
-                let (gid_type, netdev) = (
-                    gid.gid_type.as_deref().unwrap_or_default(),
-                    gid.netdev.as_deref().unwrap_or_default(),
-                );
-                gids.push(row(&[
-                    name,
-                    &number,
-                    &gid.index.to_string(),
-                    gid_type,
-                    &gid.address.to_canonical().to_string(),
-                    netdev,
-                ]));
-            }
+            rows.push([own.clone(), cells].concat());
         }
     }
-    let mut sections: Vec<_> = [interfaces, devices, gids]
-        .iter()
-        .filter(|rows| rows.len() > 1)
-        .map(|rows| table::render(rows))
-        .collect();
-    if snapshot.topology.devices.is_empty() {
-        sections.push("No RDMA devices.\n".to_owned());
+    rows
+}
+
+fn gids(topology: &Topology) -> Rows {
+    let mut rows = vec![row(&["DEVICE", "PORT", "GID", "TYPE", "ADDRESS", "NETDEV", "USE"])];
+    for (name, device) in &topology.devices {
+        for (&number, port) in &device.ports {
+            let usable = usable_gid(topology, name, number);
+            rows.extend(port.gids.get().into_iter().flatten().map(|gid| {
+                row(&[
+                    name,
+                    &number.to_string(),
+                    &gid.index.to_string(),
+                    gid.gid_type.as_deref().unwrap_or_default(),
+                    &gid.address.to_canonical().to_string(),
+                    gid.netdev.as_deref().unwrap_or_default(),
+                    if usable == Some(gid.index) { "usable" } else { "" },
+                ])
+            }));
+        }
     }
-    sections.extend(Some(flows::text(&snapshot.flows)).filter(|text| !text.is_empty()));
-    if with_libraries {
-        sections.push(libraries::text(&snapshot.libfabric, &snapshot.ucx, &snapshot.urma));
+    rows
+}
+
+fn notes(topology: &Topology) -> String {
+    if topology.devices.is_empty() {
+        return "No RDMA devices.\n".to_owned();
     }
-    sections.join("\n")
+    let unlisted = topology.devices.iter().filter(|(_, device)| lacks_provider(device));
+    let names: Vec<_> = unlisted.map(|(name, _)| name).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    format!("libibverbs does not list {}: {PROVIDER_CURE}.\n", printable(&list(names)))
+}
+
+fn lacks_provider(device: &Device) -> bool {
+    device.in_verbs == Seen::Is(false)
 }
 
 /// What is absent or unknown is null.
-pub fn json(snapshot: &Snapshot, with_libraries: bool) -> Value {
+pub fn json(host: &str, snapshot: &Snapshot, with_libraries: bool) -> Value {
     let interface = |(name, interface): (_, &Interface)| {
         let addresses = interface
             .addresses
@@ -87,23 +135,35 @@ pub fn json(snapshot: &Snapshot, with_libraries: bool) -> Value {
         })
     };
     let gid = |gid: &Gid| json!({"index": gid.index, "type": gid.gid_type, "address": gid.address.to_canonical(), "netdev": gid.netdev});
-    let port = |(number, port): (&u32, &Port)| {
+    let port = |name: &DeviceName, number: u32, port: &Port| {
+        let usable = usable_gid(&snapshot.topology, name, number);
+        let usable =
+            port.gids.get().and_then(|gids| gids.iter().find(|gid| Some(gid.index) == usable));
         json!({
             "port": number, "state": port.state.get(), "physical_state": port.physical_state.get(), "link_layer": port.link_layer.get(),
             "rate": port.rate.get(), "mtu": port.active_mtu.get(), "netdev": port.netdev,
             "gids": port.gids.get().map(|gids| gids.iter().map(gid).collect::<Vec<_>>()),
+            "usable_gid": usable.map(gid),
         })
     };
     let device = |(name, device): (_, &Device)| {
+        let moderation = match &device.cq_moderation {
+            Seen::Is(most) => {
+                json!({"supported": true, "max_period_us": most.period_microseconds, "max_count": most.count})
+            }
+            Seen::Absent => json!({"supported": false}),
+            Seen::Unknown(_) => Value::Null,
+        };
         json!({
             "name": name, "type": device.software.get(), "netdev": device.netdevs().next(), "driver": driver(device), "pci": device.pci,
             "guid": device.guid.get(), "firmware": device.firmware.get(), "description": device.description.get(),
-            "ports": device.ports.iter().map(port).collect::<Vec<_>>(),
+            "in_verbs": device.in_verbs.get(), "hint": lacks_provider(device).then_some(PROVIDER_CURE), "cq_moderation": moderation,
+            "ports": device.ports.iter().map(|(&number, own)| port(name, number, own)).collect::<Vec<_>>(),
         })
     };
     let mut status = json!({
         "format": super::json::FORMAT,
-        "host": Some(&snapshot.identity.hostname).filter(|name| !name.is_empty()),
+        "host": Some(host).filter(|name| !name.is_empty()),
         "interfaces": snapshot.topology.interfaces.iter().map(interface).collect::<Vec<_>>(),
         "devices": snapshot.topology.devices.iter().map(device).collect::<Vec<_>>(),
         "flows": flows::json(&snapshot.flows),

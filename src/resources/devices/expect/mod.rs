@@ -1,12 +1,14 @@
 //! Expectations: what is checked and never changed.
 
 mod device;
+mod export;
 mod gid;
 mod judge;
 mod port;
 mod quantities;
 mod spec;
 
+pub use export::export;
 pub use spec::{Expect, PortExpect, validate};
 
 use self::judge::Judge;
