@@ -7,7 +7,9 @@ use clap::{Args, ValueEnum, ValueHint};
 
 use crate::config::{self, Config};
 use crate::engine::Selection;
-use crate::model::Finding;
+use crate::model::{Finding, text};
+use crate::resources::persist;
+use crate::sys::Host;
 use crate::workflow::PlanOptions;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -18,17 +20,41 @@ pub enum TextOrJson {
 
 #[derive(Args)]
 pub struct ConfigArguments {
-    /// A config file, a folder of *.yaml and *.yml, or - for stdin. Later ones win [default: /etc/rdmactl/]
+    /// A config file, a folder of *.yaml and *.yml, or - for stdin. Later ones win [default: /etc/rdmactl/, or else what is persisted]
     #[arg(short = 'f', long = "file", value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
 }
 
 impl ConfigArguments {
     pub fn load(&self) -> Result<Config, Vec<Finding>> {
-        match self.files.as_slice() {
-            [] => Config::load(&[config::DEFAULT_PATH.into()]),
-            files => Config::load(files),
+        match self.persisted().as_slice() {
+            [] if self.files.is_empty() => Config::load(&[config::DEFAULT_PATH.into()]),
+            [] => Config::load(&self.files),
+            lone @ [_] => Config::load(lone),
+            several => {
+                let copies = text::list(several.iter().map(|copy| copy.display()));
+                let message = format!("several owners have persisted a config: {copies}");
+                Err(vec![Finding::error("several-owners", message).hint("name one with -f")])
+            }
         }
+    }
+
+    /// Like `load`, but gives each owner's persisted config: they are never merged.
+    pub fn load_each(&self) -> Vec<Result<Config, Vec<Finding>>> {
+        match self.persisted() {
+            copies if copies.is_empty() => vec![self.load()],
+            copies => copies.into_iter().map(|copy| Config::load(&[copy])).collect(),
+        }
+    }
+
+    /// The persisted copies, if they stand in for a config that is neither named nor in its folder.
+    pub fn persisted(&self) -> Vec<PathBuf> {
+        let host = Host::live();
+        let is_config = |name: &String| {
+            !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
+        };
+        let has_own = || host.list(config::DEFAULT_PATH).ok().unwrap_or_default().iter().any(is_config);
+        if !self.files.is_empty() || has_own() { Vec::new() } else { persist::copies(&host) }
     }
 }
 

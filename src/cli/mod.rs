@@ -10,11 +10,13 @@ mod exit;
 mod export;
 mod history;
 mod internal;
+mod manual;
 mod output;
 mod plan;
 mod probe;
 mod progress;
 mod revert;
+mod rxe;
 mod schema;
 mod snapshot;
 mod status;
@@ -22,6 +24,7 @@ mod target;
 mod validate;
 mod watch;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -74,22 +77,36 @@ enum Command {
     History(history::Arguments),
     /// Stay running: converge on hotplug and drift, and hold direct rules
     Watch(watch::Arguments),
+    /// Set up Soft-RoCE without a config, as SPDK's rxe_cfg script does
+    Rxe(rxe::Arguments),
     /// Print the JSON Schema of the config, or of results
     Schema(schema::Arguments),
     /// Print a shell's completions
     Completions(completions::Arguments),
+    /// Write the man pages
+    #[command(hide = true)]
+    Manual(manual::Arguments),
 }
 
 /// Runs the `rdmactl` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let exit = internal::serve().unwrap_or_else(|| match CommandLine::try_parse() {
-        Ok(line) => dispatch(line.command).unwrap_or_else(Stop::report),
+    let exit = internal::serve().unwrap_or_else(|| match parse() {
+        Ok(command) => dispatch(command).unwrap_or_else(Stop::report),
         Err(error) => {
             let _ = error.print();
             if error.use_stderr() { Exit::Usage } else { Exit::Success }
         }
     });
     exit.into()
+}
+
+fn parse() -> Result<Command, clap::Error> {
+    // It may stand in for a script, under a name like rxe_cfg.sh.
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    match program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(rxe::ALIAS.as_bytes())) {
+        true => rxe::Arguments::try_parse().map(Command::Rxe),
+        false => CommandLine::try_parse().map(|line| line.command),
+    }
 }
 
 fn dispatch(command: Command) -> Result<Exit, Stop> {
@@ -107,6 +124,8 @@ fn dispatch(command: Command) -> Result<Exit, Stop> {
         Command::Revert(arguments) => revert::run(arguments),
         Command::History(arguments) => history::run(arguments),
         Command::Watch(arguments) => watch::run(arguments),
+        Command::Rxe(arguments) => rxe::run(arguments),
+        Command::Manual(arguments) => manual::run(arguments),
         Command::Schema(arguments) => schema::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     }

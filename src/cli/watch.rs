@@ -7,8 +7,6 @@ use clap::Args;
 use super::arguments::{ConfigArguments, duration};
 use super::{Exit, Stop, output};
 use crate::model::text::printable;
-use crate::resources::persist;
-use crate::sys::Host;
 use crate::watch::{self, Notice, Options, Origin};
 use crate::{config, report};
 
@@ -31,10 +29,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
-    let Arguments { config: ConfigArguments { files }, persisted, interval, wait } = arguments;
-    let origin = match files.is_empty() {
-        false => Origin::Files(files),
-        true if persisted || only_copies_exist() => Origin::Persisted,
+    let Arguments { config, persisted, interval, wait } = arguments;
+    let origin = match config.files.is_empty() {
+        false => Origin::Files(config.files),
+        true if persisted || !config.persisted().is_empty() => Origin::Persisted,
         true => Origin::Files(vec![config::DEFAULT_PATH.into()]),
     };
     watch::run(Options { origin, interval, wait }, &mut |notice| match notice {
@@ -45,15 +43,6 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     // The log is no result: a full disk last week does not make this stop a failure.
     output::forgive_lost_output();
     Ok(Exit::Success)
-}
-
-fn only_copies_exist() -> bool {
-    let host = Host::live();
-    let names = host.list(config::DEFAULT_PATH).ok().unwrap_or_default();
-    let is_config = |name: &String| {
-        !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
-    };
-    !names.iter().any(is_config) && !persist::copies(&host).is_empty()
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

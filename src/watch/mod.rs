@@ -55,7 +55,7 @@ pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec
         return Err(vec![finding.hint("run it with sudo; `check` works without")]);
     }
     let _holder = holder::start().map_err(failed)?;
-    let events = Events::listen("/run/rdmactl".as_ref()).map_err(failed)?;
+    let events = Events::listen(store.runtime_folder()).map_err(failed)?;
 
     let mut ready_by = Some(Instant::now() + options.wait);
     let _ = std::thread::Builder::new().spawn(move || {

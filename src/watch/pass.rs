@@ -133,7 +133,7 @@ impl<'a> Repairer<'a> {
             for (subject, step) in &steps {
                 self.backoff.failed(subject.clone(), interface_beneath(step), now);
             }
-            return false;
+            return !steps.is_empty();
         }
         for (subject, step) in steps {
             if let Some(pause) =
@@ -164,9 +164,7 @@ impl Operator for Repairer<'_> {
     }
 
     fn tell(&mut self, _event: Event<'_>) {}
-}
 
-impl Repairer<'_> {
     fn leaves_out(&mut self, step: &Step<Operation>) -> bool {
         // An operator who disables the service, or deletes a copy, means it.
         if persist::plans(step) {

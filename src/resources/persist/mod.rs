@@ -1,59 +1,43 @@
-//! What makes `persist: true` survive a reboot. It does nothing yet.
+//! What makes `persist: true` survive a reboot: a copy of the config, and a service that applies it.
+//!
+//! Each owner has a copy of its own. They share the service, which goes with the last of them.
 
-use std::fmt::{self, Display};
+mod observe;
+mod operation;
+mod plan;
+mod unit;
 
-use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
 
-use super::common::file::FileOperation;
-use crate::model::{self, Context, Draft, Failure, Finding, Observing, Position};
+pub use observe::{Observed, observe};
+pub use operation::Operation;
+pub use plan::plan;
+
+use crate::model::{KeyPath, Owner, Step};
 use crate::sys::Host;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Observed {}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Operation {}
-
+/// A folder of its own, so that no copy is merged with another or with the files that it came from.
 const COPIES: &str = "/etc/rdmactl/persisted";
 
 /// Each owner's persisted config.
-pub fn copies(host: &Host) -> Vec<std::path::PathBuf> {
-    let names = host.list(COPIES).ok().unwrap_or_default();
-    let names = names.into_iter().filter(|name| name.ends_with(".yaml"));
-    names.map(|name| std::path::Path::new(COPIES).join(name)).collect()
+pub fn copies(host: &Host) -> Vec<PathBuf> {
+    copies_among(host.list(COPIES).ok().unwrap_or_default())
 }
 
 /// Whether this kind planned the step.
-pub fn plans<Op>(step: &model::Step<Op>) -> bool {
-    step.entry == Some(model::KeyPath::new("persist"))
+pub fn plans<Op>(step: &Step<Op>) -> bool {
+    step.entry == Some(key())
 }
 
-pub fn observe(_host: &Host, _observing: Observing<'_>) -> Observed {
-    Observed {}
+fn copies_among(names: Vec<String>) -> Vec<PathBuf> {
+    let names = names.into_iter().filter(|name| name.ends_with(".yaml"));
+    names.map(|name| Path::new(COPIES).join(name)).collect()
 }
 
-pub fn plan<Op: From<Operation> + From<FileOperation>>(
-    _config_yaml: &str,
-    _observed: &Observed,
-    _context: Context<'_>,
-    _draft: &mut Draft<Op>,
-) {
+fn copy_of(owner: &Owner) -> PathBuf {
+    Path::new(COPIES).join(format!("{owner}.yaml"))
 }
 
-impl Display for Operation {
-    fn fmt(&self, _formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {}
-    }
-}
-
-impl model::Operation<Host> for Operation {
-    fn position(&self, _host: &Host) -> Result<Position, Failure> {
-        match *self {}
-    }
-
-    fn run(&self, _host: &Host) -> Result<(), Failure> {
-        match *self {}
-    }
+fn key() -> KeyPath {
+    KeyPath::new("persist")
 }

@@ -2,6 +2,7 @@
 
 pub mod events;
 pub mod notify;
+pub mod service;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::OnceLock;

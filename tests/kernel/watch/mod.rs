@@ -1,5 +1,7 @@
 //! `rdmactl watch` on a real kernel.
 
+mod persist;
+
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
