@@ -53,7 +53,8 @@ impl ConfigArguments {
         let is_config = |name: &String| {
             !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
         };
-        let has_own = || host.list(config::DEFAULT_PATH).ok().unwrap_or_default().iter().any(is_config);
+        let has_own =
+            || host.list(config::DEFAULT_PATH).ok().unwrap_or_default().iter().any(is_config);
         if !self.files.is_empty() || has_own() { Vec::new() } else { persist::copies(&host) }
     }
 }

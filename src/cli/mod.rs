@@ -103,7 +103,10 @@ pub fn run() -> ExitCode {
 fn parse() -> Result<Command, clap::Error> {
     // It may stand in for a script, under a name like rxe_cfg.sh.
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    match program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(rxe::ALIAS.as_bytes())) {
+    match program
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(rxe::ALIAS.as_bytes()))
+    {
         true => rxe::Arguments::try_parse().map(Command::Rxe),
         false => CommandLine::try_parse().map(|line| line.command),
     }

@@ -20,7 +20,8 @@ pub struct Row {
 
 /// The header, then a line for each row.
 pub fn lines(rows: &[Row]) -> Vec<String> {
-    let table: Vec<_> = [HEADER.map(str::to_owned)].into_iter().chain(rows.iter().map(fields)).collect();
+    let table: Vec<_> =
+        [HEADER.map(str::to_owned)].into_iter().chain(rows.iter().map(fields)).collect();
     let mut widths = [0; HEADER.len()];
     for (column, field) in table.iter().flat_map(|fields| fields.iter().enumerate()) {
         if let Some(width) = widths.get_mut(column) {
@@ -35,7 +36,8 @@ pub fn lines(rows: &[Row]) -> Vec<String> {
 }
 
 fn fields(row: &Row) -> [String; 8] {
-    let text = |text: Option<&String>| text.map(|text| printable(text).into_owned()).unwrap_or_default();
+    let text =
+        |text: Option<&String>| text.map(|text| printable(text).into_owned()).unwrap_or_default();
     let speed = match row.megabits.filter(|_| row.carrier) {
         None | Some(0) => String::new(),
         Some(megabits @ 1000..) => format!("{}GigE", megabits / 1000),

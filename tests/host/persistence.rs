@@ -16,7 +16,8 @@ fn persistence(root: &str, yaml: &str) -> Vec<String> {
     let actions = plan(root, yaml).exits(0).actions();
     let text = |value: &Value| value.as_str().unwrap().replace("file//", "");
     let own = actions.iter().filter(|action| action["entry"] == "persist");
-    own.map(|action| format!("{} {}", text(&action["operation"]), text(&action["resource"]))).collect()
+    own.map(|action| format!("{} {}", text(&action["operation"]), text(&action["resource"])))
+        .collect()
 }
 
 /// The text of the copy that an apply would write.
@@ -48,7 +49,10 @@ fn the_packaged_unit_replaces_one_that_rdmactl_wrote() {
     host.write(PACKAGED_UNIT, "[Unit]\n");
     host.write(UNIT, "# Written by rdmactl\n");
     enable(&host, &format!("/{UNIT}"));
-    assert_eq!(persistence(host.root(), "persist: true"), [format!("delete {UNIT}"), format!("update {LINK}")]);
+    assert_eq!(
+        persistence(host.root(), "persist: true"),
+        [format!("delete {UNIT}"), format!("update {LINK}")]
+    );
 
     host.write(UNIT, "# The administrator's own.\n");
     assert!(persistence(host.root(), "persist: true").is_empty());
@@ -77,7 +81,10 @@ fn the_copy_is_the_merged_config_of_this_host() {
                 when: {hostname: other}\ninterfaces: {eth1: {mtu: 9000}}\n---\ninterfaces: {eth0: {state: UP}}";
     let text = copy(yaml);
     let body: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
-    assert_eq!(body, ["version: 1", "persist: true", "interfaces:", "  eth0: {mtu: 4200, state: up}"]);
+    assert_eq!(
+        body,
+        ["version: 1", "persist: true", "interfaces:", "  eth0: {mtu: 4200, state: up}"]
+    );
 }
 
 #[test]
@@ -91,7 +98,10 @@ fn persisting_a_copy_again_changes_nothing() {
 
 #[test]
 fn a_copy_of_format_1_is_still_read_and_a_later_format_is_refused() {
-    let sample = fs::read_to_string(repository().join("testdata/formats/persisted-config-1.yaml")).unwrap();
+    let sample =
+        fs::read_to_string(repository().join("testdata/formats/persisted-config-1.yaml")).unwrap();
     assert_eq!(copy(&sample), sample);
-    assert!(validate(sample.replace("version: 1", "version: 2")).exits(65).stderr.contains("upgrade"));
+    assert!(
+        validate(sample.replace("version: 1", "version: 2")).exits(65).stderr.contains("upgrade")
+    );
 }

@@ -35,7 +35,14 @@ fn start_covers_every_interface_that_can_carry_rxe_and_stop_clears_them() {
               rdma link add rxe1 type rxe netdev eth2
               ln -s /guest/bin/rdmactl /usr/local/bin/rxe_cfg
               rxe_cfg start");
-    let all = [("rxe0", "eth0"), ("rxe1", "eth2"), ("rxe2", "eth1"), ("rxe3", "v*"), ("rxe4", "va"), ("rxe5", "vb")];
+    let all = [
+        ("rxe0", "eth0"),
+        ("rxe1", "eth2"),
+        ("rxe2", "eth1"),
+        ("rxe3", "v*"),
+        ("rxe4", "va"),
+        ("rxe5", "vb"),
+    ];
     assert_eq!(guest.devices(), bindings(&all));
     assert!(all.iter().all(|(_, interface)| guest.is_up(interface)));
     guest.rping_across();
@@ -49,7 +56,8 @@ fn start_covers_every_interface_that_can_carry_rxe_and_stop_clears_them() {
 #[test]
 fn add_and_remove_fail_loudly_and_spare_a_device_in_use() {
     let guest = Guest::fresh();
-    let refusal = |arguments: &[&str]| guest.rdmactl(&[&["rxe"], arguments].concat()).exits(1).stderr;
+    let refusal =
+        |arguments: &[&str]| guest.rdmactl(&[&["rxe"], arguments].concat()).exits(1).stderr;
     guest.sh("ip link add link eth0 name eth0.100 type vlan id 100; rdmactl rxe add eth1; rdmactl rxe add eth0");
     assert_eq!(guest.sh("rdmactl rxe add eth1"), "eth1 interface already in use (rxe0)");
     assert!(refusal(&["add", "eth9"]).contains("no Ethernet interface"));
@@ -57,11 +65,14 @@ fn add_and_remove_fail_loudly_and_spare_a_device_in_use() {
     assert!(refusal(&["add", "eth0.100"]).contains("rxe-on-vlan"));
     assert!(refusal(&["remove", "rxe9"]).contains("no rxe device"));
     assert!(refusal(&["remove", ""]).contains("no rxe device"));
-    assert!(guest.try_sh("runuser -u tester rdmactl rxe start").exits(1).stderr.contains("needs root"));
+    assert!(
+        guest.try_sh("runuser -u tester rdmactl rxe start").exits(1).stderr.contains("needs root")
+    );
     guest.rdmactl(&["rxe", "restart"]).exits(64);
 
     let user = guest.spawn("exec sleep 600 </dev/infiniband/uverbs0");
-    guest.wait_until("it is in use", || guest.read(format!("/proc/{}/comm", user.pid())) == "sleep");
+    guest
+        .wait_until("it is in use", || guest.read(format!("/proc/{}/comm", user.pid())) == "sleep");
     for verb in [&["remove", "rxe0"][..], &["remove", "all"], &["stop"]] {
         assert!(refusal(verb).contains(&format!("pid {} (sleep)", user.pid())));
     }
@@ -109,7 +120,10 @@ fn status_and_rxe_net_print_what_the_script_prints() {
         "  vb            yes   virtual     10GigE  1500  192.0.2.2                              \n",
     ];
     assert_eq!(run("", "status").stdout, table.concat());
-    assert_eq!(run("NO_HEADER=1", "status 'Name|igb' '^ +v[[:alpha:]] .*roce'").stdout, table[5..7].concat());
+    assert_eq!(
+        run("NO_HEADER=1", "status 'Name|igb' '^ +v[[:alpha:]] .*roce'").stdout,
+        table[5..7].concat()
+    );
     assert_eq!(run("", "status mlx5").exits(1).stdout, "");
     assert_eq!(run("", "rxe-net").stdout, "eth0\nva\n");
 }
@@ -119,11 +133,20 @@ fn hardware_devices_show_up_as_in_the_script() {
     let guest = Guest::fresh();
     let tree = format!("{}/testdata/sysfs/roce-storage", env!("CARGO_MANIFEST_DIR"));
     let ours = |verb: &str| guest.rdmactl(&["rxe", verb, "--root", &tree]).exits(0).stdout;
-    assert_eq!(ours("status"), "");
+    let table = [
+        "  Name       Link  Driver     Speed    NMTU  IPv4_addr     RDEV    RMTU        \n",
+        "  ens1f0np0  yes   mlx5_core  100GigE  9000                mlx5_0  \t\t4096 (5)  \n",
+        "  ens1f1np1  yes   mlx5_core  100GigE  9000                mlx5_1  \t\t4096 (5)  \n",
+    ];
+    assert_eq!(ours("status"), table.concat());
 
     let Some(script) = reference() else { return };
     let theirs = |verb: &str| {
-        guest.try_sh(&format!("unshare --mount bash -c 'mount --bind {tree}/sys /sys; bash {script} {verb}'")).stdout
+        guest
+            .try_sh(&format!(
+                "unshare --mount bash -c 'mount --bind {tree}/sys /sys; bash {script} {verb}'"
+            ))
+            .stdout
     };
     assert_eq!(sorted(&ours("rxe-net")), sorted(&theirs("rxe-net")));
     // The script asks ibv_devinfo for the last column, which a tree cannot answer.

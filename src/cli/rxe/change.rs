@@ -34,7 +34,8 @@ impl Change {
             // The engine deletes its devices first.
             Self::Stop => (json!({"rdma_rxe": {"state": "absent"}}), Map::new()),
         };
-        let yaml = config::to_yaml(&json!({"owner": OWNER, "modules": modules, "devices": devices}));
+        let yaml =
+            config::to_yaml(&json!({"owner": OWNER, "modules": modules, "devices": devices}));
         let config = Config::parse(vec![SourceFile::new("<rxe>", yaml)])?;
         let options = ApplyOptions { allow_disruption, lock_timeout, ..ApplyOptions::default() };
         let mut verdict = workflow::apply(&config, &options, &mut &self);
@@ -70,15 +71,20 @@ impl Operator for &Change {
 fn additions(topology: &Topology, wanted: Option<&str>) -> Result<Map<String, Value>, Finding> {
     let ethernet = || topology.interfaces.iter().filter(|(_, interface)| is_ethernet(interface));
     let interfaces: Vec<_> = match wanted {
-        None => ethernet().filter(|(_, interface)| !interface.is("vlan")).map(|(name, _)| name).collect(),
-        Some(name) => match topology.interface(name).filter(|(_, interface)| is_ethernet(interface)) {
-            Some((name, _)) => vec![name],
-            None => {
-                let message = format!("there is no Ethernet interface {name:?}");
-                let hint = format!("this host has {}", list(ethernet().map(|(name, _)| name)));
-                return Err(Finding::blocker("no-such-interface", message).hint(hint));
+        None => ethernet()
+            .filter(|(_, interface)| !interface.is("vlan"))
+            .map(|(name, _)| name)
+            .collect(),
+        Some(name) => {
+            match topology.interface(name).filter(|(_, interface)| is_ethernet(interface)) {
+                Some((name, _)) => vec![name],
+                None => {
+                    let message = format!("there is no Ethernet interface {name:?}");
+                    let hint = format!("this host has {}", list(ethernet().map(|(name, _)| name)));
+                    return Err(Finding::blocker("no-such-interface", message).hint(hint));
+                }
             }
-        },
+        }
     };
     let mut free_names = (0u32..)
         .map(|number| format!("rxe{number}"))
@@ -96,13 +102,19 @@ fn additions(topology: &Topology, wanted: Option<&str>) -> Result<Map<String, Va
                 (is_rxe(device) && DeviceName::chosen(name).is_ok()).then(|| name.to_string())
             }
         };
-        devices.extend(name.map(|name| (name, json!({"type": "rxe", "netdev": literal(interface)}))));
+        devices
+            .extend(name.map(|name| (name, json!({"type": "rxe", "netdev": literal(interface)}))));
     }
     Ok(devices)
 }
 
 fn removals(topology: &Topology, wanted: Option<&str>) -> Result<Map<String, Value>, Finding> {
-    let here = || topology.devices.iter().filter(|(_, device)| is_rxe(device) && device.parent.get().is_some());
+    let here = || {
+        topology
+            .devices
+            .iter()
+            .filter(|(_, device)| is_rxe(device) && device.parent.get().is_some())
+    };
     let names: Vec<_> = match wanted {
         None => here().map(|(name, _)| name).collect(),
         Some(name) => {

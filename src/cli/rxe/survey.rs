@@ -39,7 +39,9 @@ pub fn rows(host: &Host, topology: &Topology) -> Vec<Row> {
         Row {
             name: name.to_string(),
             carrier: read("carrier").as_deref() == Some("1"),
-            driver: host.link_name(format!("/sys/class/net/{name}/device/driver")).or_else(virtual_kind),
+            driver: host
+                .link_name(format!("/sys/class/net/{name}/device/driver"))
+                .or_else(virtual_kind),
             megabits: read("speed").and_then(|speed| speed.parse().ok()),
             mtu: interface.mtu.get().copied(),
             address: addresses.find_map(|own| Some(own.network.addr()).filter(|own| own.is_ipv4())),
@@ -56,7 +58,8 @@ fn devices_with_a_node(host: &Host) -> BTreeSet<String> {
     const CLASS: &str = "/sys/class/infiniband_verbs";
     let nodes = host.list(CLASS).ok().unwrap_or_default().into_iter();
     // A capture holds no /dev.
-    let nodes = nodes.filter(|node| !host.is_live() || host.exists(format!("/dev/infiniband/{node}")));
+    let nodes =
+        nodes.filter(|node| !host.is_live() || host.exists(format!("/dev/infiniband/{node}")));
     nodes.filter_map(|node| host.attribute(format!("{CLASS}/{node}/ibdev")).ok()).collect()
 }
 

@@ -74,7 +74,9 @@ pub fn observe(host: &Host, observing: Observing<'_>) -> Observed {
 }
 
 fn systemd(host: &Host) -> Systemd {
-    let is_installed = || ["/usr/lib/systemd/systemd", "/lib/systemd/systemd"].iter().any(|path| host.exists(path));
+    let is_installed = || {
+        ["/usr/lib/systemd/systemd", "/lib/systemd/systemd"].iter().any(|path| host.exists(path))
+    };
     match host.exists("/run/systemd/system") {
         true if host.exists(unit::RUNTIME_FOLDER) => Systemd::ServiceRuns,
         true => Systemd::ServiceStopped,
@@ -97,7 +99,8 @@ fn program(host: &Host, local_unit: &ObservedFile) -> String {
 /// This binary, if it is in a place that is there at boot and that only root can write.
 fn installed_self(host: &Host) -> Option<String> {
     let path = host.link_target("/proc/self/exe")?;
-    let is_installed = ["/usr", "/opt", "/bin", "/sbin"].iter().any(|folder| path.starts_with(folder));
+    let is_installed =
+        ["/usr", "/opt", "/bin", "/sbin"].iter().any(|folder| path.starts_with(folder));
     let is_safe = is_installed && trust::only_root_writes(&path).is_ok();
     path.to_str().filter(|path| is_safe && unit::can_name(path)).map(str::to_owned)
 }

@@ -28,7 +28,9 @@ impl Display for Operation {
             Self::ProgramCopy { path, present: true } => {
                 write!(formatter, "copy rdmactl to {}", path.display())
             }
-            Self::ProgramCopy { path, present: false } => write!(formatter, "remove {}", path.display()),
+            Self::ProgramCopy { path, present: false } => {
+                write!(formatter, "remove {}", path.display())
+            }
         }
     }
 }
@@ -38,13 +40,15 @@ impl model::Operation<Host> for Operation {
         Ok(match self {
             // The service itself may be undoing the apply that started it, and cannot outwait itself.
             Self::Service { running: false }
-                if service::is_this_process(unit::RUNTIME_FOLDER) && signals::received().is_some() =>
+                if service::is_this_process(unit::RUNTIME_FOLDER)
+                    && signals::received().is_some() =>
             {
                 Position::Reached
             }
             Self::Service { running } => {
                 let state = service::property(unit::NAME, "ActiveState")?;
-                let wanted = if *running { ["active", "reloading"] } else { ["inactive", "failed"] };
+                let wanted =
+                    if *running { ["active", "reloading"] } else { ["inactive", "failed"] };
                 Position::reached_if(wanted.contains(&state.as_str()), || format!("it is {state}"))
             }
             Self::ReloadUnits => {
@@ -66,7 +70,8 @@ impl model::Operation<Host> for Operation {
             Self::Service { running: true } => {
                 let started = service::reload_units().and_then(|()| service::start(unit::NAME));
                 started.map_err(|failure| {
-                    failure.hint("`journalctl -u rdmactl` tells why; only one `rdmactl watch` can run")
+                    failure
+                        .hint("`journalctl -u rdmactl` tells why; only one `rdmactl watch` can run")
                 })
             }
             Self::Service { running: false } => service::ask_to_stop(unit::NAME),

@@ -67,7 +67,11 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
         let is_packaged = |path: &Path| unit::PACKAGED.iter().any(|own| path == Path::new(own));
         if !matches!(observed.link.state.get(), Some(FileState::Link { target: now }) if is_packaged(now) && is_packaged(&target))
         {
-            self.set(&observed.link, Some(FileState::Link { target }), "it starts the service at boot");
+            self.set(
+                &observed.link,
+                Some(FileState::Link { target }),
+                "it starts the service at boot",
+            );
         }
 
         let changes_unit = self.steps.iter().any(|step| step.resource.name == unit::LOCAL);
@@ -122,7 +126,10 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
                 return packaged.clone();
             }
             None => {
-                if program == unit::PROGRAM_COPY && !has_program_copy && self.observed.systemd.is_some() {
+                if program == unit::PROGRAM_COPY
+                    && !has_program_copy
+                    && self.observed.systemd.is_some()
+                {
                     self.switch_program_copy(true);
                 }
                 let wanted = local_unit.with_content(unit::text(program));
@@ -136,8 +143,10 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
     fn uninstall(&mut self) {
         let observed = self.observed;
         let own = copy_of(self.context.owner);
-        let is_ours = self.context.ours(Kind::File).any(|record| Path::new(&record.resource.name) == own);
-        let is_last = matches!(observed.copies.get().map(Vec::as_slice), Some([only]) if only.path == own);
+        let is_ours =
+            self.context.ours(Kind::File).any(|record| Path::new(&record.resource.name) == own);
+        let is_last =
+            matches!(observed.copies.get().map(Vec::as_slice), Some([only]) if only.path == own);
         if !is_ours || !is_last {
             return;
         }
@@ -173,7 +182,8 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
     }
 
     fn switch_program_copy(&mut self, present: bool) {
-        let operation = |present| Operation::ProgramCopy { path: unit::PROGRAM_COPY.into(), present };
+        let operation =
+            |present| Operation::ProgramCopy { path: unit::PROGRAM_COPY.into(), present };
         let verb = if present { Verb::Create } else { Verb::Delete };
         let reason = "the service needs a binary in a lasting place that only root can write";
         let step = Step::new(verb, Kind::File.id(unit::PROGRAM_COPY), operation(present))

@@ -14,7 +14,8 @@ pub const RUNTIME_FOLDER: &str = "/run/rdmactl-service";
 pub const PROGRAM_COPY: &str = concat!("/usr/local/libexec/rdmactl-", env!("CARGO_PKG_VERSION"));
 pub const PROGRAM_COPY_PREFIX: &str = "/usr/local/libexec/rdmactl-";
 
-const HEADER: &str = "# Written by rdmactl for `persist: true`. Use `systemctl edit rdmactl` to change it.\n";
+const HEADER: &str =
+    "# Written by rdmactl for `persist: true`. Use `systemctl edit rdmactl` to change it.\n";
 const TEXT: &str = include_str!("../../../packaging/rdmactl.service");
 
 pub fn text(program: &str) -> String {

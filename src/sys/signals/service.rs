@@ -41,7 +41,8 @@ pub fn copy_own_program(host: &Host, path: &Path) -> Result<(), Failure> {
             fs::create_dir(folder).and_then(|()| fs::set_permissions(folder, public()))?;
         }
         files::replace(path, |temporary| {
-            let mut file = File::options().write(true).create_new(true).mode(0o700).open(temporary)?;
+            let mut file =
+                File::options().write(true).create_new(true).mode(0o700).open(temporary)?;
             std::io::copy(&mut File::open("/proc/self/exe")?, &mut file)?;
             file.set_permissions(public()).and_then(|()| file.sync_all())
         })

@@ -55,7 +55,10 @@ fn a_plain_check_covers_every_owner() {
 #[test]
 fn a_config_in_the_default_folder_is_not_merged_with_its_copy() {
     let guest = Guest::fresh();
-    guest.write("/etc/rdmactl/host.yaml", "persist: true\ninterfaces: {eth0: {mtu: 2000}, eth1: {mtu: 2000}}");
+    guest.write(
+        "/etc/rdmactl/host.yaml",
+        "persist: true\ninterfaces: {eth0: {mtu: 2000}, eth1: {mtu: 2000}}",
+    );
     guest.rdmactl(&["apply"]).exits(0);
     guest.write("/etc/rdmactl/host.yaml", "persist: true\ninterfaces: {eth0: {mtu: 2000}}");
     guest.rdmactl(&["check"]).exits(2);
@@ -68,7 +71,11 @@ fn a_config_in_the_default_folder_is_not_merged_with_its_copy() {
 fn an_installed_binary_is_used_where_it_is() {
     let guest = Guest::fresh();
     let config = guest.config(STORAGE);
-    guest.sh(&format!("install {} /usr/local/bin/; rdmactl apply -f {}", Guest::RDMACTL, config.display()));
+    guest.sh(&format!(
+        "install {} /usr/local/bin/; rdmactl apply -f {}",
+        Guest::RDMACTL,
+        config.display()
+    ));
     assert!(guest.read(UNIT).contains("\nExecStart=/usr/local/bin/rdmactl watch"));
     assert!(guest.check(STORAGE).exits(0).actions().is_empty());
 
@@ -80,7 +87,8 @@ fn an_installed_binary_is_used_where_it_is() {
 fn refuses_where_a_boot_would_not_bring_the_state_back() {
     let guest = Guest::fresh();
     let config = guest.config("persist: true");
-    let run = guest.try_sh(&format!("unshare --net rdmactl apply --format json -f {}", config.display()));
+    let run =
+        guest.try_sh(&format!("unshare --net rdmactl apply --format json -f {}", config.display()));
     assert_eq!(run.exits(1).findings("persist-in-namespace").len(), 1);
     guest.sh("rm /usr/lib/systemd/systemd");
     assert_eq!(guest.apply(STORAGE).exits(1).findings("no-systemd").len(), 1);
