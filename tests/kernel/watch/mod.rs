@@ -11,6 +11,7 @@ use nix::sys::signal::Signal;
 use crate::guest::{Background, Guest};
 
 const MTU: &str = "interfaces: {eth0: {mtu: 2000}}";
+const JOURNAL: &str = "/var/lib/rdmactl/journal.jsonl";
 
 struct Watch<'a> {
     guest: &'a Guest,
@@ -91,6 +92,8 @@ fn a_device_returns_with_its_interface_and_carries_traffic() {
 
     guest.sh("rdma link del rxe_va");
     guest.wait_until("the device is back", || guest.devices().contains_key("rxe_va"));
+    // A signal would roll back a repair that is still being verified.
+    guest.wait_until("the repair has ended", || !Path::new(JOURNAL).exists());
     watch.process.signal(Signal::SIGTERM);
     watch.notifies("STOPPING=1");
     watch.process.wait().exits(0);
@@ -237,7 +240,7 @@ fn undoes_an_apply_that_was_killed() {
         .exits(137);
     watch.logs("recovered");
     assert_eq!(guest.mtu("eth1"), 1500);
-    assert!(!Path::new("/var/lib/rdmactl/journal.jsonl").exists());
+    assert!(!Path::new(JOURNAL).exists());
 }
 
 #[test]

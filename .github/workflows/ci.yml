@@ -1,0 +1,34 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/micromamba/micromamba
+      - name: Put micromamba on PATH, and let the guests use KVM
+        run: |
+          echo "$RUNNER_TEMP/micromamba" >>"$GITHUB_PATH"
+          if [ -e /dev/kvm ]; then sudo chmod a+rw /dev/kvm; fi
+      - run: .ci/run
+
+  # On the oldest runner, as the packages need a glibc as new as their builder's.
+  package:
+    runs-on: ubuntu-22.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - run: scripts/package -o packages
+      - uses: actions/upload-artifact@v4
+        with:
+          name: packages
+          path: packages
