@@ -1,0 +1,161 @@
+"""The benchmark's jobs. They rebuild the host that they run on, so scripts/bench runs them in a guest."""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import Command, compare, report, run
+
+PEERS = Path(__file__).parent / "peers"
+SCALE = "/tmp/scale.sh"
+PROVISION = "/tmp/provision.sh"
+RDMACTL = "/guest/bin/rdmactl"
+
+
+def write(name: str, lines: list[str]) -> str:
+    path = Path("/tmp") / name
+    path.write_text("\n".join(lines) + "\n")
+    return str(path)
+
+
+def device_config(count: int) -> str:
+    interfaces = [f"  d{index}: {{state: up, mtu: 4200}}" for index in range(count)]
+    devices = [f"  rxe{index}: {{type: rxe, netdev: d{index}}}" for index in range(count)]
+    return write(f"devices-{count}.yaml", ["interfaces:", *interfaces, "devices:", *devices])
+
+
+def bare_interfaces(count: int) -> None:
+    """Leaves `count` dummy interfaces, down, and no RDMA device."""
+    existing = len(list(Path("/sys/class/infiniband").iterdir()))
+    if existing:
+        run(SCALE, "teardown", str(existing))
+    if count:
+        run(SCALE, "setup", str(count))
+
+
+def devices() -> None:
+    config = device_config(128)
+    apply = Command([RDMACTL, "apply", "-f", config], lambda: bare_interfaces(128))
+    batch = Command([SCALE, "batch", "128"], apply.prepare)
+    compare("apply, 128 devices / iproute2 batch", apply, batch, 5, 1.25)
+    report("apply, 128 devices: peak memory / 20 MB", apply.peak_megabytes(), 20, "MB", 1)
+    check = Command([RDMACTL, "check", "-f", config])
+    compare("check, 128 devices / bash on sysfs", check, Command([SCALE, "check-sysfs", "128"]), 31, 1)
+    report("check, 128 devices: peak memory / 20 MB", check.peak_megabytes(), 20, "MB", 1)
+    bare_interfaces(0)
+
+
+def host() -> None:
+    config = write(
+        "host.yaml",
+        [
+            "persist: true",
+            "interfaces: {eth0: {mtu: 4200}, eth1: {mtu: 4200}}",
+            "devices: {rxe0: {type: rxe, netdev: eth0}, rxe1: {type: rxe, netdev: eth1}}",
+            "system:",
+            "  memlock: unlimited",
+            "  sysctl: {net.core.rmem_max: 16777216, net.ipv4.conf.all.arp_ignore: 2}",
+        ],
+    )
+    # As after a new login, so that the limit is live.
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    run(PROVISION)
+    run(RDMACTL, "apply", "-f", config)
+    check = Command([RDMACTL, "check", "-f", config])
+    compare("check, a provisioned host / shell script", check, Command([PROVISION, "--check"]), 31, 1)
+    for name in ("rxe0", "rxe1"):
+        run("rdma", "link", "delete", name)
+
+
+def sources(count: int) -> list[str]:
+    return [f"10.{index >> 16}.{index >> 8 & 255}.{index & 255}" for index in range(count)]
+
+
+def flow_config(count: int) -> str:
+    head = ["flows:", "  guard:", "    interface: wire", "    matchers:", "      all:", "        priority: 1"]
+    rule = "          - {{match: {{src-ip: {}, protocol: udp, dst-port: 4791}}, action: drop}}"
+    return write(f"flows-{count}.yaml", [*head, "        rules:", *map(rule.format, sources(count))])
+
+
+def bare_wire() -> None:
+    if Path("/sys/class/net/wire").exists():
+        run("ip", "link", "delete", "wire")
+    run("ip", "link", "add", "wire", "up", "type", "dummy")
+
+
+def flows() -> None:
+    rule = "filter add dev wire ingress protocol ip prio 1 flower src_ip {} ip_proto udp dst_port 4791 action drop"
+    script = write("flows.tc", ["qdisc add dev wire clsact", *map(rule.format, sources(10_000))])
+    config = flow_config(10_000)
+    apply, batch = Command([RDMACTL, "apply", "-f", config], bare_wire), Command(["tc", "-batch", script], bare_wire)
+    compare("apply, 10,000 rules / tc -batch", apply, batch, 5, 2)
+    apply.seconds()
+    show = Command(["tc", "-j", "filter", "show", "dev", "wire", "ingress"])
+    compare("check, 10,000 rules / tc -j filter show", Command([RDMACTL, "check", "-f", config]), show, 5, 2)
+
+
+def snapshots(count: int) -> str:
+    taken = subprocess.run([RDMACTL, "snapshot"], check=True, capture_output=True, text=True).stdout
+    own_name = json.dumps(Path("/proc/sys/kernel/hostname").read_text().strip())
+    folder = Path(f"/tmp/snapshots-{count}")
+    folder.mkdir()
+    for index in range(count):
+        (folder / f"node{index}.json").write_text(taken.replace(own_name, f'"node{index}"'))
+    return str(folder)
+
+
+def tenfold(job: str, command: Callable[[int], Command], runs: int) -> None:
+    seconds, megabytes = [], []
+    for count in (100, 1000):
+        measured = command(count)
+        seconds.append(statistics.median(measured.seconds() for _ in range(runs)))
+        megabytes.append(measured.peak_megabytes())
+    report(f"{job}: time, 1,000 / 100", seconds[1] * 1000, seconds[0] * 1000, "ms", 12)
+    report(f"{job}: memory, 1,000 / 100", megabytes[1], megabytes[0], "MB", 12)
+
+
+def growth() -> None:
+    def apply_devices(count: int) -> Command:
+        return Command([RDMACTL, "apply", "-f", device_config(count)], lambda: bare_interfaces(count))
+
+    def apply_rules(count: int) -> Command:
+        return Command([RDMACTL, "apply", "-f", flow_config(count)], bare_wire)
+
+    def check_after(apply: Command) -> Command:
+        apply.seconds()
+        return Command([RDMACTL, "check", *apply.arguments[2:]])
+
+    tenfold("apply, rules", apply_rules, 5)
+    tenfold("check, rules", lambda count: check_after(apply_rules(count)), 9)
+    run("ip", "link", "delete", "wire")
+    check = check_after(apply_devices(2))
+    tenfold("check, snapshots", lambda count: Command([*check.arguments, "--from", snapshots(count)]), 3)
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    tenfold("apply, devices", apply_devices, 1)
+    tenfold("check, devices", lambda count: check_after(apply_devices(count)), 9)
+    check_after(apply_devices(1024)).seconds()
+    run(RDMACTL, "status")
+    print("apply, check and status of 1,024 devices work with ulimit -n 1024")
+
+
+def main() -> None:
+    if "rdmactl_guest=" not in Path("/proc/cmdline").read_text():
+        sys.exit("run this with scripts/bench")
+    jobs = {job.__name__: job for job in (devices, host, flows, growth)}
+    chosen = sys.argv[1:] or list(jobs)
+    if not set(chosen) <= set(jobs):
+        sys.exit(f"the jobs are: {' '.join(jobs)}")
+    # Off the shared folder, which is slow to read.
+    run("cp", *map(str, PEERS.iterdir()), "/tmp")
+    run("modprobe", "-a", "rdma_rxe", "rdma_ucm", "dummy", "sch_ingress", "cls_flower", "act_gact")
+    for name in chosen:
+        jobs[name]()
+
+
+if __name__ == "__main__":
+    main()
