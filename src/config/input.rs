@@ -150,7 +150,30 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
         // Joining files with `cat` leaves a byte order mark in the middle.
         text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{feff}', "");
     }
-    Ok(text)
+    Ok(without_paste_marks(text))
+}
+
+/// Undoes what copying from a web page or a chat adds: a Markdown fence, and no-break spaces
+/// outside quotes. Every line keeps its number.
+fn without_paste_marks(text: String) -> String {
+    let is_fenced = text.trim_start().starts_with("```");
+    if !is_fenced && !text.contains('\u{a0}') {
+        return text;
+    }
+    let mut plain = String::with_capacity(text.len());
+    for line in text.lines() {
+        let mut quote = None;
+        let is_fence = is_fenced && line.starts_with("```");
+        plain.extend(line.chars().filter(|_| !is_fence).map(|character| {
+            match (quote, character) {
+                (None, '\u{a0}') => ' ',
+                (None, '"' | '\'') => *quote.insert(character),
+                _ => quote.take_if(|open| *open == character).unwrap_or(character),
+            }
+        }));
+        plain.push('\n');
+    }
+    plain
 }
 
 /// A comment in a legacy encoding changes no value, so it is no reason to refuse the file.

@@ -27,7 +27,9 @@ pub const DEFAULT_PATH: &str = "/etc/rdmactl/";
 pub struct Config {
     files: Vec<SourceFile>,
     documents: Vec<Document>,
-    /// Of the documents without `when`.
+    /// Warnings about how the files are written.
+    remarks: Vec<Finding>,
+    /// Those, and the warnings of the documents without `when`.
     warnings: Vec<Finding>,
 }
 
@@ -73,11 +75,14 @@ impl Config {
                 whole &= spec.is_some();
                 documents.extend(spec.map(|spec| Document { tree, spec }));
             }
-            errors.extend(
-                problems.into_iter().take(limits::ERRORS).map(|problem| problem.finding(&files)),
-            );
+            problems.sort_by_key(node::Problem::severity);
+            let found =
+                problems.into_iter().take(limits::ERRORS).map(|problem| problem.finding(&files));
+            errors.extend(found);
         }
-        let mut config = Self { files, documents, warnings: Vec::new() };
+        let remarks =
+            errors.extract_if(.., |finding| finding.severity == Severity::Warning).collect();
+        let mut config = Self { files, documents, remarks, warnings: Vec::new() };
         if errors.is_empty()
             && config
                 .documents
@@ -201,7 +206,11 @@ impl Config {
         merged.locate(&mut errors);
         let (errors, warnings): (Vec<_>, _) =
             errors.into_iter().partition(|finding| finding.severity == Severity::Error);
-        if errors.is_empty() { Ok(Merged { warnings, ..merged }) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok(Merged { warnings: [self.remarks.clone(), warnings].concat(), ..merged })
+        } else {
+            Err(errors)
+        }
     }
 }
 

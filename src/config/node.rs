@@ -74,6 +74,13 @@ impl Span {
     }
 }
 
+impl Entry {
+    /// Nothing follows the colon. Such a value has no place of its own, unlike `null`.
+    pub fn is_blank(&self) -> bool {
+        matches!(self.node.value, Value::Null) && self.node.span == self.span
+    }
+}
+
 impl Node {
     pub fn entries(&self) -> &[Entry] {
         match &self.value {
@@ -152,7 +159,11 @@ impl Node {
 
 impl Problem {
     pub fn new(code: &'static str, span: Span, message: impl Into<String>) -> Self {
-        Self { finding: Finding::error(code, message), spans: vec![span] }
+        Self::at(Finding::error(code, message), span)
+    }
+
+    pub fn at(finding: Finding, span: Span) -> Self {
+        Self { finding, spans: vec![span] }
     }
 
     pub fn duplicate(key: &str, span: Span, first: Span) -> Self {
@@ -161,6 +172,10 @@ impl Problem {
             Self::new("duplicate-key", span, message).hint("keep one, or join the two");
         problem.spans.push(first);
         problem
+    }
+
+    pub fn severity(&self) -> crate::model::Severity {
+        self.finding.severity
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

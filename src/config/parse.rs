@@ -80,9 +80,6 @@ fn syntax_error(
     let line = rest.lines().next().unwrap_or_default();
     let hint = match () {
         () if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
-        () if line.contains('\u{a0}') => {
-            "the line holds a no-break space; replace it with a plain one"
-        }
         () if line.contains("{{") || line.contains("{%") => {
             "there is no templating; render the file first"
         }

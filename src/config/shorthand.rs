@@ -2,6 +2,7 @@
 
 use super::node::{Entry, Node, Problem, Value};
 use super::parse::drop_duplicates;
+use crate::model::Finding;
 
 pub fn expand(document: &mut Node, problems: &mut Vec<Problem>) {
     let Value::Map(sections) = &mut document.value else { return };
@@ -10,8 +11,10 @@ pub fn expand(document: &mut Node, problems: &mut Vec<Problem>) {
         if section.key.eq_ignore_ascii_case("modules") && !section.node.is_unset() {
             expand_modules(&mut section.node, problems);
         }
-        let is_condition = section.key.eq_ignore_ascii_case("when");
-        refuse_blanks(section, is_condition, 0, problems);
+        // A blank owner would be the default one, and could prune what is that one's.
+        let is_strict = section.key.eq_ignore_ascii_case("when")
+            || (section.key.eq_ignore_ascii_case("owner") && section.is_blank());
+        refuse_blanks(section, is_strict, 0, problems);
     }
 }
 
@@ -24,6 +27,7 @@ fn refuse_blanks(
     problems: &mut Vec<Problem>,
 ) {
     let within = inherits_nothing || (depth > 1 && entry.key.eq_ignore_ascii_case("match"));
+    let is_blank = entry.is_blank();
     match &mut entry.node.value {
         Value::Null if inherits_nothing => {
             let message = format!("`{}` has no value", crate::model::text::shorten(&entry.key));
@@ -32,6 +36,15 @@ fn refuse_blanks(
                     .hint("give it one, or remove the key"),
             );
             entry.node.value = Value::Refused;
+        }
+        Value::Null if is_blank && depth > 0 => {
+            let message = format!(
+                "`{}` has no value, so it is not managed",
+                crate::model::text::shorten(&entry.key)
+            );
+            let finding = Finding::warning("blank-value", message)
+                .hint("give it one, or write `null` to mean that");
+            problems.push(Problem::at(finding, entry.span));
         }
         Value::Map(entries) => {
             entries.iter_mut().for_each(|entry| refuse_blanks(entry, within, depth + 1, problems))

@@ -38,6 +38,7 @@ Devices: {rxe0: {Type: RXE, NetDev: eth0, Mtu: \"4096\", Optional: on}}".into(),
         format!("x-up: &up {{state: up, MTU: 1}}\n{}", CLEAN.replace("state: up, mtu: 4200, addresses: [192.0.2.1/24]", "state: up, mtu: 4200, addresses: [192.0.2.1/24], <<: *up")).into(),
         format!("---\n# nothing\n---\n{}", CLEAN.replace('\n', "\n---\n")).into(),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into(),
+        format!("```yaml\n{}```\n", CLEAN.replace(": ", ":\u{a0}")).into(),
         [b"# caf\xe9\n", CLEAN.as_bytes()].concat(),
         utf16(u16::to_le_bytes, "\u{feff}"),
         utf16(u16::to_be_bytes, "\u{feff}"),
@@ -134,6 +135,7 @@ fn refuses_what_is_ambiguous_or_empty() {
         ("", "empty-config", 0),
         ("# only a comment\n---\n{}", "empty-config", 0),
         ("devices:\n", "empty-config", 0),
+        ("owner:\nmodules: a", "invalid-value", 1),
         ("owner: a\nowner: b", "duplicate-key", 2),
         ("interfaces:\n  eth0:\n    mtu: 1500\n    MTU: 9000", "duplicate-key", 4),
         ("modules:\n  rdma_rxe:\n  rdma-rxe: {state: absent}", "duplicate-key", 3),
@@ -161,6 +163,17 @@ fn refuses_what_is_ambiguous_or_empty() {
     }
     rdmactl(&["validate", "-f", "no/such/file.yaml"]).exits(65);
     rdmactl(&["validate", "-f", Scratch::empty().root()]).exits(65);
+}
+
+#[test]
+fn a_blank_value_is_pointed_out_and_null_is_not() {
+    let warnings = |mtu| {
+        plan(&tree("bare"), &format!("interfaces:\n  eth0:\n    mtu: {mtu}"))
+            .exits(0)
+            .findings("blank-value")
+    };
+    assert_eq!(warnings("")[0]["source"]["line"], 3);
+    assert!(warnings("null").is_empty());
 }
 
 #[test]

@@ -90,9 +90,6 @@ fn spells(typed: &str, canonical: &str) -> bool {
 fn suggestion(typed: &str, valid: &[&'static str]) -> String {
     let choices = text::list(valid);
     match text::nearest(typed, valid.iter().copied()) {
-        _ if typed.contains('\u{a0}') => {
-            "it holds a no-break space; replace it with a plain one".to_owned()
-        }
         _ if typed.contains([':', '=']) => {
             "write `key: value`, with a space after the colon".to_owned()
         }

@@ -1,0 +1,89 @@
+//! Feeding any bytes to the parsers that we wrote. None may panic or hang.
+//!
+//! `cargo fuzz` drives these from `fuzz/`, and seeded property tests do in every test run.
+
+#[cfg(test)]
+mod properties;
+mod sysfs;
+
+pub use sysfs::sysfs_values;
+
+use crate::catalog::{Operation, Snapshot};
+use crate::config::{self, Config, SourceFile};
+use crate::engine::Record;
+use crate::report;
+use crate::resources::libfabric::version::{Requirement, Version};
+use crate::sys::libraries::cache;
+use crate::sys::netlink::{self, Attributes, route, routes};
+use crate::sys::steering::{Field, Match, reply, value};
+use crate::workflow::{self, PlanOptions, Verdict};
+
+pub fn netlink_replies(bytes: &[u8]) {
+    for body in netlink::frames(bytes).map(|frame| frame.body).chain([bytes]) {
+        let _ = (route::parse_link(body), route::parse_address(body), routes::parse(body));
+        let _ = (reply::parse_qdisc(body), reply::parse_filter(body));
+        let framed: usize = Attributes(body).into_iter().map(|(_, value)| 4 + value.len()).sum();
+        assert!(framed <= body.len());
+    }
+}
+
+/// Journals hold a match as text, so what is shown must read back the same.
+pub fn match_values(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let _ = value::parse_bytes(&text);
+    for &field in Field::ALL {
+        if let Ok((field, bits)) = value::parse(field, &text) {
+            assert!(bits.value & !bits.mask == 0 && bits.mask & !field.full_mask() == 0);
+        }
+    }
+    let whole = Field::ALL
+        .iter()
+        .map(|field| format!("{{{}: {text}}}", field.name()))
+        .chain([text.to_string()]);
+    for parsed in whole.filter_map(|text| text.parse::<Match>().ok()) {
+        assert!(parsed.to_string().parse::<Match>().is_ok_and(|again| again == parsed), "{parsed}");
+    }
+}
+
+pub fn versions(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let _ = text.parse::<Requirement>();
+    let parsed: Vec<_> = text.split(' ').take(4).filter_map(Version::parse).collect();
+    for (one, other) in parsed.iter().flat_map(|one| parsed.iter().map(move |other| (one, other))) {
+        assert_eq!(one.compare(other), other.compare(one).reverse());
+    }
+}
+
+pub fn loader_cache(bytes: &[u8]) {
+    assert!(cache::parse(bytes).is_none_or(|entries| entries.len() <= bytes.len()));
+}
+
+pub fn journal(bytes: &[u8]) {
+    if let Ok(record) = Record::<Operation>::parse(bytes) {
+        assert!(record.started <= record.steps.len());
+        record
+            .steps
+            .iter()
+            .flat_map(|step| &step.undo)
+            .for_each(|operation| _ = operation.to_string());
+        let records = [record];
+        let _ = (report::history::text(&records), report::history::json(&records));
+    }
+}
+
+/// What is accepted must print as a config that reads back the same, as `persist` stores that.
+pub fn configs(bytes: &[u8]) {
+    let parse = |text: &str| Config::parse(vec![SourceFile::new("fuzzed", text)]);
+    let print = |config: &Config| {
+        config.for_host("node").ok().map(|merged| config::to_yaml(&merged.to_value()))
+    };
+    let config = match parse(&String::from_utf8_lossy(bytes)) {
+        Ok(config) => config,
+        Err(errors) => return assert!(!report::findings::render(&errors).is_empty()),
+    };
+    let Ok(merged) = config.for_host("node") else { return };
+    let printed = print(&config).unwrap_or_default();
+    assert_eq!(parse(&printed).ok().and_then(|again| print(&again)).as_ref(), Some(&printed));
+    let plan = workflow::plan(&merged, &Snapshot::default(), &PlanOptions::default());
+    report::plan::check(&Verdict::observed("node", plan));
+}
