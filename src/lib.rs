@@ -9,6 +9,8 @@ mod config;
 mod doctor;
 mod engine;
 mod fleet;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod model;
 mod probe;
 mod report;
