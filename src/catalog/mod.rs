@@ -4,6 +4,7 @@ pub mod export;
 pub mod needs;
 mod operation;
 mod plan;
+mod restoration;
 mod snapshot;
 mod spec;
 

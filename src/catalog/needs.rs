@@ -57,6 +57,19 @@ pub fn netns_parameter(spec: &Spec) -> Option<Declared<NetnsMode>> {
     Some(Declared::new(NetnsMode::shared_if(declared.value.as_flag()?), declared.key))
 }
 
+/// Whether a setting may cost interfaces their addresses.
+pub fn addresses(spec: &Spec) -> bool {
+    let mut of_host = spec.system.iter().flat_map(|system| system.sysctl.keys());
+    of_host.any(|name| name.ends_with("disable_ipv6"))
+        || spec
+            .modules
+            .values()
+            .any(|entry| entry.is(modules::State::Absent) || !entry.parameters.is_empty())
+        || spec.interfaces.values().any(|entry| {
+            entry.sriov.is_some() || entry.sysctl.as_ref().is_some_and(|own| !own.ipv6.is_empty())
+        })
+}
+
 pub fn declares_an_mtu(spec: &Spec) -> bool {
     spec.interfaces.values().any(|entry| entry.mtu.is_some())
         || spec

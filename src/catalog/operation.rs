@@ -41,6 +41,8 @@ operations! {
     Module(modules::Operation),
     Interface(interfaces::Operation),
     Device(devices::Operation),
+    InterfaceSetting(interfaces::settings::Operation),
+    DeviceSetting(devices::settings::Operation),
     System(system::Operation),
     Flow(flows::Operation),
     Libfabric(libfabric::Operation),

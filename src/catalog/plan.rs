@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Operation, Snapshot, Spec};
+use super::{Operation, Snapshot, Spec, restoration};
 use crate::model::{Context, DeviceName, Draft, InterfaceName};
 use crate::resources::common::file;
 use crate::resources::{
@@ -13,7 +13,10 @@ use crate::resources::{
 #[derive(Debug, Default)]
 pub struct Desired<'a> {
     pub modules: modules::Wanted,
+    pub parameters: modules::Parameters,
+    pub system: system::Wanted,
     pub interfaces: interfaces::Wanted,
+    pub interface_settings: interfaces::settings::Wanted,
     pub devices: devices::Wanted<'a>,
     pub labels: BTreeMap<String, Vec<InterfaceName>>,
     pub final_devices: BTreeSet<DeviceName>,
@@ -38,10 +41,20 @@ pub fn draft(
         labels: &desired.labels,
         final_devices: &desired.final_devices,
     };
-    modules::plan(&desired.modules, &snapshot.modules, context, draft);
+    modules::plan(&desired.modules, &desired.parameters, &snapshot.modules, context, draft);
+    // A link should come up with its ARP sysctls in place.
+    system::plan(spec.system.as_ref(), &desired.system, &snapshot.system, context, draft);
     interfaces::plan(&desired.interfaces, &snapshot.attachments, context, draft);
+    interfaces::settings::plan(
+        &desired.interface_settings,
+        &snapshot.interface_settings,
+        context,
+        draft,
+    );
+    interfaces::managers::warn_of_rivals(&desired.interfaces, &snapshot.managed_mtus, draft);
     devices::plan(&desired.devices, context, draft);
-    system::plan(spec.system.as_ref(), &snapshot.system, context, draft);
+    devices::settings::plan(&desired.devices, &snapshot.device_settings, context, draft);
+    draft.steps.iter_mut().for_each(|step| restoration::complete_undo(step, desired, snapshot));
     flows::plan(spec.flows.as_ref(), &snapshot.flows, context, draft);
     libfabric::plan(spec.libfabric.as_ref(), &snapshot.libfabric, context, draft);
     ucx::plan(spec.ucx.as_ref(), &snapshot.ucx, context, draft);

@@ -84,6 +84,7 @@ impl Snapshot {
         let may_lose = everything
             || spec.interfaces.values().any(interfaces::InterfaceSpec::may_lose_addresses);
         let with_addresses = may_lose
+            || needs::addresses(spec)
             || spec.libfabric.is_some()
             || spec.interfaces.values().any(|entry| !entry.addresses.is_empty());
         let topology = observe_topology(

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DeviceName, Finding, InterfaceName, KeyPath, Kind, ModuleName, ResourceId};
+use super::{
+    Casualties, DeviceName, Finding, InterfaceName, KeyPath, Kind, ModuleName, ResourceId, Topology,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fact {
@@ -21,6 +23,11 @@ pub enum Fact {
 }
 
 impl Fact {
+    /// The software devices that a change of this resource would destroy have been deleted.
+    pub fn cleared(resource: ResourceId) -> Self {
+        Self::Done(resource, "clearing")
+    }
+
     /// The least and the greatest fact whose provider meets a need for this one.
     pub fn implied_by(&self) -> (Self, Self) {
         match self {
@@ -185,6 +192,18 @@ impl<Op> Step<Op> {
     pub fn disruptive(mut self, why: impl Into<String>) -> Self {
         self.disruptions.push(why.into());
         self
+    }
+
+    /// The kernel removes these as the step runs, and much of their state with them.
+    pub fn destroys(mut self, lost: &Casualties, topology: &Topology) -> Self {
+        let riders = lost.interfaces.iter().flat_map(|name| topology.devices_on(name));
+        self.cuts_off.extend(riders.map(|(name, _)| name).chain(&lost.devices).cloned());
+        self.removes
+            .extend(lost.interfaces.iter().map(|name| Fact::Exists(Kind::Interface.id(name))));
+        if lost.is_empty() {
+            return self;
+        }
+        self.disruptive(format!("it removes {lost}, which cannot be undone in full"))
     }
 
     pub fn needs(mut self, fact: Fact) -> Self {

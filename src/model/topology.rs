@@ -1,7 +1,7 @@
 //! A host's interfaces and RDMA devices as observed. Snapshots store these, so fields may only
 //! be added.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::net::Ipv6Addr;
 
@@ -33,6 +33,28 @@ impl Topology {
         self.devices
             .iter()
             .filter(move |(_, device)| device.netdevs().any(|name| **name == *interface))
+    }
+}
+
+/// The interfaces and hardware devices that go with a driver, or with virtual functions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Casualties {
+    pub interfaces: BTreeSet<InterfaceName>,
+    pub devices: BTreeSet<DeviceName>,
+}
+
+impl Casualties {
+    pub fn is_empty(&self) -> bool {
+        self.interfaces.is_empty() && self.devices.is_empty()
+    }
+}
+
+impl Display for Casualties {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let devices = self.devices.iter().map(DeviceName::as_str);
+        let names = devices.chain(self.interfaces.iter().map(InterfaceName::as_str));
+        formatter.write_str(&super::text::list(names))
     }
 }
 
@@ -147,6 +169,8 @@ pub struct Device {
     pub pci: Option<String>,
     pub guid: Seen<String>,
     pub firmware: Seen<String>,
+    /// The model of an adapter, such as MT_0000000838.
+    pub board: Option<String>,
     pub description: Seen<String>,
     /// Hardware iWARP, whose MTU has no overhead.
     pub iwarp: bool,

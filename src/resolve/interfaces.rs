@@ -5,24 +5,19 @@ use crate::model::{Finding, InterfaceName, KeyPath, Kind, text};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
+use crate::resources::interfaces::settings::Coalesce;
 use crate::resources::interfaces::{InterfaceSpec, Selector, State};
 
 impl Resolver<'_, '_> {
     pub(super) fn resolve_interfaces(&mut self) {
         let topology = &self.snapshot.topology;
         for (label, key, entry) in self.spec.interface_entries() {
-            let names: Vec<InterfaceName> = match &entry.selector {
-                Some(selector) => {
-                    let matching = topology
-                        .interfaces
-                        .iter()
-                        .filter(|(name, interface)| selector.matches(name, interface));
-                    matching.map(|(name, _)| name.clone()).collect()
-                }
-                None => {
-                    topology.interface(label).map(|(name, _)| name.clone()).into_iter().collect()
-                }
-            };
+            let mut names: Vec<_> = entry.select(label, topology).into_iter().cloned().collect();
+            names.retain(|name| self.upheaval.spares_interface(name));
+            // More may match later.
+            if entry.selector.is_some() {
+                self.defer(&key, Kind::Interface.id(label));
+            }
             if names.is_empty() {
                 self.nothing_matches(
                     key.join("match"),
@@ -73,6 +68,16 @@ impl Resolver<'_, '_> {
                 resource(),
             ));
         }
+        for (field, value) in entry.coalesce.iter().flat_map(Coalesce::fields) {
+            let fields =
+                self.desired.interface_settings.coalescing.entry(name.clone()).or_default();
+            let declared = Declared::new(value, key.join("coalesce").join(field));
+            self.draft.findings.extend(declared.claim(
+                fields.entry(field).or_default(),
+                field,
+                resource(),
+            ));
+        }
         for (index, address) in entry.addresses.iter().enumerate().filter(|_| alone) {
             let address = Declared::new(address.0, key.join("addresses").join(index));
             // IPv6 knows an address by itself, and IPv4 together with its prefix.
@@ -94,7 +99,7 @@ impl Resolver<'_, '_> {
     /// The interfaces that a `netdev` field stands for.
     pub(super) fn netdevs(&self, netdev: &NameOrReference<Pattern>) -> Vec<InterfaceName> {
         let topology = &self.snapshot.topology;
-        match netdev {
+        let mut names: Vec<_> = match netdev {
             NameOrReference::Reference(label) => {
                 self.desired.labels.get(label).cloned().unwrap_or_default()
             }
@@ -109,10 +114,17 @@ impl Resolver<'_, '_> {
                     .cloned()
                     .collect(),
             },
-        }
+        };
+        names.retain(|name| self.upheaval.spares_interface(name));
+        names
     }
 
     pub(super) fn missing_interface(&self, name: &str) -> Finding {
+        if let Some(cause) = self.upheaval.destroyer_of(name) {
+            let message = format!("{name} is declared, but {} destroys it", cause.action);
+            let hint = format!("remove this entry, or change {}", cause.key);
+            return Finding::blocker("conflict", message).hint(hint);
+        }
         let interfaces = &self.snapshot.topology.interfaces;
         let candidates =
             || interfaces.iter().filter(|(_, interface)| interface.kind_name() != Some("loopback"));

@@ -4,6 +4,8 @@ mod devices;
 mod implied;
 mod interfaces;
 mod modules;
+mod system;
+mod upheaval;
 mod validate;
 
 pub use validate::validate;
@@ -20,12 +22,21 @@ pub fn resolve<'a>(
     prune: bool,
     draft: &mut Draft<Operation>,
 ) -> Desired<'a> {
-    let mut resolver =
-        Resolver { spec, snapshot, prune, desired: Desired::default(), draft, awaited: None };
+    let mut resolver = Resolver {
+        spec,
+        snapshot,
+        prune,
+        desired: Desired::default(),
+        draft,
+        upheaval: Default::default(),
+    };
     resolver.resolve_modules();
+    resolver.resolve_functions();
     resolver.resolve_interfaces();
+    resolver.resolve_sysctls();
     resolver.resolve_devices();
     resolver.imply();
+    resolver.imply_function_drivers();
     resolver.desired
 }
 
@@ -35,8 +46,7 @@ struct Resolver<'a, 'draft> {
     prune: bool,
     desired: Desired<'a>,
     draft: &'draft mut Draft<Operation>,
-    /// An action that may bring new interfaces or devices, such as "loading mlx5_core".
-    awaited: Option<String>,
+    upheaval: upheaval::Upheaval,
 }
 
 impl Resolver<'_, '_> {
@@ -48,14 +58,11 @@ impl Resolver<'_, '_> {
         optional: Option<bool>,
         blocker: impl FnOnce(&Self) -> Finding,
     ) {
-        let finding = match &self.awaited {
-            Some(action) => {
-                Finding::deferred("deferred", format!("{} is planned after {action}", key.entry()))
-            }
-            None if optional == Some(true) => return,
-            None => blocker(self),
-        };
-        self.draft.find(finding.on(resource).at(key));
+        if self.defer(&key, resource.clone()) {
+            self.upheaval.is_missed = true;
+        } else if optional != Some(true) {
+            self.draft.find(blocker(self).on(resource).at(key));
+        }
     }
 
     /// An entry that matches several objects sets something that only one can have.

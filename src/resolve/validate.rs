@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::catalog::Spec;
-use crate::model::{Finding, KeyPath, RdmaMtu, Severity, SoftwareType, text};
+use crate::model::{Finding, KeyPath, ModuleName, RdmaMtu, Severity, SoftwareType, text};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
@@ -11,7 +11,7 @@ use crate::resources::devices::{DeviceSpec, State};
 use crate::resources::modules;
 
 pub fn validate(spec: &Spec) -> Vec<Finding> {
-    let mut errors = Vec::new();
+    let mut errors = super::system::validate(spec);
     let mut carriers = BTreeMap::new();
     for (label, key, entry) in spec.device_entries(State::Present) {
         let matched = entry.selector.as_ref().and_then(|selector| selector.netdev.as_ref());
@@ -25,25 +25,12 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             matched
                 .and_then(|netdev| unknown_label(spec, netdev, key.join("match").join("netdev"))),
         );
+        if entry.sets_roce() {
+            errors.extend(absent_module(spec, label, &ModuleName::rdma_cm(), key.join("roce")));
+        }
         let (Some(software), Some(netdev)) = (entry.software, &entry.netdev) else { continue };
 
-        let module = software.module();
-        if spec
-            .modules
-            .get(&module)
-            .is_some_and(|module| module.state == Some(modules::State::Absent))
-        {
-            let finding = Finding::error(
-                "conflict",
-                format!("{label} needs the module {module}, which is declared absent"),
-            );
-            errors.push(
-                finding
-                    .at(key.join("type"))
-                    .at(KeyPath::new("modules").join(&module))
-                    .hint("remove one of the two"),
-            );
-        }
+        errors.extend(absent_module(spec, label, &software.module(), key.join("type")));
         errors.extend(too_small_for(spec, label, &key, entry, software, netdev));
         let name = entry.name.as_deref().unwrap_or(label);
         if let Some((other, other_key)) = carriers
@@ -63,6 +50,13 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         }
     }
     errors
+}
+
+fn absent_module(spec: &Spec, label: &str, module: &ModuleName, key: KeyPath) -> Option<Finding> {
+    spec.modules.get(module).filter(|entry| entry.is(modules::State::Absent))?;
+    let message = format!("{label} needs the module {module}, which is declared absent");
+    let finding = Finding::error("conflict", message).hint("remove one of the two");
+    Some(finding.at(key).at(KeyPath::new("modules").join(module)))
 }
 
 fn unknown_label(spec: &Spec, netdev: &NameOrReference<Pattern>, key: KeyPath) -> Option<Finding> {

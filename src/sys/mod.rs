@@ -19,6 +19,7 @@ pub mod process;
 pub mod signals;
 pub mod sockets;
 pub mod steering;
+pub mod udev;
 pub mod users;
 pub mod verbs;
 

@@ -3,6 +3,7 @@
 mod removal;
 mod rename;
 mod software;
+mod upheaval;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,11 +36,13 @@ impl<'a> Resolver<'a, '_> {
             ..Ledger::default()
         };
         self.resolve_renames(&mut ledger);
+        self.resolve_orphans(&mut ledger);
         self.resolve_software(&mut ledger);
         self.resolve_absent(&mut ledger);
         self.resolve_existing(&mut ledger);
         self.resolve_undeclared(&mut ledger);
         self.check_slots(&ledger);
+        self.resolve_reloaded(&mut ledger);
         self.desired.final_devices = ledger.future.into_keys().collect();
     }
 
@@ -53,6 +56,10 @@ impl<'a> Resolver<'a, '_> {
             self.spec.device_entries(State::Present).filter(|(.., entry)| entry.software.is_none())
         {
             let devices = self.select(label, entry, ledger);
+            // More may match later.
+            if entry.selector.is_some() {
+                self.defer(&key, Kind::Device.id(label));
+            }
             if devices.is_empty() {
                 self.nothing_matches(
                     key.join("match"),

@@ -119,10 +119,17 @@ impl<'a> Resolver<'a, '_> {
                             .hint("that owner's next apply may bring it back"),
                     );
                 }
-                self.desired
-                    .devices
-                    .deletions
-                    .insert(name.clone(), Deletion { device, owner, key: key.cloned(), reason });
+                self.desired.devices.deletions.insert(
+                    name.clone(),
+                    Deletion {
+                        device,
+                        owner,
+                        key: key.cloned(),
+                        reason,
+                        clears: Vec::new(),
+                        returns_as: None,
+                    },
+                );
                 ledger.future.remove(name);
                 true
             }

@@ -9,7 +9,9 @@ use crate::resources::devices::State;
 
 impl<'a> Resolver<'a, '_> {
     pub(super) fn resolve_renames(&mut self, ledger: &mut Ledger<'a>) {
-        let devices = &self.snapshot.topology.devices;
+        let devices = self.snapshot.topology.devices.iter();
+        let devices: BTreeMap<_, _> =
+            devices.filter(|(name, _)| self.upheaval.spares_device(name)).collect();
         let mut names: BTreeMap<&DeviceName, Option<Declared<DeviceName>>> = BTreeMap::new();
         for (label, key, entry) in
             self.spec.device_entries(State::Present).filter(|(.., entry)| entry.name.is_some())
@@ -20,6 +22,7 @@ impl<'a> Resolver<'a, '_> {
                 selector.netdev.as_ref().map(|netdev| self.netdevs(netdev)).unwrap_or_default();
             let matched: Vec<_> = devices
                 .iter()
+                .map(|(&name, &device)| (name, device))
                 .filter(|(name, device)| selector.matches(name, device, &netdevs))
                 .collect();
             if matched.len() > 1 && !entry.names_each() {
@@ -61,7 +64,7 @@ impl<'a> Resolver<'a, '_> {
             renames.iter().map(|(present, name)| (present.clone(), name.key.clone())).collect();
         renames.retain(|present, name| *present != name.value);
         ledger.future = devices
-            .keys()
+            .into_keys()
             .filter(|name| !renames.contains_key(*name))
             .map(|name| (name.clone(), Some(name.clone())))
             .collect();

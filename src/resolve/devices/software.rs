@@ -63,6 +63,16 @@ impl<'a> Resolver<'a, '_> {
             self.netdevs(netdev).into_iter().partition(is_refused);
         let is_literal =
             matches!(netdev, NameOrReference::Name(pattern) if pattern.literal().is_some());
+        let is_fixed = match netdev {
+            NameOrReference::Reference(label) => {
+                self.spec.interfaces.get(label).is_some_and(|entry| entry.selector.is_none())
+            }
+            NameOrReference::Name(_) => is_literal,
+        };
+        // More may match later.
+        if !is_fixed {
+            self.defer(key, resource.clone());
+        }
         match (vlans.first(), carriers.len()) {
             (Some(vlan), 0) if is_literal || entry.optional != Some(true) => {
                 let parent = interfaces

@@ -163,6 +163,7 @@ impl Reader<'_> {
         device.instance = self.host.is_live().then(|| metadata.ino());
         if !is_software {
             (device.driver, device.pci) = bus::hardware(self.host, &self.folder);
+            device.board = self.read("board_id").ok().or_else(|| self.read("hca_type").ok());
             device.iwarp = self.read("node_type").get().is_some_and(|text| text.contains("RNIC"));
         }
         device.guid = self.read("node_guid");

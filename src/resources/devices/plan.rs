@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Binding, DeviceSpec, Operation, expect};
 use crate::model::{
-    Context, DeviceName, Draft, Fact, Finding, KeyPath, Kind, LinkLayer, Owner, RdmaMtu, Seen,
-    Slot, Step, Verb,
+    Context, DeviceName, Draft, Fact, Finding, KeyPath, Kind, LinkLayer, Owner, RdmaMtu,
+    ResourceId, Seen, Slot, Step, Verb,
 };
 use crate::resources::common::declared::Declared;
 
@@ -27,6 +27,10 @@ pub struct Deletion {
     /// None when pruning.
     pub key: Option<KeyPath>,
     pub reason: Option<String>,
+    /// The resources whose change would destroy it, and so waits for this.
+    pub clears: Vec<ResourceId>,
+    /// Its name afterwards, if it only makes way for its driver to be loaded again.
+    pub returns_as: Option<DeviceName>,
 }
 
 /// A config entry and the devices that it stands for.
@@ -46,6 +50,9 @@ pub fn plan<Op: From<Operation>>(wanted: &Wanted<'_>, context: Context<'_>, draf
     for creation in wanted.creations.values() {
         draft.step(create(creation, context));
     }
+    for deletion in wanted.deletions.values() {
+        draft.steps.extend(bring_back(deletion, context));
+    }
     let touched: BTreeSet<_> = draft.steps.iter().map(|step| step.resource.clone()).collect();
     for entry in &wanted.entries {
         check_mtus(entry, context, |netdev| touched.contains(&Kind::Interface.id(netdev)), draft);
@@ -59,7 +66,7 @@ fn slots(device: &Binding) -> [Fact; 2] {
 }
 
 fn delete<Op: From<Operation>>(deletion: &Deletion) -> Step<Op> {
-    let Deletion { device, owner, key, reason } = deletion;
+    let Deletion { device, owner, key, reason, clears, .. } = deletion;
     let resource = Kind::Device.id(&device.name);
     let mut step =
         Step::new(Verb::Delete, resource.clone(), Operation::Delete { device: device.clone() })
@@ -71,8 +78,24 @@ fn delete<Op: From<Operation>>(deletion: &Deletion) -> Step<Op> {
             .removes(Fact::Exists(resource));
     step.entry = key.as_ref().map(KeyPath::entry);
     step.provides.extend(slots(device));
+    step.provides.extend(clears.iter().cloned().map(Fact::cleared));
+    step.transient = !clears.is_empty();
     step.cuts_off.push(device.name.clone());
     step
+}
+
+/// The device stays whose it was.
+fn bring_back<Op: From<Operation>>(deletion: &Deletion, context: Context<'_>) -> Option<Step<Op>> {
+    let device = Binding { name: deletion.returns_as.clone()?, ..deletion.device.clone() };
+    let creation = Declared {
+        value: device.clone(),
+        key: deletion.key.clone()?,
+        reason: deletion.reason.clone(),
+    };
+    let operation = Operation::Restore { device, owner: deletion.owner.clone() }.into();
+    let mut step = Step { operation, ..create(&creation, context) };
+    step.needs.extend(deletion.clears.iter().map(|module| Fact::Done(module.clone(), "loading")));
+    Some(step)
 }
 
 fn create<Op: From<Operation>>(creation: &Declared<Binding>, context: Context<'_>) -> Step<Op> {
@@ -156,6 +179,10 @@ fn check_mtus<Op>(
         else {
             continue;
         };
+        // That has been reported, and explains whatever else is unknown of it.
+        if matches!(device.parent, Seen::Unknown(_)) {
+            continue;
+        }
         for (&number, port) in &device.ports {
             let Some((least, key)) = entry.spec.least_mtu(&entry.key, number) else { continue };
             let netdev =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ModuleName, Observing};
+use crate::model::{ModuleName, Observing, Owner};
 use crate::resources::common::file::ObservedFile;
 use crate::sys::{Host, drop_ins};
 
@@ -17,9 +17,17 @@ pub struct DropIn {
     pub is_newer_than_initramfs: bool,
 }
 
+fn path(owner: &Owner) -> String {
+    format!("/etc/modprobe.d/rdmactl-{owner}.conf")
+}
+
 impl DropIn {
+    pub fn is_of(&self, owner: &Owner) -> bool {
+        self.file.path.as_os_str() == path(owner).as_str()
+    }
+
     pub fn read(host: &Host, observing: Observing<'_>) -> Self {
-        let path = format!("/etc/modprobe.d/rdmactl-{}.conf", observing.owner);
+        let path = path(observing.owner);
         let kernel = &observing.identity.kernel;
         let images = [
             format!("/boot/initrd.img-{kernel}"),

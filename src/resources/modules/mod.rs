@@ -10,5 +10,5 @@ mod spec;
 pub use observe::{Module, Observed, Presence, observe};
 pub use operation::Operation;
 pub use parameters::{NETNS_MODE, export_parameters, observe_parameters};
-pub use plan::{Wanted, plan};
+pub use plan::{Parameters, Wanted, driven_by, plan, reloads};
 pub use spec::{ModuleSpec, Spec, State, validate};

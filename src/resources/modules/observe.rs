@@ -46,6 +46,8 @@ pub struct Module {
     pub accepted: Option<BTreeMap<String, String>>,
     /// Parameters that sysfs hides, and that rdmactl gave to it when it loaded it.
     pub given: BTreeMap<String, String>,
+    /// It is loaded, but its file is gone, so it could not be loaded again.
+    pub is_lost: bool,
     /// The parameters that modprobe.d gives to it.
     pub configured: BTreeMap<String, String>,
 }
@@ -55,6 +57,12 @@ pub struct Module {
 pub enum Presence {
     Loaded,
     BuiltIn,
+}
+
+impl Module {
+    pub fn is_built_in(&self) -> bool {
+        self.presence == Seen::Is(Presence::BuiltIn)
+    }
 }
 
 impl Observed {
@@ -108,6 +116,22 @@ pub fn observe(
         observed.loading_barred = loading_barred(host, &index, &identity.kernel);
     }
     observed
+}
+
+/// Before modules are taken out: whether they could be loaded again.
+pub fn observe_way_back<'a>(
+    host: &Host,
+    names: impl IntoIterator<Item = &'a ModuleName>,
+    kernel: &str,
+    observed: &mut Observed,
+) {
+    let index = Index::read(host, kernel);
+    observed.loading_barred = loading_barred(host, &index, kernel);
+    for name in names {
+        if let Some(module) = observed.modules.get_mut(name) {
+            module.is_lost = index.dependencies.get().is_some() && index.line(name).is_none();
+        }
+    }
 }
 
 pub fn presence(host: &Host, name: &ModuleName) -> Seen<Presence> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::drop_in::{self, DropIn};
-use super::observe::{holders, presence, references};
+use super::observe::{holders, observe_way_back, presence, references};
 use super::spec::{is_parameter_name, is_parameter_value};
 use super::{Module, ModuleSpec, Observed, Presence, Spec, State};
 use crate::model::{Kind, ModuleName, Observing, Seen};
@@ -127,6 +127,9 @@ pub fn observe_parameters(
             read(host, &name, observing, module);
             unloadable.extend_from_slice(&module.holders);
         }
+    }
+    if !visited.is_empty() {
+        observe_way_back(host, &visited, &observing.identity.kernel, observed);
     }
     let has_options = observed.modules.contains_key("ib_core")
         || spec.values().any(|entry| !entry.parameters.is_empty());

@@ -2,19 +2,19 @@
 
 pub mod memlock;
 mod netns;
+mod operation;
 mod spec;
 pub mod sysctl;
-
-use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::operation::Operation;
 pub use self::spec::{NetnsMode, Spec, validate};
 use super::common::declared::Declared;
 use super::common::file::FileOperation;
 use super::common::value::KernelValue;
-use crate::model::{self, Context, Draft, Failure, Observing, Position, SysctlName};
+use crate::model::{Context, Draft, Observing, SysctlName};
 use crate::sys::Host;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,11 +25,13 @@ pub struct Observed {
     pub sysctls: sysctl::Observed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Operation {}
+/// Other sections can declare these too, so they are resolved first.
+#[derive(Debug, Default)]
+pub struct Wanted {
+    pub netns_mode: Option<Declared<NetnsMode>>,
+    pub sysctls: sysctl::Wanted,
+}
 
-/// Other sections can declare sysctls and the namespace mode too, so those come apart.
 pub fn observe(
     host: &Host,
     spec: Option<&Spec>,
@@ -46,11 +48,19 @@ pub fn observe(
 }
 
 pub fn plan<Op: From<Operation> + From<FileOperation>>(
-    _spec: Option<&Spec>,
-    _observed: &Observed,
-    _context: Context<'_>,
-    _draft: &mut Draft<Op>,
+    spec: Option<&Spec>,
+    wanted: &Wanted,
+    observed: &Observed,
+    context: Context<'_>,
+    draft: &mut Draft<Op>,
 ) {
+    if let Some(mode) = &wanted.netns_mode {
+        netns::plan(mode, &observed.netns, context, draft);
+    }
+    sysctl::plan(&wanted.sysctls, &observed.sysctls, context, draft);
+    if let Some(limit) = spec.and_then(|spec| spec.memlock) {
+        memlock::plan(limit, observed.memlock.as_ref(), context, draft);
+    }
 }
 
 /// The section that describes this host, if there is anything to say.
@@ -64,20 +74,4 @@ pub fn export(observed: &Observed) -> Option<Value> {
     ];
     let stated = fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
     Some(stated.collect::<Map<_, _>>()).filter(|fields| !fields.is_empty()).map(Value::from)
-}
-
-impl Display for Operation {
-    fn fmt(&self, _formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {}
-    }
-}
-
-impl model::Operation<Host> for Operation {
-    fn position(&self, _host: &Host) -> Result<Position, Failure> {
-        match *self {}
-    }
-
-    fn run(&self, _host: &Host) -> Result<(), Failure> {
-        match *self {}
-    }
 }

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::NetnsMode;
-use crate::model::Seen;
+use super::{NetnsMode, Operation};
+use crate::model::{Context, Draft, Fact, Finding, Kind, ModuleName, Seen, Step, Verb, text};
+use crate::resources::common::declared::Declared;
 use crate::sys::{Host, namespaces};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,4 +32,48 @@ pub fn mode(host: &Host) -> Seen<NetnsMode> {
         "N" | "0" => Some(NetnsMode::Exclusive),
         _ => None,
     })
+}
+
+pub fn plan<Op: From<Operation>>(
+    wanted: &Declared<NetnsMode>,
+    observed: &Observed,
+    context: Context<'_>,
+    draft: &mut Draft<Op>,
+) {
+    let (resource, core) = (Kind::System.id("netns-mode"), Kind::Module.id(ModuleName::ib_core()));
+    draft.relies(resource.clone(), core.clone());
+    draft.relies(core.clone(), resource.clone());
+    // A module that is being loaded gets the mode as a parameter, whatever namespaces there are.
+    let loaded = Fact::Loaded(ModuleName::ib_core());
+    let is_blocked = |finding: &Finding| {
+        finding.resource.as_ref() == Some(&core) && finding.severity.stops_apply()
+    };
+    if draft.steps.iter().any(|step| step.provides.contains(&loaded))
+        || draft.findings.iter().any(is_blocked)
+    {
+        return;
+    }
+    let finding = match observed.mode.known() {
+        Ok(&live) if live == wanted.value => return,
+        Err(reason) => Finding::unobserved("the netns mode", reason),
+        Ok(&live) if observed.others.is_empty() => {
+            let set = |mode| Operation::SetNetnsMode { mode };
+            let step = Step::new(Verb::Update, resource, set(wanted.value)).undo(set(live));
+            return draft.step(step.entry(&wanted.key).change("netns-mode", live, wanted.value));
+        }
+        Ok(live) => {
+            let message = format!(
+                "the netns mode is {live}, and cannot change while other network namespaces exist: {}",
+                text::list(&observed.others)
+            );
+            match context.persist {
+                true => Finding::pending("netns-busy", message)
+                    .hint(format!("ib_core starts as {} after a reboot", wanted.value))
+                    .needing_reboot(),
+                false => Finding::blocker("netns-busy", message)
+                    .hint("remove them first; or apply with `persist: true`, and reboot"),
+            }
+        }
+    };
+    draft.find(finding.on(resource).at(wanted.key.clone()));
 }

@@ -28,9 +28,6 @@ const ADAPTIVE_MODERATION: u16 = 84;
 const RESOURCES: [(u16, u16); 4] =
     [(CLIENT | 10, 19), (CLIENT | 11, 30), (CLIENT | 14, 46), (CLIENT | 22, 86)];
 const PROTECTION_DOMAINS: u16 = 46;
-const CONNECTION_IDS: u16 = 30;
-const STATE: u16 = 27;
-const CONNECTION_LISTENS: u8 = 10;
 
 pub struct Registered {
     pub index: u32,
@@ -101,7 +98,7 @@ pub fn set_shared(socket: &mut Socket, shared: bool) -> Result<(), Failure> {
 }
 
 /// Who holds resources of a device, leaving out what kernel clients keep on every idle device:
-/// protection domains, listeners, and the management queue pairs.
+/// protection domains and the management queue pairs.
 pub fn holders(socket: &mut Socket, index: u32) -> Result<Vec<Holder>, Failure> {
     let mut holders = Vec::new();
     for (command, list) in RESOURCES {
@@ -124,9 +121,6 @@ fn holder(list: u16, entry: Attributes<'_>) -> Option<Holder> {
     let Some(module) = entry.string(KERNEL_NAME) else {
         return Some(entry.u32(PID).map_or(Holder::Hidden, Holder::Process));
     };
-    let listens = list == CONNECTION_IDS && entry.get(STATE) == Some(&[CONNECTION_LISTENS]);
-    let idle = list == PROTECTION_DOMAINS
-        || listens
-        || ["ib_core", "mlx5_ib", "mlx4_ib"].contains(&module);
+    let idle = list == PROTECTION_DOMAINS || ["ib_core", "mlx5_ib", "mlx4_ib"].contains(&module);
     (!idle).then(|| Holder::Kernel(module.to_owned()))
 }

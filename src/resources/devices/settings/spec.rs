@@ -28,6 +28,14 @@ impl Roce {
     /// What a port starts with.
     pub const INITIAL: Self = Self { mode: Some(RoceMode::V2), tos: Some(0) };
 
+    /// Those of its fields that `other` has differently.
+    pub fn unlike(self, other: Self) -> Self {
+        Self {
+            mode: self.mode.filter(|_| self.mode != other.mode),
+            tos: self.tos.filter(|_| self.tos != other.tos),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

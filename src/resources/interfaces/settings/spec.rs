@@ -71,9 +71,9 @@ pub struct Sriov {
 #[schemars(rename = "InterfaceSysctls")]
 pub struct Sysctls {
     /// `net.ipv4.conf.<interface>.*`, by the last part of the name.
-    ipv4: BTreeMap<String, KernelValue>,
+    pub ipv4: BTreeMap<String, KernelValue>,
     /// `net.ipv6.conf.<interface>.*`, by the last part of the name.
-    ipv6: BTreeMap<String, KernelValue>,
+    pub ipv6: BTreeMap<String, KernelValue>,
 }
 
 impl Sysctls {

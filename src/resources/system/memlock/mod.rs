@@ -3,6 +3,8 @@
 
 mod limit;
 mod observe;
+mod plan;
 
 pub use limit::{Limit, Limits};
-pub use observe::{Configured, Observed, observe};
+pub use observe::{Configured, Observed, SYSTEMCTL_LIMIT, manager, observe};
+pub use plan::plan;

@@ -1,0 +1,110 @@
+//! Writing sysctls, setting the namespace mode, and having systemd read its files again.
+
+use std::fmt::{self, Display};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::memlock::{self, Limit, Limits};
+use super::{NetnsMode, netns};
+use crate::model::{self, Failure, Position, SysctlName, text};
+use crate::resources::common::value;
+use crate::sys::netlink::rdma;
+use crate::sys::{Host, namespaces, process};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    SetSysctl {
+        name: SysctlName,
+        value: String,
+    },
+    SetNetnsMode {
+        mode: NetnsMode,
+    },
+    /// Afterwards new services get this limit, or no longer do.
+    ReloadSystemd {
+        memlock: Limit,
+        applies: bool,
+    },
+}
+
+impl Display for Operation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SetSysctl { name, value } => write!(formatter, "set {name} to {value}"),
+            Self::SetNetnsMode { mode } => write!(formatter, "set the netns mode to {mode}"),
+            Self::ReloadSystemd { .. } => formatter.write_str("have systemd read its files again"),
+        }
+    }
+}
+
+impl model::Operation<Host> for Operation {
+    fn position(&self, host: &Host) -> Result<Position, Failure> {
+        Ok(match self {
+            Self::SetSysctl { name, value } => {
+                let found = host.attribute(name.path());
+                let live = found.known().map_err(Failure::new)?;
+                Position::reached_if(value::same(live, value), || {
+                    format!("the kernel has {}", live.replace('\t', " "))
+                })
+            }
+            Self::SetNetnsMode { mode } => {
+                let live = *netns::mode(host).known().map_err(Failure::new)?;
+                Position::reached_if(live == *mode, || format!("it is {live}"))
+            }
+            Self::ReloadSystemd { memlock, applies } => {
+                let live = memlock::manager()?;
+                Position::reached_if((live == Limits::both(*memlock)) == *applies, || {
+                    format!("new services may lock {}", live.soft)
+                })
+            }
+        })
+    }
+
+    fn run(&self, host: &Host) -> Result<(), Failure> {
+        match self {
+            Self::SetSysctl { name, value } => {
+                host.set_attribute(name.path(), value).map_err(|failure| {
+                    match failure.errno.map(Errno::from_raw) {
+                        Some(Errno::EINVAL) => failure.hint("the kernel does not take that value"),
+                        Some(Errno::EROFS) => failure.hint("in a container, set it from outside"),
+                        _ => failure,
+                    }
+                })
+            }
+            Self::SetNetnsMode { mode } => set_netns_mode(host, *mode),
+            Self::ReloadSystemd { .. } => {
+                process::run("systemctl", &["daemon-reload"], memlock::SYSTEMCTL_LIMIT).map(drop)
+            }
+        }
+    }
+
+    /// Each of these takes effect before the call returns.
+    fn settle_time(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+fn set_netns_mode(host: &Host, mode: NetnsMode) -> Result<(), Failure> {
+    /// A namespace outlives its last user by a moment.
+    const TEARDOWN: Duration = Duration::from_secs(2);
+    let began = Instant::now();
+    loop {
+        match rdma::set_shared(&mut host.rdma()?, mode == NetnsMode::Shared) {
+            Err(failure) if failure.is(Errno::EBUSY) && began.elapsed() < TEARDOWN => {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            Err(failure) if failure.is(Errno::EBUSY) => {
+                let holders = text::list(namespaces::others(host));
+                let message =
+                    format!("another network namespace exists (seen from here: {holders})");
+                return Err(
+                    Failure::new(message).hint("remove the other namespaces, then try again")
+                );
+            }
+            outcome => return outcome,
+        }
+    }
+}
