@@ -54,6 +54,8 @@ pub enum Scope {
     /// That, and all else that can be seen without loading libfabric, UCX or URMA.
     Kernel,
     /// That, and those libraries.
+    Libraries,
+    /// That, and each device's RoCE settings, to read which root makes a folder in configfs.
     Everything,
 }
 
@@ -80,7 +82,7 @@ impl Snapshot {
         identity: HostIdentity,
         mut owned: Vec<Owned>,
     ) -> Result<Self, Failure> {
-        let everything = matches!(scope, Scope::Kernel | Scope::Everything);
+        let everything = matches!(scope, Scope::Kernel | Scope::Libraries | Scope::Everything);
         let may_lose = everything
             || spec.interfaces.values().any(interfaces::InterfaceSpec::may_lose_addresses);
         let with_addresses = may_lose
@@ -109,7 +111,7 @@ impl Snapshot {
             identity: &identity,
             topology: &topology,
         };
-        let libraries = Observing { everything: scope == Scope::Everything, ..observing };
+        let libraries = Observing { everything: everything && scope != Scope::Kernel, ..observing };
         let files = owned.iter().filter(|record| {
             record.resource.kind == Kind::File && (everything || record.owner == owner)
         });
@@ -118,7 +120,11 @@ impl Snapshot {
         let mut modules = modules::observe(host, &names, everything, &identity);
         modules::observe_parameters(host, &spec.modules, observing, &mut modules);
         let sysctls = needs::sysctls(spec, &topology);
-        let tuned = needs::device_settings(spec, &modules, observing);
+        let tuned = needs::device_settings(
+            spec,
+            &modules,
+            Observing { everything: scope == Scope::Everything, ..observing },
+        );
         Ok(Self {
             managed_mtus: match everything || needs::declares_an_mtu(spec) {
                 true => interfaces::managers::observe(host, &topology),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Resolver;
-use crate::model::{Casualties, Finding, InterfaceName, KeyPath, Kind, ResourceId};
+use crate::model::{Casualties, Device, Finding, InterfaceName, KeyPath, Kind, ResourceId};
 use crate::resources::common::declared::Declared;
 use crate::resources::interfaces::settings::virtual_function_driver;
 
@@ -37,8 +37,9 @@ impl Upheaval {
         self.destroyer_of(name).is_none()
     }
 
-    pub fn spares_device(&self, name: &str) -> bool {
+    pub fn spares_device(&self, name: &str, device: &Device) -> bool {
         !self.losses.iter().any(|(_, lost)| lost.devices.contains(name))
+            && device.parent.get().is_none_or(|netdev| self.spares_interface(netdev))
     }
 }
 

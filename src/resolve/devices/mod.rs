@@ -69,6 +69,20 @@ impl<'a> Resolver<'a, '_> {
                 );
                 continue;
             }
+            // Once it existed, this entry would rename it from under the one that declares it.
+            for (name, binding) in
+                devices.keys().filter_map(|name| ledger.bindings.get_key_value(name))
+            {
+                if entry.name.is_some()
+                    && entry.name_on(label, &binding.value.netdev).as_ref() != Ok(name)
+                {
+                    self.conflict(
+                        name,
+                        format!("{key} would rename {name}, which is declared by that name"),
+                        [&key, &binding.key],
+                    );
+                }
+            }
             ledger.mentioned.extend(devices.values().flatten().cloned());
             devices
                 .keys()

@@ -104,6 +104,10 @@ impl<'a> Resolver<'a, '_> {
         ledger: &mut Ledger<'a>,
     ) -> bool {
         ledger.mentioned.insert(name.clone());
+        if let (Some(key), Some(rename)) = (key, self.desired.devices.renames.get(name).cloned()) {
+            self.conflict(name, format!("{name} is both renamed and deleted"), [key, &rename.key]);
+            return false;
+        }
         match self.present_binding(name) {
             Ok(device) => {
                 let owner = ledger.owners.get(name.as_str()).map(|&owner| owner.clone());

@@ -11,7 +11,7 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn resolve_renames(&mut self, ledger: &mut Ledger<'a>) {
         let devices = self.snapshot.topology.devices.iter();
         let devices: BTreeMap<_, _> =
-            devices.filter(|(name, _)| self.upheaval.spares_device(name)).collect();
+            devices.filter(|(name, device)| self.upheaval.spares_device(name, device)).collect();
         let mut names: BTreeMap<&DeviceName, Option<Declared<DeviceName>>> = BTreeMap::new();
         for (label, key, entry) in
             self.spec.device_entries(State::Present).filter(|(.., entry)| entry.name.is_some())

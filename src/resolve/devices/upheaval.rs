@@ -15,7 +15,6 @@ impl<'a> Resolver<'a, '_> {
             if topology.interfaces.get(netdev).is_none_or(|interface| interface.driver.is_none()) {
                 // Nothing brings a virtual interface back, so there is no undo to prepare.
                 ledger.mentioned.insert(name.clone());
-                ledger.future.remove(name);
             } else if self.delete(name, Some(&cause.key), Some(reason), ledger)
                 && let Some(deletion) = self.desired.devices.deletions.get_mut(name)
             {

@@ -1,1 +1,0 @@
-//! Selectors, expectations and the settings of hardware hosts.

@@ -1,0 +1,106 @@
+//! Module parameters: at load, through sysfs, by a reload, or not yet.
+
+use super::{ROCE, assert_settled, tos};
+use crate::faults::survives_every_fault;
+use crate::guest::Guest;
+use crate::soft_roce::{bound, said};
+
+fn parameter(guest: &Guest, module: &str, name: &str) -> String {
+    guest.read(format!("/sys/module/{module}/parameters/{name}"))
+}
+
+fn queue(size: u32) -> String {
+    format!("modules: {{ib_core: {{parameters: {{send_queue_size: {size}}}}}}}\n")
+}
+
+#[test]
+fn refuses_unknown_and_adjusted_values_and_gives_ib_core_its_own_before_anything_loads_it() {
+    let guest = Guest::fresh();
+    let unknown = guest.apply("modules: {ib_core: {parameters: {send_queue_sise: 1}}}").exits(1);
+    assert!(said(&unknown, "unknown-parameter").contains("did you mean send_queue_size?"));
+    assert!(!guest.module_loaded("ib_core"));
+
+    let adjusted = guest.apply(&queue(7)).exits(1);
+    assert!(said(&adjusted, "action-failed").contains("send_queue_size=64"));
+    assert!(!guest.module_loaded("ib_core"));
+
+    // Sysfs does not show force_mr.
+    let config = "
+        modules:
+          ib_cm:
+          ib_core: {parameters: {recv-queue-size: 0x400, netns_mode: no, force_mr: true}}
+        devices: {rxe0: {type: rxe, netdev: eth0}}";
+    guest.apply(config).exits(0);
+    assert_eq!(parameter(&guest, "ib_core", "recv_queue_size"), "1024");
+    assert!(guest.sh("rdma system").contains("netns exclusive"));
+    assert_settled(&guest, config);
+}
+
+#[test]
+fn a_reload_keeps_devices_and_other_parameters_and_heeds_users() {
+    let guest = Guest::fresh();
+    guest.sh(&format!(
+        "{ROCE} modprobe ib_core recv_queue_size=1024; modprobe -a rdma_rxe rdma_ucm
+         rdma link add theirs type rxe netdev eth1; roce theirs default_roce_tos 32"
+    ));
+    let is_as_before = |size: &str| {
+        assert_eq!(parameter(&guest, "ib_core", "send_queue_size"), size);
+        assert_eq!(parameter(&guest, "ib_core", "recv_queue_size"), "1024");
+        assert_eq!((bound(&guest), tos(&guest, "theirs")), ("theirs:eth1".into(), "32".into()));
+        assert!(guest.module_loaded("rdma_ucm"));
+    };
+    let holder = guest.spawn("exec sleep 100 </dev/infiniband/uverbs0");
+    guest.wait_until("it holds the device", || guest.read("/sys/module/rdma_rxe/refcnt") == "1");
+    let refused = guest.apply(&queue(256)).exits(1);
+    assert!(refused.stdout.contains(&format!("pid {}", holder.pid())), "{refused}");
+    holder.signal(nix::sys::signal::Signal::SIGKILL);
+    holder.wait();
+
+    let applied = guest.apply(&queue(256)).exits(0);
+    assert_eq!(applied.findings("unmanaged").len(), 1, "it must not become ours: {applied}");
+    is_as_before("256");
+    assert!(said(&guest.apply(&queue(7)).exits(1), "action-failed").contains("=64"));
+    is_as_before("256");
+    guest.rdmactl(&["revert"]).exits(0);
+    is_as_before("128");
+
+    // A folder in configfs holds rdma_cm, and so ib_core.
+    guest.sh("mount -t configfs configfs /sys/kernel/config
+              mkdir /sys/kernel/config/rdma_cm/theirs");
+    let pending = guest.apply(&queue(256)).exits(0);
+    assert!(said(&pending, "parameter-pending").contains("hold rdma_cm"));
+    assert_eq!(pending.json()["reboot_required"], true);
+    guest.check(&queue(256)).exits(2);
+}
+
+#[test]
+fn reloading_a_driver_sets_its_interface_up_again() {
+    let guest = Guest::fresh();
+    let config = |weight: u32| {
+        format!(
+            "
+            modules: {{virtio_net: {{parameters: {{napi_weight: {weight}}}}}}}
+            devices: {{rxe0: {{type: rxe, netdev: eth1, mtu: 2048}}}}"
+        )
+    };
+    guest.apply(&config(64)).exits(0);
+    assert!(said(&guest.apply(&config(32)).exits(1), "disruptive").contains("eth0, eth1"));
+
+    guest.apply_with(&config(32), &["--allow-disruption"]).exits(0);
+    assert_eq!(parameter(&guest, "virtio_net", "napi_weight"), "32");
+    assert_eq!((bound(&guest), guest.active_mtu("rxe0")), ("rxe0:eth1".into(), 2048));
+
+    guest.rdmactl(&["revert", "--allow-disruption"]).exits(0);
+    assert_eq!(parameter(&guest, "virtio_net", "napi_weight"), "64");
+    assert_eq!((bound(&guest), guest.active_mtu("rxe0")), ("rxe0:eth1".into(), 2048));
+}
+
+#[test]
+fn reloads_and_unloads_survive_every_fault() {
+    let setup = "modprobe ib_core recv_queue_size=1024; modprobe ib_cm";
+    let config = "modules:
+        ib_core: {parameters: {send_queue_size: 256}}
+        ib_cm: {state: absent}";
+    let dump = "echo /sys/module/ib_*; busybox cat /sys/module/ib_core/parameters/*";
+    survives_every_fault(&Guest::fresh(), setup, config, &[], dump);
+}
