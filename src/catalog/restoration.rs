@@ -2,7 +2,7 @@
 
 use super::{Desired, Operation, Snapshot};
 use crate::model::{DeviceName, Fact, Kind, ModuleName, Step, Verb};
-use crate::resources::{devices, interfaces};
+use crate::resources::{devices, interfaces, system};
 
 pub fn complete_undo(step: &mut Step<Operation>, desired: &Desired<'_>, snapshot: &Snapshot) {
     let settings_of = |name: &DeviceName| {
@@ -17,7 +17,11 @@ pub fn complete_undo(step: &mut Step<Operation>, desired: &Desired<'_>, snapshot
                 // Only hardware comes back by itself.
                 let found = topology.interfaces.get_key_value(resource.name.as_str());
                 if let Some((name, interface)) = found.filter(|(_, own)| own.driver.is_some()) {
-                    step.undo.extend(interfaces::settings::restoration(name, interface));
+                    let (settings, sysctls) =
+                        (&snapshot.interface_settings, &snapshot.system.sysctls);
+                    step.undo.extend(interfaces::settings::restoration(name, interface, settings));
+                    step.undo
+                        .extend(system::sysctl::restoration(name, sysctls).map(Operation::from));
                 }
             }
             Fact::Exists(resource)

@@ -51,7 +51,7 @@ impl ModuleSpec {
 
 /// Whether this can stand in modprobe's arguments and files as the name of one parameter.
 pub fn is_parameter_name(name: &str) -> bool {
-    name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
+    name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.len() < 128
         && name
             .chars()

@@ -158,10 +158,11 @@ fn coalescing<Op: From<Operation>>(
     }
 }
 
-/// What gives an interface its MTU, state and addresses again once its driver has brought it back.
+/// What gives an interface its former settings once its driver has brought it back.
 pub fn restoration<Op: From<Operation> + From<interfaces::Operation>>(
     name: &InterfaceName,
     interface: &Interface,
+    observed: &Observed,
 ) -> Vec<Op> {
     let mtu = interface.mtu.get().map(|&mtu| interfaces::Operation::set_mtu(name, mtu));
     let state = interface.up.get().map(|&up| interfaces::Operation::set_up(name, up));
@@ -171,5 +172,8 @@ pub fn restoration<Op: From<Operation> + From<interfaces::Operation>>(
         interfaces::Operation::AddAddress { name: name.clone(), network, flags }
     });
     let settings = mtu.into_iter().chain(state).chain(addresses).map(Op::from);
-    std::iter::once(Operation::Await { name: name.clone() }.into()).chain(settings).collect()
+    let values = observed.coalescing.get(name).and_then(Seen::get).cloned();
+    let coalescing = values.map(|values| Operation::SetCoalescing { name: name.clone(), values });
+    let awaiting = std::iter::once(Operation::Await { name: name.clone() });
+    awaiting.chain(coalescing).map(Op::from).chain(settings).collect()
 }

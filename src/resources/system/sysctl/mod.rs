@@ -6,4 +6,4 @@ mod plan;
 
 pub use export::{export, export_interface};
 pub use observe::{Observed, observe};
-pub use plan::{Wanted, plan};
+pub use plan::{Wanted, plan, restoration};

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Observed;
 use super::observe::{Obstacle, followers};
-use crate::model::{Context, Draft, Fact, Finding, Kind, Step, SysctlName, Topology, Verb};
+use crate::model::{
+    Context, Draft, Fact, Finding, InterfaceName, Kind, Step, SysctlName, Topology, Verb,
+};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::value::{self, KernelValue};
 use crate::resources::system::Operation;
@@ -57,6 +59,18 @@ pub fn plan<Op: From<Operation>>(
             Err(finding) => draft.find(finding.on(Kind::System.id(name)).at(declared.key.clone())),
         }
     }
+}
+
+/// What gives an interface that is back the values that were observed of it.
+pub fn restoration(
+    interface: &InterfaceName,
+    observed: &Observed,
+) -> impl Iterator<Item = Operation> {
+    let own =
+        observed.values.iter().filter(|(name, _)| name.interface().as_ref() == Some(interface));
+    own.filter_map(|(name, former)| {
+        Some(Operation::SetSysctl { name: name.clone(), value: former.get()?.clone() })
+    })
 }
 
 struct Planner<'a> {
