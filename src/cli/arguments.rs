@@ -9,7 +9,7 @@ use crate::config::{self, Config};
 use crate::engine::Selection;
 use crate::model::{Finding, text};
 use crate::resources::persist;
-use crate::sys::Host;
+use crate::sys::{Host, identity};
 use crate::workflow::PlanOptions;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -39,12 +39,21 @@ impl ConfigArguments {
         }
     }
 
-    /// Like `load`, but gives each owner's persisted config: they are never merged.
+    /// Like `load`, but without -f it adds each owner's persisted config. They are never merged.
     pub fn load_each(&self) -> Vec<Result<Config, Vec<Finding>>> {
-        match self.persisted() {
-            copies if copies.is_empty() => vec![self.load()],
-            copies => copies.into_iter().map(|copy| Config::load(&[copy])).collect(),
+        if !self.files.is_empty() {
+            return vec![self.load()];
         }
+        let host = Host::live();
+        let own = self.persisted().is_empty().then(|| self.load());
+        // A config that persists has its own copy checked already, as one of its files.
+        let covered = own.iter().flatten().find_map(|config| {
+            let merged = config.for_host(&identity::observe(&host).hostname).ok()?;
+            merged.spec().persists().then(|| persist::copy_of(&merged.spec().owner()))
+        });
+        let others =
+            persist::copies(&host).into_iter().filter(|copy| Some(copy) != covered.as_ref());
+        own.into_iter().chain(others.map(|copy| Config::load(&[copy]))).collect()
     }
 
     /// The persisted copies, if they stand in for a config that is neither named nor in its folder.

@@ -34,7 +34,7 @@ fn copies_among(names: Vec<String>) -> Vec<PathBuf> {
     names.map(|name| Path::new(COPIES).join(name)).collect()
 }
 
-fn copy_of(owner: &Owner) -> PathBuf {
+pub fn copy_of(owner: &Owner) -> PathBuf {
     Path::new(COPIES).join(format!("{owner}.yaml"))
 }
 

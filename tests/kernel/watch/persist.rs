@@ -50,6 +50,9 @@ fn a_plain_check_covers_every_owner() {
     guest.sh("runuser -u tester rdmactl check");
     guest.sh("ip link set eth0 mtu 1500; ip link set eth1 mtu 1500");
     assert_eq!(guest.rdmactl(&["check", "--format", "json"]).exits(2).actions().len(), 2);
+
+    guest.write("/etc/rdmactl/storage.yaml", STORAGE);
+    assert_eq!(guest.rdmactl(&["check", "--format", "json"]).exits(2).actions().len(), 2);
 }
 
 #[test]

@@ -93,7 +93,7 @@ at_the_first_boot_of_cloud_init() {
     is "$(devices)" 'rxe0@eth0 rxe1@eth1'
     exits 0 journalctl -b -u rdmactl
     printed 'rxe on eth1' 'watching 2 configs'
-    exits 0 rdmactl check
+    exits 0 rdmactl check -f /etc/rdmactl/host.yaml
     exits 2 rdmactl check -f /root/lab.yaml
 
     # With the pair optional, the packaged unit has nothing to wait for.

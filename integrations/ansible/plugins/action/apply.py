@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
+import yaml  # type: ignore[import-untyped]
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible_collections.rdmactl.rdma.plugins.module_utils.coercion import CURE, scalars
@@ -60,7 +60,9 @@ def refuse_other_bases(config: Mapping[str, Any], files: Iterable[str]) -> None:
         except (OSError, UnicodeError, yaml.YAMLError):
             continue
         for key, node in plain_scalars(tree, "", set()):
-            number = yaml.safe_load(node.value) if OTHER_BASE.fullmatch(node.value) else None
+            if not OTHER_BASE.fullmatch(node.value):
+                continue
+            number = yaml.safe_load(node.value)
             if (key, number) in numbers and node.value.lstrip("0") != str(number).lstrip("0"):
                 place, line = ".".join(numbers[key, number]), node.start_mark.line + 1
                 raise AnsibleActionFail(f"{place}: Ansible read {node.value} ({file}:{line}) as {number}; {CURE}")
