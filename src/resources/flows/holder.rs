@@ -1,3 +1,3 @@
 //! For `watch`: `start` makes this process the holder of direct rules, until its value is dropped.
 
-pub use crate::sys::mlx5::{Holder, start};
+pub use crate::sys::mlx5::start;

@@ -13,7 +13,7 @@ mod worker;
 
 pub use protocol::{Held, Program, Refusal, Target};
 pub use ruleset::{MISS_PRIORITY, RETURN_PRIORITY, needs_way_back};
-pub use server::{Holder, start};
+pub use server::start;
 
 /// Performs the named child task, if it is one of this module's.
 pub fn serve(name: &str) {

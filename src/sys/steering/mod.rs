@@ -10,7 +10,7 @@ pub mod reply;
 mod rule;
 pub mod value;
 
-pub use field::{Field, IPV4, IPV6, SCTP, TCP, UDP};
+pub use field::{Field, IPV4, SCTP, TCP, UDP};
 pub use filter::{
     Edit, Filter, Hook, Installed, Legibility, Listing, Mark, Occupant, Offload, Qdisc,
 };

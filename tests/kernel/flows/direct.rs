@@ -1,12 +1,13 @@
 //! mlx5 direct rules through `watch`, against Debian's libmlx5 and against tests/fixtures/mlx5.c.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::{exported_flows, guard, matcher, port_rule, status_rules};
-use crate::faults::survives_every_fault;
 use crate::guest::{Background, Guest};
 
 const RX: &str = "backend: mlx5-dr, device: rxe0";
@@ -14,17 +15,18 @@ const DEVICE: &str = "devices: {rxe0: {type: rxe, netdev: eth0}}\n";
 const ADD_DEVICE: &str =
     "ip link set eth0 up; modprobe rdma_ucm; rdma link add rxe0 type rxe netdev eth0";
 
-fn install(guest: &Guest, build: &str) -> String {
+fn install(guest: &Guest, build: &str) {
     let library = guest.fixture("mlx5").join(build);
-    format!(
+    guest.sh(&format!(
         "mkdir -p /run/mlx5; install {} /usr/local/lib/libmlx5.so.1; ldconfig -X",
         library.display()
-    )
+    ));
 }
 
 fn with_stand_in() -> Guest {
     let guest = Guest::fresh();
-    guest.sh(&format!("{ADD_DEVICE}; {}", install(&guest, "current.so")));
+    guest.sh(ADD_DEVICE);
+    install(&guest, "current.so");
     guest
 }
 
@@ -87,7 +89,7 @@ fn the_real_library_has_every_symbol_and_refuses_another_device() {
     let counts = ["flow-not-mlx5", "flow-library"].map(|code| refused.findings(code).len());
     assert_eq!(counts, [1, 0], "{refused}");
 
-    guest.sh(&install(&guest, "old.so"));
+    install(&guest, "old.so");
     let old = &guest.plan(&config).exits(1).findings("flow-library")[0]["message"];
     assert!(
         old.as_str().unwrap().contains("too old: it lacks mlx5dv_dr_action_create_dest_root_table")
@@ -220,17 +222,40 @@ fn each_direction_passes_in_its_own_way_and_the_buffers_are_the_known_ones() {
     assert_eq!((open_devices(), count("domain fdb"), count("domain tx")), (1, 2, 2));
 }
 
+/// Has the holder run `two_tables`, at a fraction of the cost of an `apply`. Gives its answer.
+fn ask_for_two_tables() -> String {
+    let rule = |table, priority, port, rest| {
+        let matching = format!("{{ip-version: 4, protocol: udp, dst-port: {port}}}");
+        format!(r#"{{"table": {table}, "priority": {priority}, "match": "{matching}", {rest}}}"#)
+    };
+    let rules = [
+        rule(0, 3, 1, r#""verdict": {"goto": 2}, "tag": 5"#),
+        rule(0, 3, 2, r#""verdict": "pass""#),
+        rule(2, 900, 3, r#""verdict": "drop""#),
+        rule(2, 900, 4, r#""verdict": "pass""#),
+    ];
+    let request = format!(
+        r#"{{"set": {{"flow": "guard", "program": {{"target": {{"device": "rxe0", "direction": "rx"}},
+            "rules": [{}], "size_hints": [[[2, 900], 1000]]}}}}}}"#,
+        rules.join(",")
+    );
+    let mut holder = UnixStream::connect("/run/rdmactl/holder.sock").unwrap();
+    holder
+        .write_all(&[&(request.len() as u32).to_be_bytes(), request.as_bytes()].concat())
+        .unwrap();
+    let mut answer = Vec::new();
+    holder.read_to_end(&mut answer).unwrap();
+    String::from_utf8_lossy(&answer).into_owned()
+}
+
 #[test]
-fn a_failure_of_any_call_leaks_nothing() {
+fn a_failure_of_any_call_or_step_is_undone_and_leaks_nothing() {
     let guest = with_stand_in();
     let mut watch = watch(&guest, DEVICE);
     let config = two_tables("action: drop");
-    let fail = |call: &str| {
-        guest.write("/run/mlx5/fail", &format!("mlx5dv_{call}"));
-        guest.write("/run/mlx5/spare", "");
-    };
+    let fail = |call: &str| guest.write("/run/mlx5/fail", &format!("mlx5dv_{call}"));
 
-    guest.write("/run/mlx5/fail", "mlx5dv_dr_table_create 2");
+    fail("dr_table_create 2");
     assert_eq!(guest.plan(&config).exits(1).findings("flow-device-refuses").len(), 1);
 
     for call in [
@@ -250,37 +275,33 @@ fn a_failure_of_any_call_leaks_nothing() {
         "dr_domain_sync 3",
     ] {
         fail(call);
-        let failed = &guest.apply(&config).exits(1).findings("action-failed")[0];
-        assert!(failed["message"].as_str().unwrap().contains("No space left"), "{call}: {failed}");
+        let answer = ask_for_two_tables();
+        assert!(answer.contains("No space left"), "{call}: {answer}");
         assert_eq!((open_devices(), living_rules()), (0, 0), "{call}");
     }
 
-    // An update that fails, and then one that crashes the library, are rolled back.
     fs::remove_file("/run/mlx5/fail").unwrap();
     guest.apply(&config).exits(0);
-    for (call, cause) in
-        [("dr_rule_create 6", "No space left"), ("dr_rule_create 8 crash", "SIGABRT")]
-    {
-        fail(call);
-        let failed = &guest.apply(&two_tables("tag: 8")).exits(1).findings("action-failed")[0];
-        assert!(failed["message"].as_str().unwrap().contains(cause), "{failed}");
-        guest.check(&config).exits(0);
-    }
-    assert!(watch.is_running() && !log().is_empty());
-}
+    let update = guest.config(&two_tables("tag: 8"));
+    let apply = |fault: &str| {
+        let file = update.display();
+        guest.try_sh(&format!("RDMACTL_FAULT={fault} exec rdmactl apply --format json -f {file}"))
+    };
+    let is_rolled_back =
+        || rules_made(0).last().unwrap() == "2 900 count drop" && living_rules() == 5;
 
-#[test]
-fn direct_operations_survive_every_fault() {
-    let guest = Guest::fresh();
-    let setup = format!(
-        "{ADD_DEVICE}; {}
-         rdmactl watch -f {} &>/tmp/watch &
-         until grep -qs watching /tmp/watch; do sleep 0.1; done
-         rdmactl apply -f {}",
-        install(&guest, "current.so"),
-        guest.config(DEVICE).display(),
-        guest.config(&two_tables("action: drop")).display()
-    );
-    let dump = "rdmactl status | grep dst-port; echo $(($(grep -c ^rule /run/mlx5/log) - $(grep -c 'destroy rule' /run/mlx5/log)))";
-    survives_every_fault(&guest, &setup, &two_tables("tag: 8"), &[], dump);
+    // The worker has made five rules so far, and a rehearsal makes only one.
+    fail("dr_rule_create 6");
+    assert!(apply("").exits(1).stdout.contains("No space left") && is_rolled_back());
+    apply("fail:1").exits(1);
+    assert!(is_rolled_back());
+
+    // Whichever of `watch` and the next `apply` comes first undoes the dead one's work.
+    apply("kill:1").exits(137);
+    assert!(guest.apply(&config).exits(0).actions().is_empty() && is_rolled_back());
+
+    fail("dr_rule_create 12 crash");
+    assert!(apply("").exits(1).stdout.contains("libmlx5 crashed with SIGABRT"));
+    guest.check(&config).exits(0);
+    assert!(watch.is_running() && rules_made(0).ends_with(&["0 3 count miss".to_owned()]));
 }

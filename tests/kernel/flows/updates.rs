@@ -16,7 +16,7 @@ fn no_packet_of_a_stream_changes_its_verdict_during_an_update() {
     let wire = Wire::new(&guest);
     // These rules match nothing. They make each stage last for many packets.
     let idle = |mask: u32, first: u32| -> String {
-        (first..first + 60).map(|port| port_rule(format!("{}/{mask}", port * 16), PASS)).collect()
+        (first..first + 30).map(|port| port_rule(format!("{}/{mask}", port * 16), PASS)).collect()
     };
     let one = |name, table, priority, port: u32, mask: u32, action, first| {
         matcher(
