@@ -23,7 +23,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
-    let scope = if arguments.libraries { Scope::Everything } else { Scope::Kernel };
+    let scope = if arguments.libraries { Scope::Libraries } else { Scope::Kernel };
     let Arguments { target: targets, libraries, format } = &arguments;
     Ok(targets.each(|target| {
         let snapshot = target.snapshot(scope)?;

@@ -13,9 +13,10 @@ pub fn adapter_model(name: &str, device: &Device) -> Option<String> {
     }
     let stem = || name.split('_').next().unwrap_or(name).to_owned();
     let driver = device.driver.clone().unwrap_or_else(stem);
-    // One driver serves many generations, each with a major firmware number of its own.
+    // Without a board's id: mlx5 serves many generations, each with its own major number.
     let generation = || Some(format!("{}.x", device.firmware.get()?.split('.').next()?));
-    let variant = generation().filter(|_| driver.starts_with("mlx5"));
+    let variant =
+        device.board.clone().or_else(|| generation().filter(|_| driver.starts_with("mlx5")));
     Some(variant.map_or(driver.clone(), |variant| format!("{driver} {variant}")))
 }
 

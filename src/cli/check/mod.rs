@@ -43,7 +43,7 @@ enum Format {
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let job = Job {
-        configs: &[arguments.config.load()],
+        configs: &arguments.config.load_each(),
         planning: &arguments.planning,
         targets: &arguments.target,
         probe: arguments.probe,

@@ -1,0 +1,85 @@
+//! The sysfs trees of real hosts, from the folder that `RDMACTL_CAPTURES` names.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::*;
+
+/// Gives the tree's status, having proved that its export round-trips and that it is healthy.
+fn examine(name: &str) -> Option<Value> {
+    let Some(folder) = std::env::var_os("RDMACTL_CAPTURES") else {
+        // The test harness does not capture what is written this way.
+        let note = format!("SKIPPED: {name} needs RDMACTL_CAPTURES\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        return None;
+    };
+    let host = Scratch::empty();
+    let mut tar = assert_cmd::Command::new("tar");
+    let archive = Path::new(&folder).join(format!("{name}.tar.gz"));
+    tar.args(["-C", host.root(), "-xzf"]).arg(archive).assert().success();
+
+    let status = rdmactl(&["status", "--format", "json", "--root", host.root()]).exits(0).json();
+    let yaml = round_trip(host.root());
+    assert_eq!(yaml.matches("firmware").count(), status["devices"].as_array().unwrap().len());
+    assert!(!yaml.contains("Left out"), "{yaml}");
+    rdmactl(&["doctor", "--root", host.root()]).exits(0);
+    Some(status)
+}
+
+/// Each port as `device port state rate firmware`.
+fn ports(status: &Value) -> Vec<String> {
+    let devices = status["devices"].as_array().unwrap().iter();
+    let ports = devices.flat_map(|device| {
+        device["ports"].as_array().unwrap().iter().map(move |port| {
+            let fields = [
+                &device["name"],
+                &port["port"],
+                &port["state"],
+                &port["rate"],
+                &device["firmware"],
+            ];
+            fields.map(|field| field.to_string().replace('"', "")).join(" ")
+        })
+    });
+    ports.collect()
+}
+
+#[test]
+fn reads_a_gpu_node_without_newlines_guids_gids_or_interfaces() {
+    let Some(status) = examine("gpud-h100") else { return };
+    let rails =
+        [0, 1, 4, 5, 6, 7, 8, 9].map(|rail| format!("mlx5_{rail} 1 active 400.0 28.41.1000"));
+    assert_eq!(ports(&status)[..8], rails);
+    assert_eq!(ports(&status)[8..], ["mlx5_bond_0 1 active 200.0 32.38.3056"]);
+    let layers = [0, 8].map(|index| &status["devices"][index]["ports"][0]["link_layer"]);
+    assert_eq!(layers, ["infiniband", "ethernet"]);
+}
+
+#[test]
+fn passes_over_dangling_links_and_unused_gids() {
+    let Some(status) = examine("hwloc-mlx4-scif") else { return };
+    assert_eq!(ports(&status), ["mlx4_0 1 active 56.0 2.11.500"]);
+    let device = &status["devices"][0];
+    assert_eq!([&device["pci"], &device["driver"]], ["0000:82:00.0", "mlx4_core"]);
+    assert_eq!(device["ports"][0]["gids"].as_array().unwrap().len(), 1);
+    let mut interfaces = status["interfaces"].as_array().unwrap().iter();
+    assert_eq!(
+        interfaces.find(|interface| interface["name"] == "ib0").unwrap()["mtu"],
+        json!(2044)
+    );
+}
+
+#[test]
+fn reads_two_ports_and_takes_no_file_for_an_interface() {
+    let Some(status) = examine("node-exporter") else { return };
+    assert_eq!(
+        ports(&status),
+        [
+            "i40iw0 1 active 10.0 0.2",
+            "mlx4_0 1 active 40.0 2.31.5050",
+            "mlx4_0 2 active 40.0 2.31.5050",
+        ]
+    );
+    assert!(!status["interfaces"].to_string().contains("bonding_masters"));
+}
