@@ -82,43 +82,58 @@ pub fn declares_an_mtu(spec: &Spec) -> bool {
 /// undoing that must bring their settings back.
 pub fn device_settings(
     spec: &Spec,
-    modules: &modules::Observed,
+    may_destroy_any: bool,
     observing: Observing<'_>,
 ) -> BTreeMap<DeviceName, Interest> {
-    let entries: Vec<_> = spec.device_entries(State::Present).collect();
+    let entries = || spec.device_entries(State::Present).map(|(label, _, entry)| (label, entry));
+    // The others are found by their key.
+    let labelled: Vec<_> =
+        entries().filter(|(_, entry)| entry.selector.is_some() || entry.name.is_some()).collect();
+    // A device may get any entry's settings with its new name.
     let renames =
-        entries.iter().any(|(.., entry)| entry.selector.is_some() && entry.name.is_some());
-    let tuning: Vec<_> = entries.iter().filter(|(.., entry)| entry.interest().any()).collect();
-    let unloads = modules.may_unload(&spec.modules);
-    let removes_functions = spec.interfaces.values().any(|entry| entry.sriov.is_some());
-    let removes = removes_functions || spec.device_entries(State::Absent).next().is_some();
+        labelled.iter().any(|(_, entry)| entry.selector.is_some() && entry.name.is_some());
+    let of_renamed = union(entries().filter(|_| renames));
+    let removes = spec.device_entries(State::Absent).next().is_some();
     let ours: BTreeSet<_> =
         observing.ours(Kind::Device).map(|record| record.resource.name.as_str()).collect();
-    let generic: Vec<_> = entries.iter().filter(|(.., entry)| entry.name.is_some()).collect();
 
     let interest = |name: &DeviceName, device: &Device| {
-        let is_replaceable =
-            ours.contains(name.as_str()) || spec.devices.contains_key(name.as_str());
-        let is_kept = || {
-            let own = spec.devices.get_key_value(name.as_str());
-            let others = generic.iter().map(|&&(label, _, entry)| (label, entry));
-            let mut entries =
-                own.map(|(label, entry)| (label.as_str(), entry)).into_iter().chain(others);
-            entries.any(|(label, entry)| keeps(label, entry, name, device))
-        };
+        let own = spec.devices.get_key_value(name.as_str());
+        let own = own.map(|(label, entry)| (label.as_str(), entry));
+        let candidates = || own.into_iter().chain(labelled.iter().copied());
         let may_go = device.software.get().is_some()
-            && (removes_functions || ((removes || is_replaceable) && !is_kept()));
-        if observing.everything || unloads || may_go {
+            && (removes || own.is_some() || ours.contains(name.as_str()))
+            && !candidates().any(|(label, entry)| keeps(label, entry, name, device));
+        if observing.everything || may_destroy_any || may_go {
             return Interest::ALL;
         }
-        let naming = tuning
-            .iter()
-            .filter(|(label, _, entry)| renames || may_name(label, entry, name, device));
-        naming.fold(Interest::default(), |all, (.., entry)| all.union(entry.interest()))
+        of_renamed.union(union(candidates().filter(|(label, entry)| {
+            entry.is(State::Present)
+                && entry.interest().any()
+                && may_name(label, entry, name, device)
+        })))
     };
     let devices = observing.topology.devices.iter();
     let interests = devices.map(|(name, device)| (name.clone(), interest(name, device)));
     interests.filter(|(_, interest)| interest.any()).collect()
+}
+
+fn union<'a>(entries: impl Iterator<Item = (&'a str, &'a DeviceSpec)>) -> Interest {
+    entries.fold(Interest::default(), |all, (_, entry)| all.union(entry.interest()))
+}
+
+/// Whether a plan might destroy virtual functions.
+pub fn may_remove_functions(
+    spec: &Spec,
+    topology: &Topology,
+    observed: &interfaces::settings::Observed,
+) -> bool {
+    spec.interface_entries().any(|(label, _, entry)| {
+        let Some(count) = entry.sriov.as_ref().and_then(|sriov| sriov.vfs) else { return false };
+        let names = entry.select(label, topology).into_iter();
+        let mut found = names.filter_map(|name| observed.sriov.get(name)?.get());
+        found.any(|functions| functions.enabled > 0 && functions.enabled != count)
+    })
 }
 
 fn may_name(label: &str, entry: &DeviceSpec, name: &DeviceName, device: &Device) -> bool {
@@ -141,6 +156,7 @@ fn keeps(label: &str, entry: &DeviceSpec, name: &DeviceName, device: &Device) ->
         _ => true,
     };
     !entry.is(State::Absent)
+        && entry.selector.is_none()
         && is_bound_so
         && entry.software.is_none_or(|software| device.software.get() == Some(&software))
         && may_name(label, entry, name, device)

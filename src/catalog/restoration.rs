@@ -29,6 +29,13 @@ pub fn complete_undo(step: &mut Step<Operation>, desired: &Desired<'_>, snapshot
             {
                 let found = topology.devices.get_key_value(resource.name.as_str());
                 step.undo.extend(found.into_iter().flat_map(|(name, _)| settings_of(name)));
+                // Undoing it sets RoCE defaults, for which rdma_cm must be back first.
+                let rdma_cm = ModuleName::rdma_cm();
+                if desired.modules.get(&rdma_cm).is_some_and(|present| !present.value)
+                    && snapshot.modules.is_present(&rdma_cm)
+                {
+                    step.needs.push(Fact::Loaded(rdma_cm));
+                }
             }
             Fact::Loaded(module)
                 if *module == ModuleName::rdma_cm() && step.verb == Verb::Delete =>

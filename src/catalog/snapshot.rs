@@ -1,13 +1,10 @@
 //! All that is observed of a host, and how much of it a config calls for.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Spec, needs};
 use crate::model::{
-    Fact, Failure, HostIdentity, InterfaceName, Kind, ModuleName, Observing, Owned, Pending, Slot,
-    Topology,
+    Fact, Failure, HostIdentity, InterfaceName, Kind, Observing, Owned, Pending, Slot, Topology,
 };
 use crate::resources::common::file::ObservedFile;
 use crate::resources::devices::{self, Detail};
@@ -120,9 +117,11 @@ impl Snapshot {
         let mut modules = modules::observe(host, &names, everything, &identity);
         modules::observe_parameters(host, &spec.modules, observing, &mut modules);
         let sysctls = needs::sysctls(spec, &topology);
+        let may_destroy = modules.may_unload(&spec.modules)
+            || needs::may_remove_functions(spec, &topology, &interface_settings);
         let tuned = needs::device_settings(
             spec,
-            &modules,
+            may_destroy,
             Observing { everything: scope == Scope::Everything, ..observing },
         );
         Ok(Self {

@@ -60,6 +60,12 @@ impl<'a> Resolver<'a, '_> {
             if entry.selector.is_some() {
                 self.defer(&key, Kind::Device.id(label));
             }
+            if let Some(doubt) = self.doubt(entry, &devices, ledger) {
+                self.draft.find(doubt.on(Kind::Device.id(label)).at(key.join("match")));
+                if devices.is_empty() {
+                    continue;
+                }
+            }
             if devices.is_empty() {
                 self.nothing_matches(
                     key.join("match"),
@@ -126,6 +132,25 @@ impl<'a> Resolver<'a, '_> {
             .collect()
     }
 
+    /// A device that might match, if only one of its properties could be read.
+    fn doubt(
+        &self,
+        entry: &DeviceSpec,
+        picked: &BTreeMap<DeviceName, Option<DeviceName>>,
+        ledger: &Ledger<'a>,
+    ) -> Option<Finding> {
+        let selector = entry.selector.as_ref()?;
+        let mut others = ledger.future.iter().filter(|(name, _)| !picked.contains_key(*name));
+        others.find_map(|(name, present)| {
+            let device = self.present_device(present.as_ref()?)?;
+            let (rest, reason) = without_unreadable(selector, device)?;
+            let netdevs = rest.netdev.as_ref().map(|netdev| self.netdevs(netdev));
+            rest.matches(name, device, &netdevs.unwrap_or_default()).then(|| {
+                Finding::unobserved(format!("whether {name} matches {{{selector}}}"), reason)
+            })
+        })
+    }
+
     fn no_device(&self, label: &str, entry: &DeviceSpec) -> Finding {
         let devices = &self.snapshot.topology.devices;
         let Some(selector) = &entry.selector else {
@@ -136,11 +161,6 @@ impl<'a> Resolver<'a, '_> {
             return Finding::blocker("device-missing", format!("there is no RDMA device {label}"))
                 .hint(format!("{cure} This host has {}", text::list(devices.keys())));
         };
-        if let Some((name, reason)) =
-            devices.iter().find_map(|(name, device)| Some((name, unreadable(selector, device)?)))
-        {
-            return Finding::unobserved(format!("whether {name} matches {{{selector}}}"), reason);
-        }
         let described = devices.iter().map(|(name, device)| {
             let guid = device.guid.get().map(String::as_str).filter(|_| selector.guid.is_some());
             let layer =
@@ -173,14 +193,20 @@ impl<'a> Resolver<'a, '_> {
     }
 }
 
-/// Why a property that the selector asks for could not be read.
-fn unreadable<'a>(selector: &Selector, device: &'a Device) -> Option<&'a str> {
-    let layers = device
-        .ports
-        .values()
-        .filter(|_| selector.link_layer.is_some())
-        .filter_map(|port| port.link_layer.known().err());
-    selector.guid.as_ref().and_then(|_| device.guid.known().err()).into_iter().chain(layers).next()
+/// The selector less the properties that could not be read, and why one could not.
+fn without_unreadable<'a>(selector: &Selector, device: &'a Device) -> Option<(Selector, &'a str)> {
+    /// What was read and is something else, as EFA's link layer is, does not match for certain.
+    fn reason<T>(seen: &Seen<T>) -> Option<&str> {
+        seen.known().err().filter(|reason| reason.starts_with("cannot read"))
+    }
+    let guid = selector.guid.as_ref().and_then(|_| reason(&device.guid));
+    let mut layers = device.ports.values().filter_map(|port| reason(&port.link_layer));
+    let layer = selector.link_layer.and_then(|_| layers.next());
+    let why = guid.or(layer)?;
+    let mut rest = selector.clone();
+    rest.guid = rest.guid.filter(|_| guid.is_none());
+    rest.link_layer = rest.link_layer.filter(|_| layer.is_none());
+    Some((rest, why))
 }
 
 /// What is known of a software device before it exists.

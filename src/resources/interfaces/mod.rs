@@ -9,5 +9,5 @@ mod spec;
 
 pub use observe::{Observed, observe, observe_attachments};
 pub use operation::Operation;
-pub use plan::{Wanted, WantedInterface, plan};
+pub use plan::{Wanted, plan};
 pub use spec::{InterfaceSpec, Selector, Spec, State, validate};

@@ -66,7 +66,8 @@ impl Module {
     fn may_need_reload(&self, name: &ModuleName, entry: &ModuleSpec) -> bool {
         self.presence == Seen::Is(Presence::Loaded)
             && entry.declared_parameters(name).any(|(parameter, declared)| {
-                !self.value(&parameter).is_some_and(|live| declared.value.is(live))
+                parameter != NETNS_MODE
+                    && !self.value(&parameter).is_some_and(|live| declared.value.is(live))
                     && !self.parameter(&parameter).is_some_and(|found| found.writable)
             })
     }

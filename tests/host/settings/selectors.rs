@@ -1,7 +1,7 @@
 //! Which objects an entry stands for.
 
 use super::{changes, lines, told};
-use crate::support::{plan, tree};
+use crate::support::{Scratch, plan, tree};
 
 #[test]
 fn picks_interfaces_by_each_property() {
@@ -95,4 +95,18 @@ fn hardware_roce_needs_96_bytes_of_headers_and_infiniband_is_only_checked() {
     assert!(told(&infiniband, "unobservable").contains("RDMA MTU of mlx5_0"));
     assert!(told(&infiniband, "roce-unsupported").contains("mlx5_0 has no RoCE port"));
     assert!(infiniband.actions().is_empty());
+}
+
+#[test]
+fn a_device_that_might_match_is_unknown_even_if_others_do() {
+    let host = Scratch::copy_of("gpu-node");
+    let layer = host.path("sys/class/infiniband/mlx5_3/ports/1/link_layer");
+    std::fs::remove_file(&layer).unwrap();
+    std::fs::create_dir(&layer).unwrap();
+    let picking = |name| {
+        let selector = format!("{{name: '{name}', link-layer: infiniband}}");
+        plan(host.root(), &format!("devices: {{rails: {{match: {selector}, optional: true}}}}"))
+    };
+    assert!(told(&picking("mlx5_*").exits(1), "unobservable").contains("whether mlx5_3 matches"));
+    picking("mlx5_[0-2]").exits(0);
 }

@@ -28,8 +28,11 @@ fn sets_the_tos_again_when_a_device_is_made_anew_and_restores_it_on_rollback() {
     guest.apply(&on("eth1")).exits(0);
     assert_eq!((bound(&guest), tos(&guest, "rxe0")), ("rxe0:eth1".into(), "106".into()));
 
-    let file = guest.config("devices: {rxe0: {state: absent}}");
-    guest.try_sh(&format!("RDMACTL_FAULT=fail:1 rdmactl apply -f {}", file.display())).exits(1);
+    let file = guest.config(
+        "modules: {rdma_cm: {state: absent}, rdma_ucm: {state: absent}}
+devices: {rxe0: {state: absent}}",
+    );
+    guest.try_sh(&format!("RDMACTL_FAULT=fail:3 rdmactl apply -f {}", file.display())).exits(1);
     assert_eq!(tos(&guest, "rxe0"), "106");
     assert!(guest.sh("rdma -d dev show rxe0").contains("adaptive-moderation on"));
 
