@@ -1,7 +1,6 @@
 //! The library under the `rdmactl` command.
 //!
 //! The command line and its JSON are the interface; docs/architecture.md describes the inside.
-#![allow(dead_code, unused_imports)]
 
 mod catalog;
 mod cli;

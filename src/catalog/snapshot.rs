@@ -96,7 +96,8 @@ impl Snapshot {
             false => Default::default(),
         };
         owned.retain(|record| {
-            record.resource.kind != Kind::Device || devices::is_still_there(host, record)
+            record.resource.kind != Kind::Device
+                || devices::is_still_there(&topology.devices, record)
         });
 
         let owner = spec.owner();
@@ -181,15 +182,11 @@ impl Snapshot {
 }
 
 fn detail(spec: &Spec, scope: Scope) -> Detail {
-    spec.devices.values().fold(
-        Detail { attributes: spec.flows.is_some(), ..Detail::default() },
-        |detail, entry| {
-            let has_mtu =
-                entry.mtu.is_some() || entry.ports.values().any(|port| port.mtu.is_some());
-            // A software device's MTU follows from its interface's, so planning needs no child process.
-            let verbs = has_mtu && (entry.software.is_none() || scope == Scope::Verifying);
-            let own = Detail { attributes: entry.selector.is_some(), gids: false, verbs };
-            detail.union(own).union(devices::expect::detail(entry))
-        },
-    )
+    spec.devices.values().fold(Detail::default(), |detail, entry| {
+        let has_mtu = entry.mtu.is_some() || entry.ports.values().any(|port| port.mtu.is_some());
+        // A software device's MTU follows from its interface's, so planning needs no child process.
+        let verbs = has_mtu && (entry.software.is_none() || scope == Scope::Verifying);
+        let own = Detail { attributes: entry.selector.is_some(), gids: false, verbs };
+        detail.union(own).union(devices::expect::detail(entry))
+    })
 }

@@ -86,7 +86,7 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>, Finding> {
 fn read_one(path: &Path, room: &mut usize) -> Result<SourceFile, Finding> {
     let is_stdin = path == Path::new("-");
     let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(64 << 10);
     let limit = *room as u64 + 1;
     let read = match is_stdin {
         true => io::stdin().take(limit).read_to_end(&mut bytes),

@@ -12,6 +12,7 @@ use crate::catalog::{Operation, Snapshot};
 use crate::config::{self, Config, SourceFile};
 use crate::engine::Record;
 use crate::report;
+use crate::resources::common::comparison::Quantity;
 use crate::resources::libfabric::version::{Requirement, Version};
 use crate::sys::libraries::cache;
 use crate::sys::netlink::{self, Attributes, route, routes};
@@ -81,6 +82,9 @@ pub fn configs(bytes: &[u8]) {
         Ok(config) => config,
         Err(errors) => return assert!(!report::findings::render(&errors).is_empty()),
     };
+    // A comment with `&` in it changes nothing, except that the parser takes two passes.
+    let surveyed = parse(&format!("# &\n{}", String::from_utf8_lossy(bytes)));
+    assert!(surveyed.is_err() || surveyed.is_ok_and(|surveyed| print(&surveyed) == print(&config)));
     let Ok(merged) = config.for_host("node") else { return };
     let printed = print(&config).unwrap_or_default();
     assert_eq!(parse(&printed).ok().and_then(|again| print(&again)).as_ref(), Some(&printed));

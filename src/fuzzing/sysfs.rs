@@ -45,5 +45,5 @@ pub fn sysfs_values(bytes: &[u8]) {
     let snapshot = snapshot.expect("no attribute makes a host unreadable");
     assert_eq!((snapshot.topology.devices.len(), snapshot.topology.interfaces.len()), (2, 1));
     assert!(!report::status::text(&snapshot, false).contains("\x1b[2J"));
-    report::status::json(&snapshot, false);
+    report::status::json("node", &snapshot, false);
 }

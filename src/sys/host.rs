@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirEntryExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
@@ -98,12 +98,18 @@ impl Host {
             if !self.is_live() && !fs::metadata(&located)?.is_file() {
                 return Err(io::Error::other("it is not a regular file"));
             }
-            let file = OpenOptions::new()
+            let mut file = OpenOptions::new()
                 .read(true)
                 .custom_flags(OFlag::O_NONBLOCK.bits())
                 .open(located)?;
-            let mut bytes = Vec::with_capacity(256);
-            if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+            let mut bytes = vec![0; 256];
+            let first = file.read(&mut bytes)?;
+            bytes.truncate(first);
+            // sysfs gives a whole value at once, and these are read by the hundred.
+            if first < 256 && path.starts_with("/sys") {
+                return Ok(bytes);
+            }
+            if (first + file.take(limit).read_to_end(&mut bytes)?) as u64 > limit {
                 return Err(io::Error::other(format!("it is larger than {limit} bytes")));
             }
             Ok(bytes)
@@ -113,14 +119,20 @@ impl Host {
 
     /// The names in a folder, in byte order.
     pub fn list(&self, path: impl AsRef<Path>) -> Seen<Vec<String>> {
+        self.inodes(path).map(|entries| entries.into_iter().map(|(name, _)| name).collect())
+    }
+
+    /// Those names, each with its inode number.
+    pub fn inodes(&self, path: impl AsRef<Path>) -> Seen<Vec<(String, u64)>> {
         let path = path.as_ref();
         let read = || {
-            let mut names = Vec::new();
+            let mut entries = Vec::new();
             for entry in fs::read_dir(self.locate(path)?)? {
-                names.push(entry?.file_name().to_string_lossy().into_owned());
+                let entry = entry?;
+                entries.push((entry.file_name().to_string_lossy().into_owned(), entry.ino()));
             }
-            names.sort_unstable();
-            Ok(names)
+            entries.sort_unstable();
+            Ok(entries)
         };
         seen(path, read())
     }

@@ -1,5 +1,6 @@
 //! RDMA devices: software ones are created and deleted, and any can be renamed and checked.
 
+mod bindings;
 pub mod expect;
 mod gids;
 mod observe;

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 
+use super::bindings::{Netdevs, Netlink};
 use super::gids;
 use crate::model::{
     Device, DeviceName, Failure, Interface, InterfaceName, LinkLayer, Port, PortState, RdmaMtu,
     Seen, SoftwareType,
 };
-use crate::sys::netlink::{Socket, rdma};
 use crate::sys::{Host, bus, verbs};
 
 type Interfaces = BTreeMap<InterfaceName, Interface>;
-type Netdevs = BTreeMap<u32, InterfaceName>;
 
 pub const CLASS: &str = "/sys/class/infiniband";
 
@@ -43,17 +42,22 @@ pub fn observe(
     interfaces: &Interfaces,
     detail: Detail,
 ) -> Result<BTreeMap<DeviceName, Device>, Failure> {
-    let names = match host.list(CLASS) {
+    let names = match host.inodes(CLASS) {
         Seen::Unknown(reason) => return Err(Failure::new(reason)),
         names => names.ok().unwrap_or_default(),
     };
     let mut netlink = if names.is_empty() { None } else { Netlink::open(host) };
     let mut devices = BTreeMap::new();
-    for name in names.iter().filter_map(|name| name.parse::<DeviceName>().ok()) {
-        let netdevs = netlink.as_mut().and_then(|netlink| netlink.netdevs(&name));
-        let reader =
-            Reader { host, folder: format!("{CLASS}/{name}"), interfaces, netdevs, detail };
-        devices.extend(reader.device().map(|device| (name, device)));
+    for (name, inode) in names {
+        let Ok(name) = name.parse::<DeviceName>() else { continue };
+        let folder = format!("{CLASS}/{name}");
+        let software = software(host, &folder);
+        let named =
+            software.get().and_then(|(_, netdev)| interfaces.get_key_value(netdev.as_ref()?));
+        let netdevs = netlink.as_mut().and_then(|netlink| netlink.netdevs(&name, named));
+        let device = Reader { host, folder, interfaces, netdevs, detail }.device(software);
+        let instance = host.is_live().then_some(inode);
+        devices.extend(device.map(|device| (name, Device { instance, ..device })));
     }
     if detail.verbs && !devices.is_empty() {
         add_verbs(host, &mut devices);
@@ -63,12 +67,16 @@ pub fn observe(
 
 /// Tells a device from a later one of its name, as sysfs does not reuse inode numbers.
 pub fn instance(host: &Host, name: &DeviceName) -> Option<u64> {
-    host.metadata(format!("{CLASS}/{name}")).ok().map(|metadata| metadata.ino())
+    let link = host.locate(CLASS).ok()?.join(name.as_str());
+    link.symlink_metadata().ok().map(|metadata| metadata.ino())
 }
 
 /// Whether the recorded device is the one that has its name now.
-pub fn is_still_there(host: &Host, record: &crate::model::Owned) -> bool {
-    let instance = record.resource.name.parse().ok().and_then(|name| instance(host, &name));
+pub fn is_still_there(
+    devices: &BTreeMap<DeviceName, Device>,
+    record: &crate::model::Owned,
+) -> bool {
+    let instance = devices.get(record.resource.name.as_str()).and_then(|device| device.instance);
     instance.is_some_and(|instance| record.identity.parse() == Ok(instance))
 }
 
@@ -84,35 +92,6 @@ pub fn software(host: &Host, folder: &str) -> Seen<(SoftwareType, Option<Interfa
         }
         Seen::Absent => Seen::Absent,
         parent => Seen::Is((SoftwareType::Rxe, parent.ok().and_then(|name| name.parse().ok()))),
-    }
-}
-
-/// Only netlink tells whether a port's interface is in our namespace.
-struct Netlink {
-    socket: Socket,
-    indexes: BTreeMap<DeviceName, u32>,
-}
-
-impl Netlink {
-    fn open(host: &Host) -> Option<Self> {
-        let mut socket = host.rdma().ok()?;
-        let indexes = rdma::devices(&mut socket)
-            .ok()?
-            .into_iter()
-            .map(|device| (device.name, device.index))
-            .collect();
-        Some(Self { socket, indexes })
-    }
-
-    fn netdevs(&mut self, name: &DeviceName) -> Option<Result<Netdevs, String>> {
-        let Some(&index) = self.indexes.get(name) else {
-            return Some(Err(
-                "the kernel is deleting the device, and waits for its users to close it".to_owned(),
-            ));
-        };
-        rdma::port_netdevs(&mut self.socket, index)
-            .ok()
-            .map(|netdevs| Ok(netdevs.into_iter().collect()))
     }
 }
 
@@ -134,8 +113,7 @@ impl Reader<'_> {
     }
 
     /// None for a dangling link.
-    fn device(&self) -> Option<Device> {
-        let software = software(self.host, &self.folder);
+    fn device(&self, software: Seen<(SoftwareType, Option<InterfaceName>)>) -> Option<Device> {
         let mut device = Device {
             software: software.clone().map(|(software, _)| software),
             ..Device::default()
@@ -159,8 +137,7 @@ impl Reader<'_> {
             return Some(device);
         }
 
-        let metadata = self.host.metadata(&self.folder).ok().filter(std::fs::Metadata::is_dir)?;
-        device.instance = self.host.is_live().then(|| metadata.ino());
+        self.host.metadata(&self.folder).ok().filter(std::fs::Metadata::is_dir)?;
         if !is_software {
             (device.driver, device.pci) = bus::hardware(self.host, &self.folder);
             device.board = self.read("board_id").ok().or_else(|| self.read("hca_type").ok());

@@ -16,6 +16,7 @@ const SET_SYSTEM: u16 = CLIENT | 7;
 const DEVICE_INDEX: u16 = 1;
 const DEVICE_NAME: u16 = 2;
 const PORT_INDEX: u16 = 3;
+const NODE_GUID: u16 = 6;
 const PID: u16 = 28;
 const KERNEL_NAME: u16 = 29;
 const NETDEV_NAME: u16 = 51;
@@ -32,6 +33,7 @@ const PROTECTION_DOMAINS: u16 = 46;
 pub struct Registered {
     pub index: u32,
     pub name: DeviceName,
+    pub guid: Option<u64>,
     /// None before Linux 5.3.
     pub adaptive_moderation: Option<bool>,
 }
@@ -51,6 +53,10 @@ pub fn devices(socket: &mut Socket) -> Result<Vec<Registered>, Failure> {
         Some(Registered {
             index: attributes.u32(DEVICE_INDEX)?,
             name: attributes.string(DEVICE_NAME)?.parse().ok()?,
+            guid: attributes
+                .get(NODE_GUID)
+                .and_then(|value| super::field(value, 0))
+                .map(u64::from_ne_bytes),
             adaptive_moderation: attributes.get(ADAPTIVE_MODERATION).map(|on| on != [0]),
         })
     })
