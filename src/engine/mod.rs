@@ -10,10 +10,10 @@ mod plan;
 mod store;
 mod transaction;
 
-pub use journal::{Ending, Header, Record};
+pub use journal::{Ending, Record};
 pub use lock::Lock;
 pub use plan::{Action, Outcome, Plan, Selection, Status, Verdict};
 pub use store::Store;
-pub use transaction::{Event, Stored, Transaction};
+pub use transaction::{Event, Transaction};
 
 pub use format::{check_format, format_of};

@@ -6,6 +6,9 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
+/// Where, how many bytes to remove, and what to insert.
+type Edit = (prop::sample::Index, usize, Vec<u8>);
+
 fn survives_damage(folders: &[&str], cases: u32, target: fn(&[u8])) {
     let entries = folders.iter().flat_map(|folder| {
         fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap()
@@ -26,7 +29,7 @@ fn survives_damage(folders: &[&str], cases: u32, target: fn(&[u8])) {
         failure_persistence: None,
         ..Config::default()
     };
-    let damage = |(mut bytes, edits): (Vec<u8>, Vec<(prop::sample::Index, usize, Vec<u8>)>)| {
+    let damage = |(mut bytes, edits): (Vec<u8>, Vec<Edit>)| {
         for (at, removed, inserted) in edits {
             let start = at.index(bytes.len() + 1);
             bytes.splice(start..bytes.len().min(start + removed), inserted);

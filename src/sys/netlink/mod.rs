@@ -7,5 +7,7 @@ pub mod route;
 pub mod routes;
 mod socket;
 
-pub use codec::{Attributes, Message, field, flags, frames, ip_address, number, string};
+#[cfg(any(test, fuzzing))]
+pub use codec::frames;
+pub use codec::{Attributes, Message, field, flags, ip_address, number, string};
 pub use socket::{Family, Socket};

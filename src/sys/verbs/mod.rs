@@ -24,7 +24,7 @@ use std::time::Duration;
 
 pub use events::{Counted, Moderation, Tally, Window, count_events};
 pub use node::node_refusal;
-pub use query::{Report, query};
+pub use query::query;
 #[cfg(test)]
 pub use terms::Operation;
 pub use terms::{End, Fault, Message, Path, Side, Stage, Transport};
