@@ -12,7 +12,6 @@ use crate::catalog::{Operation, Snapshot};
 use crate::config::{self, Config, SourceFile};
 use crate::engine::Record;
 use crate::report;
-use crate::resources::common::comparison::Quantity;
 use crate::resources::libfabric::version::{Requirement, Version};
 use crate::sys::libraries::cache;
 use crate::sys::netlink::{self, Attributes, route, routes};
@@ -49,9 +48,9 @@ pub fn match_values(bytes: &[u8]) {
 pub fn versions(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let _ = text.parse::<Requirement>();
-    let parsed: Vec<_> = text.split(' ').take(4).filter_map(Version::parse).collect();
+    let parsed: Vec<_> = text.split(' ').take(4).filter_map(Version::read).collect();
     for (one, other) in parsed.iter().flat_map(|one| parsed.iter().map(move |other| (one, other))) {
-        assert_eq!(one.compare(other), other.compare(one).reverse());
+        assert_eq!(one.rank(other), other.rank(one).reverse());
     }
 }
 

@@ -179,7 +179,7 @@ fn the_config_overrides_what_a_device_implies() {
     let actions = plan(&tree("bare"), &yaml).exits(0).actions();
     let resources: Vec<_> =
         actions.iter().map(|action| action["resource"].as_str().unwrap()).collect();
-    assert_eq!(resources, ["module/rdma_rxe", "module/ib_uverbs", "interface/eth0", "device/rxe0"]);
+    assert_eq!(resources, ["module/ib_uverbs", "module/rdma_rxe", "interface/eth0", "device/rxe0"]);
     assert_eq!(
         actions[2]["changes"],
         serde_json::json!([{"field": "mtu", "before": 1500, "after": 9000}])

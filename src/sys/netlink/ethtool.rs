@@ -92,6 +92,24 @@ impl Ethtool {
         self.socket.request(&message)
     }
 
+    /// Whether a feature is on, by the name that `ethtool -k` shows.
+    pub fn has_feature(
+        &mut self,
+        interface: &InterfaceName,
+        feature: &str,
+    ) -> Result<bool, Failure> {
+        const GET_FEATURES: u8 = 11;
+        const ACTIVE: u16 = 4;
+        const BITS: u16 = 3;
+        const BIT_NAME: u16 = 2;
+        self.socket.get(&self.message(GET_FEATURES, interface), |body| {
+            let mut active = Attributes(Attributes::after(body, HEADER_LENGTH).get(ACTIVE)?)
+                .nest(BITS)
+                .into_iter();
+            Some(active.any(|(_, bit)| Attributes(bit).string(BIT_NAME) == Some(feature)))
+        })
+    }
+
     fn message(&self, command: u8, interface: &InterfaceName) -> Message {
         Message::new(self.family, 0, &[command, 1, 0, 0])
             .nest(DEVICE, |device| device.string(DEVICE_NAME, interface))

@@ -2,7 +2,7 @@
 
 use crate::model::{Failure, InterfaceName};
 use crate::sys::Host;
-use crate::sys::netlink::{Attributes, Family, Message, Socket, field};
+use crate::sys::netlink::ethtool::Ethtool;
 
 /// The modules that filters need and that the running kernel is known to lack. The kernel loads
 /// the others itself, when the first filter is added.
@@ -24,26 +24,8 @@ pub fn missing_modules(host: &Host, release: &str) -> Vec<String> {
 /// Whether ethtool's `hw-tc-offload` is on. The numbers are from linux/genetlink.h and
 /// ethtool_netlink.h.
 pub fn offloads(host: &Host, interface: &InterfaceName) -> Result<bool, Failure> {
-    const CONTROLLER: u16 = 16;
-    const GET_FAMILY: u8 = 3;
-    const FAMILY_ID: u16 = 1;
-    const GET_FEATURES: u8 = 11;
-    const REQUEST_HEADER: u16 = 1;
-    const ACTIVE: u16 = 4;
-    const BITS: u16 = 3;
-    /// Of a family, an interface and a bit alike.
-    const NAME: u16 = 2;
-
     host.require_live()?;
-    let mut socket = Socket::open(Family::Generic)?;
-    let query = Message::new(CONTROLLER, 0, &[GET_FAMILY, 1, 0, 0]).string(NAME, "ethtool");
-    let family = socket.get(&query, |body| field(Attributes::after(body, 4).get(FAMILY_ID)?, 0))?;
-    let query = Message::new(u16::from_ne_bytes(family), 0, &[GET_FEATURES, 1, 0, 0])
-        .nest(REQUEST_HEADER, |header| header.string(NAME, interface));
-    socket.get(&query, |body| {
-        let mut active = Attributes(Attributes::after(body, 4).get(ACTIVE)?).nest(BITS).into_iter();
-        Some(active.any(|(_, bit)| Attributes(bit).string(NAME) == Some("hw-tc-offload")))
-    })
+    Ethtool::open()?.has_feature(interface, "hw-tc-offload")
 }
 
 #[cfg(test)]
