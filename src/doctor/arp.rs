@@ -33,15 +33,19 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
         let careless: Vec<_> = names.iter().copied().filter(answers_for_others).collect();
         let resource = Kind::Interface.id(careless.first()?);
         let message = format!(
-            "{} share the subnet {subnet}, and arp_ignore is 0 on {}, so a peer can learn the wrong port's MAC",
+            "{} share the subnet {subnet}, and arp_ignore is 0 on {}, \
+             so a peer can learn the wrong port's MAC",
             text::list(&names),
             text::list(&careless)
         );
         let finding = Finding::warning("arp-flux", message).on(resource).hint(
-            "set arp_ignore to 1, arp_announce to 2 and rp_filter to 2 on each, or give each a subnet of its own",
+            "set arp_ignore to 1, arp_announce to 2 and rp_filter to 2 on each, \
+             or give each a subnet of its own",
         );
-        let cure = json!({"sysctl": {"ipv4": {"arp_ignore": 1, "arp_announce": 2, "rp_filter": 2}}});
-        let entries: Map<_, _> = names.iter().map(|name| (name.to_string(), cure.clone())).collect();
+        let cure =
+            json!({"sysctl": {"ipv4": {"arp_ignore": 1, "arp_announce": 2, "rp_filter": 2}}});
+        let entries: Map<_, _> =
+            names.iter().map(|name| (name.to_string(), cure.clone())).collect();
         Some(Problem::cured_by(finding, json!({"interfaces": entries})))
     });
     problems.collect()

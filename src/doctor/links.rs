@@ -130,7 +130,8 @@ impl Subject<'_> {
         }
         let needed = meant.interface_mtu(overhead);
         let message = format!(
-            "the MTU of {mtu} on {netdev} gives {} an RDMA MTU of {found}, not {meant}: headers take {overhead} bytes",
+            "the MTU of {mtu} on {netdev} gives {} an RDMA MTU of {found}, not {meant}: \
+             headers take {overhead} bytes",
             self.title()
         );
         let finding = self.about(Finding::warning("mtu-just-short", message));

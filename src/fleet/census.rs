@@ -38,7 +38,8 @@ impl Census {
         let mtus = self.mtus.iter().filter_map(|(subnet, tally)| {
             let message = format!("RDMA MTUs differ in {subnet}: {}", tally.split()?);
             Some(Finding::warning("fleet-mtu-mismatch", message).hint(
-                "the side with the smaller one drops larger packets; declare one `mtu` for these devices, or `expect.mtu` to fail the check",
+                "the side with the smaller one drops larger packets; \
+                 declare one `mtu` for these devices, or `expect.mtu` to fail the check",
             ))
         });
         let firmware = self.firmware.iter().filter_map(|(model, tally)| {

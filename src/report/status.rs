@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{flows, libraries, table};
 use crate::catalog::Snapshot;
 use crate::model::text::{list, printable};
-use crate::model::{Device, DeviceName, Gid, Interface, Port, Seen, Topology};
+use crate::model::{Device, DeviceName, Gid, Interface, InterfaceName, Port, Seen, Topology};
 use crate::probe::{PROVIDER_CURE, usable_gid};
 
 type Rows = Vec<Vec<String>>;
@@ -123,55 +123,83 @@ fn lacks_provider(device: &Device) -> bool {
 
 /// What is absent or unknown is null.
 pub fn json(host: &str, snapshot: &Snapshot, with_libraries: bool) -> Value {
-    let interface = |(name, interface): (_, &Interface)| {
-        let addresses = interface
-            .addresses
-            .get()
-            .map(|all| all.iter().map(|address| address.network).collect::<Vec<_>>());
-        json!({
-            "name": name, "state": interface.up.get().map(|&up| if up { "up" } else { "down" }), "carrier": interface.carrier,
-            "mtu": interface.mtu.get(), "kind": interface.kind_name(), "driver": interface.driver, "pci": interface.pci,
-            "mac": interface.mac, "parent": interface.parent, "master": interface.master, "addresses": addresses,
-        })
-    };
-    let gid = |gid: &Gid| json!({"index": gid.index, "type": gid.gid_type, "address": gid.address.to_canonical(), "netdev": gid.netdev});
-    let port = |name: &DeviceName, number: u32, port: &Port| {
-        let usable = usable_gid(&snapshot.topology, name, number);
-        let usable =
-            port.gids.get().and_then(|gids| gids.iter().find(|gid| Some(gid.index) == usable));
-        json!({
-            "port": number, "state": port.state.get(), "physical_state": port.physical_state.get(), "link_layer": port.link_layer.get(),
-            "rate": port.rate.get(), "mtu": port.active_mtu.get(), "netdev": port.netdev,
-            "gids": port.gids.get().map(|gids| gids.iter().map(gid).collect::<Vec<_>>()),
-            "usable_gid": usable.map(gid),
-        })
-    };
-    let device = |(name, device): (_, &Device)| {
-        let moderation = match &device.cq_moderation {
-            Seen::Is(most) => {
-                json!({"supported": true, "max_period_us": most.period_microseconds, "max_count": most.count})
-            }
-            Seen::Absent => json!({"supported": false}),
-            Seen::Unknown(_) => Value::Null,
-        };
-        json!({
-            "name": name, "type": device.software.get(), "netdev": device.netdevs().next(), "driver": driver(device), "pci": device.pci,
-            "guid": device.guid.get(), "firmware": device.firmware.get(), "description": device.description.get(),
-            "in_verbs": device.in_verbs.get(), "hint": lacks_provider(device).then_some(PROVIDER_CURE), "cq_moderation": moderation,
-            "ports": device.ports.iter().map(|(&number, own)| port(name, number, own)).collect::<Vec<_>>(),
-        })
-    };
+    let topology = &snapshot.topology;
+    let devices = topology.devices.iter().map(|(name, device)| device_json(topology, name, device));
     let mut status = json!({
         "format": super::json::FORMAT,
         "host": Some(host).filter(|name| !name.is_empty()),
-        "interfaces": snapshot.topology.interfaces.iter().map(interface).collect::<Vec<_>>(),
-        "devices": snapshot.topology.devices.iter().map(device).collect::<Vec<_>>(),
+        "interfaces": Value::from_iter(topology.interfaces.iter().map(interface_json)),
+        "devices": Value::from_iter(devices),
         "flows": flows::json(&snapshot.flows),
     });
     if with_libraries {
         status["libraries"] = libraries::json(&snapshot.libfabric, &snapshot.ucx, &snapshot.urma);
     }
     status
+}
+
+fn interface_json((name, interface): (&InterfaceName, &Interface)) -> Value {
+    let addresses = interface.addresses.get();
+    json!({
+        "name": name,
+        "state": interface.up.get().map(|&up| if up { "up" } else { "down" }),
+        "carrier": interface.carrier,
+        "mtu": interface.mtu.get(),
+        "kind": interface.kind_name(),
+        "driver": interface.driver,
+        "pci": interface.pci,
+        "mac": interface.mac,
+        "parent": interface.parent,
+        "master": interface.master,
+        "addresses": addresses.map(|all| Vec::from_iter(all.iter().map(|address| address.network))),
+    })
+}
+
+fn device_json(topology: &Topology, name: &DeviceName, device: &Device) -> Value {
+    let moderation = match &device.cq_moderation {
+        Seen::Is(most) => json!({
+            "supported": true,
+            "max_period_us": most.period_microseconds,
+            "max_count": most.count,
+        }),
+        Seen::Absent => json!({"supported": false}),
+        Seen::Unknown(_) => Value::Null,
+    };
+    let port = |(&number, port)| port_json(number, port, usable_gid(topology, name, number));
+    json!({
+        "name": name,
+        "type": device.software.get(),
+        "netdev": device.netdevs().next(),
+        "driver": driver(device),
+        "pci": device.pci,
+        "guid": device.guid.get(),
+        "board": device.board,
+        "firmware": device.firmware.get(),
+        "description": device.description.get(),
+        "in_verbs": device.in_verbs.get(),
+        "hint": lacks_provider(device).then_some(PROVIDER_CURE),
+        "cq_moderation": moderation,
+        "ports": Value::from_iter(device.ports.iter().map(port)),
+    })
+}
+
+fn port_json(number: u32, port: &Port, usable: Option<u32>) -> Value {
+    let gid = |gid: &Gid| {
+        let address = gid.address.to_canonical();
+        json!({"index": gid.index, "type": gid.gid_type, "address": address, "netdev": gid.netdev})
+    };
+    let gids = port.gids.get();
+    json!({
+        "port": number,
+        "state": port.state.get(),
+        "physical_state": port.physical_state.get(),
+        "link_layer": port.link_layer.get(),
+        "rate": port.rate.get(),
+        "mtu": port.active_mtu.get(),
+        "netdev": port.netdev,
+        "gids": gids.map(|gids| Value::from_iter(gids.iter().map(gid))),
+        "usable_gid": gids.into_iter().flatten().find(|gid| Some(gid.index) == usable).map(gid),
+    })
 }
 
 fn cell<T: ToString>(seen: &Seen<T>) -> String {

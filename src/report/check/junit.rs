@@ -41,7 +41,8 @@ impl Format for Junit {
             all.suite("across hosts", &[], across.iter().map(Issue::of_finding), false);
         }
         format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"rdmactl check\" {}>\n{}</testsuites>\n",
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
+             <testsuites name=\"rdmactl check\" {}>\n{}</testsuites>\n",
             all.counts, all.suites
         )
     }

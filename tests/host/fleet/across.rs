@@ -88,7 +88,10 @@ fn reports_rdma_mtus_that_differ_within_a_subnet() {
     let pair = |second: &'static str| {
         fleet(2, move |number, host| {
             let network = ["10.1.0.1/16", second][number];
-            host["topology"]["interfaces"]["ens1f0np0"]["addresses"] = json!({"is": [{"network": network, "configured": true}, {"network": "fe80::1/64", "configured": false}]});
+            host["topology"]["interfaces"]["ens1f0np0"]["addresses"] = json!({"is": [
+                {"network": network, "configured": true},
+                {"network": "fe80::1/64", "configured": false},
+            ]});
             first_port(host)["active_mtu"] = json!({"is": ([4096, 1024][number])});
         })
     };
