@@ -144,8 +144,10 @@ fn interface(snapshot: &Snapshot, name: &InterfaceName, interface: &Interface) -
 fn device(snapshot: &Snapshot, name: &DeviceName, device: &Device) -> Option<Value> {
     let mut entry = devices::settings::export(&snapshot.device_settings, name, device);
     if let Some(software) = device.software.get() {
-        let binding =
-            [("type", Some(json!(software))), ("netdev", Some(json!(device.parent.get()?)))];
+        let binding = [
+            ("type", Some(json!(software))),
+            ("netdev", Some(literally(device.parent.get()?).into())),
+        ];
         return Some(filled(binding).into_iter().chain(entry).collect());
     }
     let (common, of_ports) = devices::expect::export(device);
@@ -155,4 +157,12 @@ fn device(snapshot: &Snapshot, name: &DeviceName, device: &Device) -> Option<Val
         entry["ports"][number.to_string()]["expect"] = expect.into();
     }
     Some(entry)
+}
+
+/// A name, for a field that would read `*` or `[` in it as a glob.
+fn literally(name: &str) -> String {
+    match name.contains(['*', '?', '[', '{']) {
+        true => globset::escape(&name.replace('\\', "\\\\")),
+        false => name.to_owned(),
+    }
 }

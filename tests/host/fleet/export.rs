@@ -72,3 +72,10 @@ fn many_snapshots_give_one_config_that_suits_each() {
     rdmactl_with_input(&["check", "-f", "-", "--from", folder.root()], yaml.as_str()).exits(0);
     check(edited("gpu-node", &[("sys/class/net/ib3/mtu", "2044")]).root(), &yaml).exits(2);
 }
+
+#[test]
+fn an_interface_whose_name_looks_like_a_glob_keeps_its_device() {
+    let host = edited("soft-roce", &[("sys/class/infiniband/rxe0/parent", "eth[0")]);
+    fs::rename(host.path("sys/class/net/eth0"), host.path("sys/class/net/eth[0")).unwrap();
+    assert_mentions(&round_trip(host.root()), "rxe0: {type: rxe, netdev: \"eth[[]0\"}");
+}
