@@ -113,3 +113,12 @@ fn revert_walks_back_and_refuses_a_host_that_has_moved() {
     assert_eq!(mtus(&guest), BEFORE);
     assert_eq!(history(&guest), ["reverted", "reverted"]);
 }
+
+#[test]
+fn files_come_back_with_their_content_mode_and_owner() {
+    let setup = "echo 'system: {memlock: 65536}' | rdmactl apply -f -
+        file=$(echo /etc/security/limits.d/*rdmactl*); echo '# edited' >>$file; chown tester: $file; chmod 640 $file
+        rm -r /etc/systemd/system.conf.d";
+    let dump = "find /etc/security /etc/systemd -maxdepth 2 -printf '%p %m %u:%g\\n' | sort; cat /etc/security/limits.d/*";
+    survives_every_fault(&Guest::fresh(), setup, "system: {memlock: unlimited}", &[], dump);
+}
