@@ -20,7 +20,7 @@ pub const ALIAS: &str = "rxe_cfg";
 /// Set up Soft-RoCE without a config, as SPDK's rxe_cfg script does
 #[derive(Parser)]
 #[command(name = ALIAS, version, after_help = "Examples:
-  rdmactl rxe start                       a device on each Ethernet interface
+  rdmactl rxe start                        a device on each Ethernet interface
   NO_HEADER=1 rdmactl rxe status eth0
   ln -s \"$(command -v rdmactl)\" rxe_cfg    under that name, `rxe` is implied")]
 pub struct Arguments {

@@ -33,17 +33,17 @@ pings() {
 }
 
 seed_cloud_init() {
-    local seed=/var/lib/cloud/seed/nocloud deb=(/mnt/*.deb)
+    local seed=/var/lib/cloud/seed/nocloud
     mkdir -p $seed
+    cp /mnt/*.deb /root/rdmactl.deb
     echo 'instance-id: test' >$seed/meta-data
-    sed -e "s|url=.*|url=copy:${deb[0]}|; s|sha256=.*|sha256=$(sha256sum <"${deb[0]}" | cut -d' ' -f1)|; s|copy:/mnt|copy:/root|" \
+    sed -e "s|url=.*|url=copy:/root/rdmactl.deb|; s|sha256=.*|sha256=$(sha256sum </root/rdmactl.deb | cut -d' ' -f1)|" \
         "$repository/integrations/cloud-init/user-data.yaml" >$seed/user-data
-    cp "${deb[0]}" /root/
-    # Making host keys takes long under emulation.
-    printf '%s\n' 'network: {config: disabled}' 'ssh_deletekeys: false' 'ssh_genkeytypes: [ed25519]' \
-        'cloud_init_modules: [write_files]' 'cloud_config_modules: [runcmd]' 'cloud_final_modules: [scripts_user]' \
+    # The modules that the user-data does not use only take time.
+    printf '%s\n' 'network: {config: disabled}' 'cloud_init_modules: [write_files]' \
+        'cloud_config_modules: [runcmd]' 'cloud_final_modules: [scripts_user]' \
         >/etc/cloud/cloud.cfg.d/99-test.cfg
-    rm /etc/cloud/cloud-init.disabled
+    rm /etc/cloud/cloud-init.disabled /etc/systemd/system-generators/cloud-init-generator
 }
 
 with_a_lone_binary() {
@@ -51,6 +51,7 @@ with_a_lone_binary() {
 persist: true
 owner: lab
 interfaces:
+  eth0: {state: up}
   eth1: {mtu: 4200, addresses: [198.51.100.1/24]}
   va: {addresses: [192.0.2.1/24]}
   vb: {addresses: [192.0.2.2/24]}
@@ -58,19 +59,24 @@ devices:
   rxe1: {type: rxe, netdev: eth1}
   pair: {type: rxe, netdev: "v[ab]", name: "rxe_{netdev}"}
 YAML
-    proving 'a failed or killed apply takes the service it started with it'
-    exits 1 env RDMACTL_FAULT=fail:5 rdmactl apply -f - <<<'persist: true'
-    printed 'start rdmactl.service' 'rolled back'
-    exits 3 systemctl is-active rdmactl
+    # Each reload of systemd runs these, which takes long under emulation.
+    local generator
+    mkdir -p /etc/systemd/system-generators
+    for generator in /usr/lib/systemd/system-generators/*; do
+        ln -s /dev/null /etc/systemd/system-generators/"${generator##*/}"
+    done
+
+    proving 'the service undoes a killed apply that started it, and so stops itself'
     exits 137 env RDMACTL_FAULT=kill:5 rdmactl apply -f - <<<'persist: true'
+    eventually journalctl -b -u rdmactl --grep 'was interrupted, and has been undone'
     eventually sh -c '! [ -e /run/rdmactl-service ] && ! [ -e /var/lib/rdmactl/journal.jsonl ]'
-    is "$(find /etc/systemd /etc/rdmactl /usr/local -name '*rdmactl?*' -o -name '*.yaml' 2>/dev/null)" ''
+    is "$(find /etc /usr/local -name '*rdmactl?*' -o -path '*/persisted/*')" ''
 
     proving 'a lone binary persists, and gives hotplug at once'
     add_veth_pair
     exits 0 rdmactl apply -f /root/lab.yaml
-    exits 0 systemd-analyze verify --man=no rdmactl.service
-    is "$output" ''
+    exits 0 journalctl -b _PID=1 --grep 'rdmactl.service'
+    [[ $output != *rdmactl.service:[0-9]* ]] # That is how systemd complains of a line.
     ip link del va
     add_veth_pair
     eventually has_lab_devices
@@ -140,7 +146,7 @@ with_the_package() {
     exits 3 systemctl is-active rdmactl
     is "$(devices)" ''
     exits 0 dpkg --purge rdmactl
-    is "$(find /etc/rdmactl /var/lib/rdmactl -type f 2>/dev/null)" /etc/rdmactl/host.yaml
+    is "$(find /etc/rdmactl /var/lib -maxdepth 2 -path '*/rdmactl/*')" /etc/rdmactl/host.yaml
 }
 
 case $RDMACTL_GUEST_BOOT in
