@@ -55,6 +55,10 @@
     - ansible.builtin.assert:
         that: ansible_facts.rdmactl.devices | map(attribute='name') | list == ['rxe0']
 
+    - name: The role plans the copy of a package
+      ansible.builtin.include_role: {name: rdmactl.rdma.host}
+      vars: {rdmactl_package: "{{ work }}/rdmactl.deb"}
+
     - name: The role applies its config
       ansible.builtin.import_role: {name: rdmactl.rdma.host}
       vars:
