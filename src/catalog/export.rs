@@ -62,8 +62,8 @@ pub fn export(snapshot: &Snapshot) -> Value {
         ("devices", Some(devices.collect())),
         ("system", system::export(&snapshot.system)),
         ("flows", flows),
-        ("libfabric", libfabric::export(&snapshot.libfabric)),
-        ("ucx", ucx::export(&snapshot.ucx)),
+        ("libfabric", libfabric::export(&snapshot.libfabric, &owner)),
+        ("ucx", ucx::export(&snapshot.ucx, &owner)),
         ("urma", urma::export(&snapshot.urma)),
     ])
     .into()

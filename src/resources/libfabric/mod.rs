@@ -19,7 +19,7 @@ pub use spec::{Spec, validate};
 
 use super::common::block::Blocks;
 use super::common::block::text::Dialect;
-use crate::model::{Kind, ResourceId};
+use crate::model::{Kind, Owner, ResourceId};
 
 /// It is the same in 2.x.
 const SONAME: &str = "libfabric.so.1";
@@ -35,7 +35,7 @@ fn default_resource() -> ResourceId {
 }
 
 /// The section that describes this host, if there is anything to say.
-pub fn export(observed: &Observed) -> Option<serde_json::Value> {
+pub fn export(observed: &Observed, owner: &Owner) -> Option<serde_json::Value> {
     let default = observed.default.get()?;
     let version = default.version()?;
     let spec = Spec { version: Some(version.parse().ok()?), ..Spec::default() };
@@ -46,7 +46,8 @@ pub fn export(observed: &Observed) -> Option<serde_json::Value> {
     }
     let file = default.settings_file.as_ref().and_then(|path| observed.files.get(path));
     section.extend(
-        file.and_then(|file| BLOCKS.export(file)).map(|block| ("settings".to_owned(), block)),
+        file.and_then(|file| BLOCKS.export(file, owner))
+            .map(|block| ("settings".to_owned(), block)),
     );
     Some(section.into())
 }

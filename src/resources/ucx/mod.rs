@@ -15,7 +15,7 @@ pub use spec::{Spec, validate};
 
 use super::common::block::text::Dialect;
 use super::common::block::{Blocks, SharedFiles};
-use crate::model::{Kind, Observing};
+use crate::model::{Kind, Observing, Owner};
 use crate::sys::Host;
 use crate::sys::libraries::Probe;
 use crate::sys::libraries::ucx::{self, Report};
@@ -64,7 +64,7 @@ fn is_event_moderation(name: &str) -> bool {
 }
 
 /// The section that describes this host, if there is anything to say.
-pub fn export(observed: &Observed) -> Option<serde_json::Value> {
-    let settings = BLOCKS.export(observed.files.get(observed.settings_file.as_ref()?)?)?;
+pub fn export(observed: &Observed, owner: &Owner) -> Option<serde_json::Value> {
+    let settings = BLOCKS.export(observed.files.get(observed.settings_file.as_ref()?)?, owner)?;
     Some(serde_json::json!({"settings": settings}))
 }

@@ -33,7 +33,7 @@ fn install_conda(guest: &Guest) -> bool {
         guest.sh(&format!("cp -r '{}'/libfabric-* /opt/", source.display()));
     } else {
         // Past the harness, which hides what a passing test prints.
-        writeln!(std::io::stderr(), "SKIPPED: its libfabrics need micromamba").unwrap();
+        std::io::stderr().write_all(b"SKIPPED: its libfabrics need micromamba\n").unwrap();
     }
     is_there
 }

@@ -70,9 +70,9 @@ impl Blocks {
         Document::parse(shared.file.content().unwrap_or_default(), self.dialect).ok()
     }
 
-    /// The default owner's settings, as a config would hold them.
-    pub fn export(&self, shared: &SharedFile) -> Option<serde_json::Value> {
-        let settings = self.document(shared)?.block(&Owner::default());
+    /// An owner's settings, as a config would hold them.
+    pub fn export(&self, shared: &SharedFile, owner: &Owner) -> Option<serde_json::Value> {
+        let settings = self.document(shared)?.block(owner);
         (!settings.is_empty()).then(|| serde_json::json!(settings))
     }
 
