@@ -132,6 +132,7 @@ def growth() -> None:
     tenfold("apply, rules", apply_rules, 5)
     tenfold("check, rules", lambda count: check_after(apply_rules(count)), 9)
     run("ip", "link", "delete", "wire")
+    run("rm", "-r", "/var/lib/rdmactl")
     check = check_after(apply_devices(2))
     tenfold("check, snapshots", lambda count: Command([*check.arguments, "--from", snapshots(count)]), 3)
 
@@ -155,6 +156,8 @@ def main() -> None:
     run("modprobe", "-a", "rdma_rxe", "rdma_ucm", "dummy", "sch_ingress", "cls_flower", "act_gact")
     for name in chosen:
         jobs[name]()
+        # Or the next job would also look for what this one created.
+        run("rm", "-rf", "/var/lib/rdmactl", "/etc/rdmactl")
 
 
 if __name__ == "__main__":
