@@ -49,7 +49,9 @@ Exit codes:
   0 done   1 failed, nothing left changed   2 the host differs   3 failed, changes left
   64 wrong usage   65 invalid config";
 
+// Only the arguments of the command that runs are built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Show what `apply` would do
     Plan(plan::Arguments),

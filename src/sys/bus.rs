@@ -6,7 +6,18 @@ use super::Host;
 pub fn hardware(host: &Host, entry: &str) -> (Option<String>, Option<String>) {
     let device = format!("{entry}/device");
     // A cut-down tree may keep `device` as a plain folder, or as a link to nowhere.
-    let paths = [host.canonical(&device), host.link_target(&device)];
+    // On a live host the entry's own link holds the whole path, and costs one call.
+    let paths = match host.is_live() {
+        true => [host.link_target(entry), None],
+        false => [host.canonical(&device), host.link_target(&device)],
+    };
+    if paths
+        .iter()
+        .flatten()
+        .any(|path| path.to_str().is_some_and(|path| path.contains("/devices/virtual/")))
+    {
+        return (None, None);
+    }
     let mut parts =
         paths.iter().flatten().flat_map(|path| path.iter().rev()).filter_map(|part| part.to_str());
     let events = || host.attribute(format!("{device}/uevent")).ok().unwrap_or_default();

@@ -6,19 +6,20 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirEntryExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
 use super::netlink::{Family, Socket};
-use crate::model::{Failure, Seen, While};
+use crate::model::{Failure, HostIdentity, Seen, While};
 
 /// Paths given to a host are absolute, as the host itself would spell them.
 #[derive(Default)]
 pub struct Host {
     root: Option<PathBuf>,
     route: Mutex<Option<Socket>>,
+    pub(super) identity: OnceLock<HostIdentity>,
     /// Whether an operation may go ahead when it finds users that the plan did not see.
     pub allow_disruption: bool,
 }

@@ -4,6 +4,10 @@ use super::Host;
 use crate::model::HostIdentity;
 
 pub fn observe(host: &Host) -> HostIdentity {
+    host.identity.get_or_init(|| read(host)).clone()
+}
+
+fn read(host: &Host) -> HostIdentity {
     let read = |path| host.attribute(path).ok().filter(|text| !text.is_empty());
     let only_release = || {
         let releases = host.list("/lib/modules").ok()?;

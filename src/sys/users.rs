@@ -16,6 +16,9 @@ pub type Users = BTreeMap<DeviceName, BTreeSet<User>>;
 /// Has an entry for each device asked about; an empty one means idle for certain.
 pub fn find(host: &Host, devices: &[DeviceName]) -> Users {
     let mut users: Users = devices.iter().map(|device| (device.clone(), BTreeSet::new())).collect();
+    if users.is_empty() {
+        return users;
+    }
     if let Err(failure) = from_netlink(host, &mut users) {
         users
             .values_mut()
@@ -55,9 +58,6 @@ pub fn describe(host: &Host, device: &DeviceName) -> Option<String> {
 }
 
 fn from_netlink(host: &Host, users: &mut Users) -> Result<(), Failure> {
-    if users.is_empty() {
-        return Ok(());
-    }
     let mut socket = host.rdma()?;
     for device in rdma::devices(&mut socket)? {
         if let Some(found) = users.get_mut(&device.name) {

@@ -16,9 +16,9 @@ use crate::catalog::Operation;
 use crate::engine::{Action, Store};
 use crate::model::{Failure, Finding};
 use crate::resources::flows::holder;
+use crate::sys::events::{self, Events};
 use crate::sys::identity;
-use crate::sys::signals::events::{self, Events};
-use crate::sys::signals::{self, notify};
+use crate::sys::{notify, signals};
 
 /// Events come in bursts. One that is this far from the next ends its burst.
 const QUIET: Duration = Duration::from_millis(100);

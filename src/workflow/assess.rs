@@ -212,7 +212,7 @@ fn unknown_selections(
         .iter()
         .filter(|selection| selection.name.as_ref().is_some_and(|name| !is_known(selection, name)));
     let finding = |selection: &Selection| {
-        Finding::warning(
+        Finding::unknown(
             "unknown-selection",
             format!(
                 "--only {} names nothing in the config or on the host",

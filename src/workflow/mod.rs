@@ -3,6 +3,7 @@
 mod apply;
 mod assess;
 mod confirmation;
+mod obstacles;
 mod saved_plan;
 #[cfg(test)]
 mod tests;

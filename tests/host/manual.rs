@@ -97,8 +97,11 @@ fn every_config_field_is_documented() {
 #[test]
 fn the_list_of_finding_codes_is_that_of_the_source() {
     let made = Regex::new(r#"(?:Finding|Problem|Self)::(?:error|blocker|unmet|unknown|deferred|pending|warning|failed|new)\(\s*(?:[\w:]+,\s*)?"([a-z0-9-]+)","#).unwrap();
-    let sources: Vec<_> =
-        files("src").iter().filter(|path| !path.ends_with("tests.rs")).map(|path| fs::read_to_string(path).unwrap()).collect();
+    let sources: Vec<_> = files("src")
+        .iter()
+        .filter(|path| !path.ends_with("tests.rs"))
+        .map(|path| fs::read_to_string(path).unwrap())
+        .collect();
     let in_source: BTreeSet<_> = sources
         .iter()
         .flat_map(|text| made.captures_iter(text))

@@ -158,6 +158,12 @@ fn exit_codes_follow_the_design() {
 }
 
 #[test]
+fn a_mistyped_selection_does_not_pass_for_in_sync() {
+    run_on("check", &tree("soft-roce"), RXE0, &["--only", "device/rxe0"]).exits(0);
+    run_on("check", &tree("soft-roce"), RXE0, &["--only", "device/rex0"]).exits(1);
+}
+
+#[test]
 fn omitted_fields_never_appear_in_a_plan() {
     check(
         &tree("soft-roce"),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::unit;
 use crate::model::{self, Failure, Position};
-use crate::sys::signals::service;
+use crate::sys::service;
 use crate::sys::{Host, files, signals};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -29,6 +29,7 @@ pub enum Family {
 
 pub struct Socket {
     descriptor: OwnedFd,
+    family: Family,
     sequence: u32,
     buffer: Vec<u8>,
 }
@@ -78,7 +79,7 @@ impl Socket {
             }
         }
         // The kernel sizes the parts of a dump by the reader's buffer, up to this.
-        Ok(Self { descriptor, sequence: 0, buffer: vec![0; 32 << 10] })
+        Ok(Self { descriptor, family, sequence: 0, buffer: vec![0; 32 << 10] })
     }
 
     /// Sends a change, and waits for the kernel's verdict.
@@ -152,13 +153,17 @@ impl Socket {
     /// The next datagram, whatever its size.
     pub fn receive(&mut self) -> Result<&[u8], Failure> {
         let descriptor = self.descriptor.as_raw_fd();
-        let size =
-            retry(|| socket::recv(descriptor, &mut [], MsgFlags::MSG_PEEK | MsgFlags::MSG_TRUNC))?;
-        if size > self.buffer.len() {
-            self.buffer.resize(size, 0);
+        // RDMA netlink sends a small datagram for each device, so measuring each would double the calls.
+        if !matches!(self.family, Family::Rdma) {
+            let size = retry(|| {
+                socket::recv(descriptor, &mut [], MsgFlags::MSG_PEEK | MsgFlags::MSG_TRUNC)
+            })?;
+            self.buffer.resize(size.max(self.buffer.len()), 0);
         }
-        let length = retry(|| socket::recv(descriptor, &mut self.buffer, MsgFlags::empty()))?;
-        Ok(&self.buffer[..length])
+        let length = retry(|| socket::recv(descriptor, &mut self.buffer, MsgFlags::MSG_TRUNC))?;
+        self.buffer
+            .get(..length)
+            .ok_or_else(|| Failure::new(format!("a reply of {length} bytes did not fit")))
     }
 
     fn send(&self, wire: &[u8]) -> Result<(), Failure> {

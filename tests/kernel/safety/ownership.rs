@@ -49,6 +49,8 @@ fn wait_outlasts_an_interface_that_lags() {
     guest.apply_with(config, &["--wait", "300ms"]).exits(1);
     let apply = guest.spawn(&apply_command(&guest, config, "", "--wait 100s"));
     guest.wait_until("it has begun", || std::path::Path::new("/run/rdmactl/holder").exists());
+    // Losing the terminal does not end the wait either.
+    apply.signal(Signal::SIGHUP);
     guest.sh("sleep 0.5; ip link add late type dummy");
     apply.wait().exits(0);
     assert_eq!(guest.mtu("late"), 2000);

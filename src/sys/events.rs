@@ -44,7 +44,7 @@ impl Events {
         };
         let route_groups = ROUTE_GROUPS.iter().map(|group| 1 << (group - 1)).sum();
         Ok(Self {
-            bell: super::bell().cannot("listen for signals")?,
+            bell: super::signals::bell().cannot("listen for signals")?,
             route: Socket::listening(Family::Route, route_groups)?,
             uevents: Socket::listening(Family::Uevent, UEVENT_GROUPS)?,
             folder: watch_folder().cannot(format_args!("watch {}", folder.display()))?,

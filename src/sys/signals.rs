@@ -1,9 +1,5 @@
 //! Turning signals into requests: to stop between steps, or to reload.
 
-pub mod events;
-pub mod notify;
-pub mod service;
-
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
@@ -33,12 +29,18 @@ extern "C" fn note(signal: libc::c_int) {
 
 /// From now on SIGINT, SIGQUIT, SIGTERM and SIGHUP are only noted.
 pub fn defer() {
-    for signal in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP] {
-        let action =
-            SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
-        // SAFETY: the handler only uses atomics and calls write, which are async-signal-safe.
-        let _ = unsafe { sigaction(signal, &action) };
-    }
+    [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP].into_iter().for_each(catch);
+}
+
+/// From now on a lost terminal goes unnoticed, while Ctrl-C still ends the process.
+pub fn outlive_terminal() {
+    catch(Signal::SIGHUP);
+}
+
+fn catch(signal: Signal) {
+    let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: the handler only uses atomics and calls write, which are async-signal-safe.
+    let _ = unsafe { sigaction(signal, &action) };
 }
 
 /// The name of the signal that asked to stop, if one has. A lost terminal does not ask that.
@@ -52,7 +54,7 @@ pub fn take_hangup() -> bool {
 }
 
 /// Defers signals, and gives a descriptor that each of them makes readable.
-fn bell() -> Result<BorrowedFd<'static>, Errno> {
+pub fn bell() -> Result<BorrowedFd<'static>, Errno> {
     let new = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
     let bell = BELL.get_or_init(|| new);
     defer();

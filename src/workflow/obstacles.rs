@@ -1,0 +1,65 @@
+//! What keeps a plan, or a part of it, from running.
+
+use std::collections::BTreeSet;
+
+use super::Plan;
+use crate::model::{Finding, KeyPath, Kind, Severity, Step};
+
+/// A blocker for each disruptive action.
+pub fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {
+    plan.actions.iter().map(|action| &action.step).filter(|step| step.is_disruptive()).map(|step| {
+        let finding = Finding::blocker(
+            "disruptive",
+            format!("to {} is disruptive: {}", step.operation, step.disruptions.join("; ")),
+        );
+        step.blame(finding).hint("stop what would be cut off, or pass --allow-disruption")
+    })
+}
+
+/// A later round may add only harmless actions for entries that were deferred. Any other action
+/// means that a change did not hold.
+pub fn objections(plan: &Plan, deferred: &BTreeSet<KeyPath>, may_continue: bool) -> Vec<Finding> {
+    let steps = plan.actions.iter().map(|action| &action.step);
+    let expected = |step: &&Step<_>| {
+        may_continue && step.entry.as_ref().is_none_or(|entry| deferred.contains(entry))
+    };
+    let unexpected = steps.filter(|step| !expected(step)).map(|step| {
+        let changes: Vec<_> = step
+            .changes
+            .iter()
+            .map(|change| format!(" ({} is {})", change.field, change.before))
+            .collect();
+        let finding = Finding::blocker(
+            "not-converged",
+            format!("after the apply it is still needed to {}{}", step.operation, changes.concat()),
+        );
+        step.blame(finding)
+            .hint("another manager may be undoing the change, or the kernel adjusts the value")
+    });
+    let later = disruptions(plan).map(|finding| {
+        finding.hint("it came to light only during the apply; make the change in two applies")
+    });
+    unexpected.chain(later).collect()
+}
+
+/// Drops the actions that a blocker touches, and the disruptive ones.
+pub fn leave_out_obstacles(plan: &mut Plan) {
+    let refused: Vec<_> = disruptions(plan).collect();
+    plan.findings.extend(refused);
+    let stopping = plan.findings.iter().filter(|finding| finding.severity.stops_apply());
+    let resources: BTreeSet<_> =
+        stopping.clone().filter_map(|finding| finding.resource.clone()).collect();
+    // An entry for many objects goes on for those that are fine, unless the blocker is about none.
+    let vague: BTreeSet<_> = stopping
+        .filter(|finding| {
+            finding.resource.as_ref().is_none_or(|resource| resource.kind == Kind::Module)
+        })
+        .flat_map(|finding| &finding.keys)
+        .map(KeyPath::entry)
+        .collect();
+    plan.drop_actions(|step| {
+        step.is_disruptive()
+            || resources.contains(&step.resource)
+            || step.entry.as_ref().is_some_and(|entry| vague.contains(entry))
+    });
+}
