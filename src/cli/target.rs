@@ -35,7 +35,7 @@ pub struct Target {
 }
 
 pub enum Sight {
-    Host(Host),
+    Host(Box<Host>),
     Snapshot(Box<Snapshot>),
 }
 
@@ -49,7 +49,7 @@ impl TargetArguments {
     pub fn targets(&self) -> impl Iterator<Item = Target> {
         let host = self.from.is_empty().then(|| {
             let host = self.root.as_deref().map_or_else(|| Ok(Host::live()), Host::captured);
-            Target::new(host.map(Sight::Host))
+            Target::new(host.map(Box::new).map(Sight::Host))
         });
         let files = self.from.iter().flat_map(|path| match fleet::expand(path) {
             Ok(files) => files.into_iter().map(|file| (file, Ok(()))).collect(),

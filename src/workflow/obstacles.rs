@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Plan;
-use crate::model::{Finding, KeyPath, Kind, Severity, Step};
+use crate::model::{Finding, KeyPath, Kind, Step};
 
 /// A blocker for each disruptive action.
 pub fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {

@@ -43,7 +43,8 @@ enum Format {
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let job = Job {
-        configs: &arguments.config.load_each(),
+        // The process ends next, and freeing a large config piece by piece takes a while.
+        configs: arguments.config.load_each().leak(),
         planning: &arguments.planning,
         targets: &arguments.target,
         probe: arguments.probe,
