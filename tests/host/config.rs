@@ -186,6 +186,8 @@ fn refuses_input_past_its_limits() {
         "- ".repeat(100) + "x",
         format!("x-0: &a0 lol\n{laughs}"),
         "a: &a [*a]".to_owned(),
+        format!("x-note: the '90s\nb: {}", "[".repeat(200_000)),
+        format!("x-a: {{{}}}", "a,".repeat(1_500_000)),
     ] {
         assert_eq!(errors(&yaml)[0].0, "config-too-large", "{:.40}", yaml);
     }
