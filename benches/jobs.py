@@ -6,14 +6,16 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from measure import Command, compare, report, run
+from measure import Command, compare, medians, report, run
 
 PEERS = Path(__file__).parent / "peers"
 SCALE = "/tmp/scale.sh"
 PROVISION = "/tmp/provision.sh"
 RDMACTL = "/guest/bin/rdmactl"
+SIZES = (1000, 100)
 
 
 def write(name: str, lines: list[str]) -> str:
@@ -98,7 +100,7 @@ def flows() -> None:
     compare("check, 10,000 rules / tc -j filter show", Command([RDMACTL, "check", "-f", config]), show, 5, 2)
 
 
-def snapshots(count: int) -> str:
+def snapshot_folder(count: int) -> str:
     taken = subprocess.run([RDMACTL, "snapshot"], check=True, capture_output=True, text=True).stdout
     own_name = json.dumps(Path("/proc/sys/kernel/hostname").read_text().strip())
     folder = Path(f"/tmp/snapshots-{count}")
@@ -106,6 +108,16 @@ def snapshots(count: int) -> str:
     for index in range(count):
         (folder / f"node{index}.json").write_text(taken.replace(own_name, f'"node{index}"'))
     return str(folder)
+
+
+def snapshots() -> None:
+    config = device_config(2)
+    bare_interfaces(2)
+    run(RDMACTL, "apply", "-f", config)
+    many, few = (Command([RDMACTL, "check", "-f", config, "--from", snapshot_folder(count)]) for count in (1000, 100))
+    compare("check, snapshots: time, 1,000 / 100", many, few, 3, 12)
+    report("check, snapshots: memory, 1,000 / 100", many.peak_megabytes(), few.peak_megabytes(), "MB", 12)
+    bare_interfaces(0)
 
 
 def tenfold(job: str, command: Callable[[int], Command], runs: int) -> None:
@@ -116,6 +128,17 @@ def tenfold(job: str, command: Callable[[int], Command], runs: int) -> None:
         megabytes.append(measured.peak_megabytes())
     report(f"{job}: time, 1,000 / 100", seconds[1] * 1000, seconds[0] * 1000, "ms", 12)
     report(f"{job}: memory, 1,000 / 100", megabytes[1], megabytes[0], "MB", 12)
+
+
+def creation() -> None:
+    """The kernel takes longer for each device the more it has, so the peer's growth is shown too."""
+    own = [Command([RDMACTL, "apply", "-f", device_config(count)], partial(bare_interfaces, count)) for count in SIZES]
+    peer = [Command([SCALE, "batch", str(count)], partial(bare_interfaces, count)) for count in SIZES]
+    many, few = medians(own[0], peer[0], 1), medians(own[1], peer[1], 5)
+    report("apply, devices: time, 1,000 / 100", many[0] * 1000, few[0] * 1000, "ms", 12)
+    report("iproute2 batch, for comparison: time, 1,000 / 100", many[1] * 1000, few[1] * 1000, "ms", 12)
+    report("apply, devices: memory, 1,000 / 100", own[0].peak_megabytes(), own[1].peak_megabytes(), "MB", 12)
+    bare_interfaces(0)
 
 
 def growth() -> None:
@@ -133,11 +156,8 @@ def growth() -> None:
     tenfold("check, rules", lambda count: check_after(apply_rules(count)), 9)
     run("ip", "link", "delete", "wire")
     run("rm", "-r", "/var/lib/rdmactl")
-    check = check_after(apply_devices(2))
-    tenfold("check, snapshots", lambda count: Command([*check.arguments, "--from", snapshots(count)]), 3)
 
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-    tenfold("apply, devices", apply_devices, 1)
     tenfold("check, devices", lambda count: check_after(apply_devices(count)), 9)
     check_after(apply_devices(1024)).seconds()
     run(RDMACTL, "status")
@@ -147,7 +167,7 @@ def growth() -> None:
 def main() -> None:
     if "rdmactl_guest=" not in Path("/proc/cmdline").read_text():
         sys.exit("run this with scripts/bench")
-    jobs = {job.__name__: job for job in (devices, host, flows, growth)}
+    jobs = {job.__name__: job for job in (devices, host, flows, snapshots, creation, growth)}
     chosen = sys.argv[1:] or list(jobs)
     if not set(chosen) <= set(jobs):
         sys.exit(f"the jobs are: {' '.join(jobs)}")
