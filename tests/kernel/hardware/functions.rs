@@ -48,3 +48,10 @@ fn one_apply_enables_functions_then_sets_their_mtus_and_creates_rxe_on_them() {
     assert_eq!(bound(&guest), "rxe_eth3:eth3 rxe_eth4:eth4");
     assert_eq!([guest.mtu("eth3"), guest.mtu("eth4")], [4200, 4200]);
 }
+
+#[test]
+fn enabling_functions_survives_every_fault() {
+    let dump = format!("cat {COUNT}; ls /sys/class/net");
+    let config = "interfaces: {eth2: {sriov: {vfs: 1}}}";
+    crate::faults::survives_every_fault(&Guest::fresh(), "modprobe igbvf", config, &[], &dump);
+}
