@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, Claim, Failure, Position};
+use crate::model::{self, Claim, Failure, Verification};
 use crate::resources::common::file::FileOperation;
 use crate::resources::{
     devices, flows, interfaces, libfabric, modules, persist, system, ucx, urma,
@@ -59,8 +59,8 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
-        self.inner().position(host)
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
+        self.inner().verify(host)
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {

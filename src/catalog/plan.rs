@@ -51,7 +51,7 @@ pub fn draft(
         context,
         draft,
     );
-    interfaces::managers::warn_of_rivals(&desired.interfaces, &snapshot.managed_mtus, draft);
+    interfaces::managers::warn_of_conflicts(&desired.interfaces, &snapshot.managed_mtus, draft);
     devices::plan(&desired.devices, context, draft);
     devices::settings::plan(&desired.devices, &snapshot.device_settings, context, draft);
     draft.steps.iter_mut().for_each(|step| restoration::complete_undo(step, desired, snapshot));

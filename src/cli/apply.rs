@@ -9,7 +9,7 @@ use clap::Args;
 use super::arguments::{ConfigArguments, LockArguments, PlanningArguments, duration};
 use super::progress::Progress;
 use super::{Exit, Stop, TextOrJson, output};
-use crate::model::Finding;
+use crate::model::{Code, Finding};
 use crate::report;
 use crate::sys::{Host, identity};
 use crate::workflow::{self, ApplyOptions, Event, Operator, Plan, SavedPlan, Verdict};
@@ -71,7 +71,7 @@ pub fn conclude(verdict: &Verdict, format: TextOrJson, text: fn(&Verdict) -> Str
 
 fn converge(arguments: &Arguments) -> Result<Verdict, Vec<Finding>> {
     let saved = arguments.plan.as_deref().map(SavedPlan::read).transpose();
-    let saved = saved.map_err(|failure| vec![Finding::failed("plan-unreadable", failure)])?;
+    let saved = saved.map_err(|failure| vec![Finding::failed(Code::PlanUnreadable, failure)])?;
     let config = saved.as_ref().map_or_else(|| arguments.config.load(), SavedPlan::config)?;
     let options = ApplyOptions {
         plan: saved

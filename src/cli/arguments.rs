@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum, ValueHint};
 
 use crate::config::{self, Config};
 use crate::engine::Selection;
-use crate::model::{Finding, text};
+use crate::model::{Code, Finding, text};
 use crate::resources::persist;
 use crate::sys::{Host, identity};
 use crate::workflow::PlanOptions;
@@ -34,7 +34,7 @@ impl ConfigArguments {
             several => {
                 let copies = text::list(several.iter().map(|copy| copy.display()));
                 let message = format!("several owners have persisted a config: {copies}");
-                Err(vec![Finding::error("several-owners", message).hint("name one with -f")])
+                Err(vec![Finding::error(Code::SeveralOwners, message).hint("name one with -f")])
             }
         }
     }

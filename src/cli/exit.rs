@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::output;
 use crate::engine::Status;
-use crate::model::{Failure, Finding, Severity};
+use crate::model::{Code, Failure, Finding, Severity};
 use crate::workflow::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +69,7 @@ impl Stop {
     pub fn usage(message: impl Into<String>) -> Self {
         Self {
             exit: Exit::Usage,
-            findings: vec![Finding::error("usage", message).hint("see `rdmactl --help`")],
+            findings: vec![Finding::error(Code::Usage, message).hint("see `rdmactl --help`")],
         }
     }
 
@@ -94,6 +94,6 @@ impl From<Finding> for Stop {
 
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
-        Finding::failed("failed", failure).into()
+        Finding::failed(Code::Failed, failure).into()
     }
 }

@@ -23,9 +23,9 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let are_many = arguments.target.are_many();
     Ok(arguments.target.each(|target| {
         let snapshot = target.snapshot(Scope::Everything)?;
-        let sight = target.sight()?;
+        let source = target.source()?;
         let export = fleet::export(&snapshot, |config| {
-            sight.plan(config, &PlanOptions::default(), Default::default(), false)
+            source.plan(config, &PlanOptions::default(), Default::default(), false)
         })?;
         let mut yaml = String::new();
         if are_many {

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{Exit, Stop, TextOrJson, output};
 use crate::engine::Store;
-use crate::model::Finding;
+use crate::model::{Code, Finding};
 use crate::report;
 use crate::sys::identity;
 
@@ -29,7 +29,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
             Err(failure) if !identity::is_root() => {
                 return Err(failure.hint("the history is for root only").into());
             }
-            Err(failure) => damaged.push(Finding::failed("state-damaged", failure)),
+            Err(failure) => damaged.push(Finding::failed(Code::StateDamaged, failure)),
         }
     }
     match arguments.format {

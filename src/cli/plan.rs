@@ -9,7 +9,7 @@ use super::check::Job;
 use super::target::TargetArguments;
 use super::{Exit, Stop, output};
 use crate::engine::Status;
-use crate::model::Finding;
+use crate::model::{Code, Finding};
 use crate::report;
 use crate::report::check::Checked;
 use crate::workflow::SavedPlan;
@@ -70,7 +70,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     {
         verdict.status = Status::Failed;
         verdict.plan.findings.push(
-            Finding::failed("plan-unwritable", failure)
+            Finding::failed(Code::PlanUnwritable, failure)
                 .hint("give --out a path that this user can write"),
         );
     }

@@ -11,7 +11,7 @@ use super::{Exit, Stop, output};
 use crate::catalog::{Scope, Snapshot, Spec};
 use crate::config::Merged;
 use crate::fleet;
-use crate::model::{Failure, Finding, HostIdentity, text};
+use crate::model::{Code, Failure, Finding, HostIdentity, text};
 use crate::sys::{Host, identity};
 use crate::workflow::{self, Assessment, Plan, PlanOptions};
 
@@ -31,10 +31,10 @@ pub struct Target {
     /// The name for results. Among many hosts it is never empty.
     pub name: String,
     pub identity: HostIdentity,
-    sight: Result<Sight, Failure>,
+    source: Result<HostSource, Failure>,
 }
 
-pub enum Sight {
+pub enum HostSource {
     Host(Box<Host>),
     Snapshot(Box<Snapshot>),
 }
@@ -49,7 +49,7 @@ impl TargetArguments {
     pub fn targets(&self) -> impl Iterator<Item = Target> {
         let host = self.from.is_empty().then(|| {
             let host = self.root.as_deref().map_or_else(|| Ok(Host::live()), Host::captured);
-            Target::new(host.map(Box::new).map(Sight::Host))
+            Target::new(host.map(Box::new).map(HostSource::Host))
         });
         let files = self.from.iter().flat_map(|path| match fleet::expand(path) {
             Ok(files) => files.into_iter().map(|file| (file, Ok(()))).collect(),
@@ -59,7 +59,8 @@ impl TargetArguments {
         let mut labels = HashSet::new();
         let snapshots = files.map(move |(file, listed)| {
             let snapshot = listed.and_then(|()| fleet::read(&file));
-            let mut target = Target::new(snapshot.map(|snapshot| Sight::Snapshot(snapshot.into())));
+            let mut target =
+                Target::new(snapshot.map(|snapshot| HostSource::Snapshot(snapshot.into())));
             if are_many && target.name.is_empty() {
                 let stem = file.file_stem().unwrap_or(file.as_os_str());
                 target.name = stem.to_string_lossy().into_owned();
@@ -94,17 +95,17 @@ impl TargetArguments {
 }
 
 impl Target {
-    fn new(sight: Result<Sight, Failure>) -> Self {
-        let identity = match &sight {
-            Ok(Sight::Host(host)) => identity::observe(host),
-            Ok(Sight::Snapshot(snapshot)) => snapshot.identity.clone(),
+    fn new(source: Result<HostSource, Failure>) -> Self {
+        let identity = match &source {
+            Ok(HostSource::Host(host)) => identity::observe(host),
+            Ok(HostSource::Snapshot(snapshot)) => snapshot.identity.clone(),
             Err(_) => HostIdentity::default(),
         };
-        Self { label: identity.hostname.clone(), name: identity.hostname.clone(), identity, sight }
+        Self { label: identity.hostname.clone(), name: identity.hostname.clone(), identity, source }
     }
 
-    pub fn sight(&self) -> Result<&Sight, Finding> {
-        self.sight.as_ref().map_err(|failure| unreadable(failure.clone()))
+    pub fn source(&self) -> Result<&HostSource, Finding> {
+        self.source.as_ref().map_err(|failure| unreadable(failure.clone()))
     }
 
     /// The stored snapshot, or else what `observe` sees of the host.
@@ -112,9 +113,9 @@ impl Target {
         &self,
         observe: impl FnOnce(&Host) -> Result<Snapshot, Failure>,
     ) -> Result<Cow<'_, Snapshot>, Finding> {
-        match self.sight()? {
-            Sight::Host(host) => observe(host).map(Cow::Owned).map_err(unreadable),
-            Sight::Snapshot(snapshot) => Ok(Cow::Borrowed(snapshot)),
+        match self.source()? {
+            HostSource::Host(host) => observe(host).map(Cow::Owned).map_err(unreadable),
+            HostSource::Snapshot(snapshot) => Ok(Cow::Borrowed(snapshot)),
         }
     }
 
@@ -124,7 +125,7 @@ impl Target {
     }
 }
 
-impl Sight {
+impl HostSource {
     /// Only a live host can be waited for, or probed.
     pub fn plan(
         &self,
@@ -147,5 +148,5 @@ impl Sight {
 }
 
 pub fn unreadable(failure: Failure) -> Finding {
-    Finding::failed("host-unreadable", failure)
+    Finding::failed(Code::HostUnreadable, failure)
 }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::limits;
-use crate::model::{Failure, Finding};
+use crate::model::{Code, Failure, Finding};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SourceFile {
@@ -72,10 +72,12 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>, Finding> {
     members.sort();
     let shown = path.display();
     match members.len() {
-        0 => Err(Finding::error("empty-config", format!("{shown} holds no *.yaml or *.yml file"))
-            .hint("put a config there, or name one with -f")),
+        0 => {
+            Err(Finding::error(Code::EmptyConfig, format!("{shown} holds no *.yaml or *.yml file"))
+                .hint("put a config there, or name one with -f"))
+        }
         count if count > limits::FILES => Err(Finding::error(
-            "config-too-large",
+            Code::ConfigTooLarge,
             format!("{shown} holds more than {} files", limits::FILES),
         )
         .hint("name the folder that holds only this host's config")),
@@ -97,7 +99,7 @@ fn read_one(path: &Path, room: &mut usize) -> Result<SourceFile, Finding> {
         *room = 0;
         let message = format!("{name} takes the config past {} MiB", limits::BYTES >> 20);
         return Err(
-            Finding::error("config-too-large", message).hint("check that -f names the config")
+            Finding::error(Code::ConfigTooLarge, message).hint("check that -f names the config")
         );
     }
     *room -= bytes.len();
@@ -107,7 +109,7 @@ fn read_one(path: &Path, room: &mut usize) -> Result<SourceFile, Finding> {
             let file = SourceFile::new(name, readable);
             let span = super::node::Span::new(0, file.text.len(), 0);
             let problem = super::node::Problem::new(
-                "config-encoding",
+                Code::ConfigEncoding,
                 span,
                 "this is not UTF-8 or UTF-16 text",
             );
@@ -122,7 +124,7 @@ fn unreadable(path: &Path, error: io::Error) -> Finding {
         _ => "name a file or a folder that this user can read",
     };
     Finding::error(
-        "config-unreadable",
+        Code::ConfigUnreadable,
         format!("cannot read {}: {}", path.display(), Failure::from(error)),
     )
     .hint(hint)

@@ -19,7 +19,7 @@ use node::Node;
 pub use write::to_yaml;
 
 use crate::catalog::{Condition, Spec};
-use crate::model::{Finding, Severity};
+use crate::model::{Code, Finding, Severity};
 
 pub const DEFAULT_PATH: &str = "/etc/rdmactl/";
 
@@ -91,7 +91,7 @@ impl Config {
         {
             let names = crate::model::text::list(config.files.iter().map(|file| &file.name));
             let finding = Finding::error(
-                "empty-config",
+                Code::EmptyConfig,
                 format!("the config is empty (files read: {names})"),
             );
             errors.push(

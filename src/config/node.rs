@@ -1,7 +1,7 @@
 //! A YAML tree that remembers each scalar's text and place.
 
 use super::input::SourceFile;
-use crate::model::{Finding, KeyPath, Source};
+use crate::model::{Code, Finding, KeyPath, Source};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Span {
@@ -158,7 +158,7 @@ impl Node {
 }
 
 impl Problem {
-    pub fn new(code: &'static str, span: Span, message: impl Into<String>) -> Self {
+    pub fn new(code: Code, span: Span, message: impl Into<String>) -> Self {
         Self::at(Finding::error(code, message), span)
     }
 
@@ -169,7 +169,7 @@ impl Problem {
     pub fn duplicate(key: &str, span: Span, first: Span) -> Self {
         let message = format!("the key `{}` is given twice", crate::model::text::shorten(key));
         let mut problem =
-            Self::new("duplicate-key", span, message).hint("keep one, or join the two");
+            Self::new(Code::DuplicateKey, span, message).hint("keep one, or join the two");
         problem.spans.push(first);
         problem
     }

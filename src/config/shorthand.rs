@@ -2,7 +2,7 @@
 
 use super::node::{Entry, Node, Problem, Value};
 use super::parse::drop_duplicates;
-use crate::model::Finding;
+use crate::model::{Code, Finding};
 
 pub fn expand(document: &mut Node, problems: &mut Vec<Problem>) {
     let Value::Map(sections) = &mut document.value else { return };
@@ -32,7 +32,7 @@ fn refuse_blanks(
         Value::Null if inherits_nothing => {
             let message = format!("`{}` has no value", crate::model::text::shorten(&entry.key));
             problems.push(
-                Problem::new("invalid-value", entry.span, message)
+                Problem::new(Code::InvalidValue, entry.span, message)
                     .hint("give it one, or remove the key"),
             );
             entry.node.value = Value::Refused;
@@ -42,7 +42,7 @@ fn refuse_blanks(
                 "`{}` has no value, so it is not managed",
                 crate::model::text::shorten(&entry.key)
             );
-            let finding = Finding::warning("blank-value", message)
+            let finding = Finding::warning(Code::BlankValue, message)
                 .hint("give it one, or write `null` to mean that");
             problems.push(Problem::at(finding, entry.span));
         }
@@ -78,7 +78,7 @@ fn expand_modules(section: &mut Node, problems: &mut Vec<Problem>) {
             }
             Value::Null => {}
             _ => problems.push(
-                Problem::new("invalid-value", span, "expected a module's name")
+                Problem::new(Code::InvalidValue, span, "expected a module's name")
                     .hint("write `modules: [rdma_ucm]`"),
             ),
         }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Problem;
 use crate::catalog::Snapshot;
-use crate::model::{Finding, Kind, Seen, text};
+use crate::model::{Code, Finding, Kind, Seen, text};
 use crate::probe::PROVIDER_CURE;
 
 /// Each module that programs need, and what they lack without it.
@@ -33,13 +33,13 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
         if !names.is_empty() && unloaded(module).is_some_and(|module| module.file.get().is_some()) {
             let message =
                 format!("{module} is not loaded, so there is no RDMA on {}", text::list(names));
-            problems.push(load(module, Finding::warning("driver-not-loaded", message)));
+            problems.push(load(module, Finding::warning(Code::DriverNotLoaded, message)));
         }
     }
     for (module, loss) in GATEWAYS {
         if !topology.devices.is_empty() && unloaded(module).is_some() {
             let message = format!("{module} is not loaded, so {loss}");
-            problems.push(load(module, Finding::warning("module-not-loaded", message)));
+            problems.push(load(module, Finding::warning(Code::ModuleNotLoaded, message)));
         }
     }
 
@@ -51,7 +51,7 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
             text::list(&names)
         );
         let hint = format!("{PROVIDER_CURE}; a container also needs /dev/infiniband");
-        let finding = Finding::warning("provider-missing", message).on(Kind::Device.id(first));
+        let finding = Finding::warning(Code::ProviderMissing, message).on(Kind::Device.id(first));
         problems.push(finding.hint(hint).into());
     }
     problems

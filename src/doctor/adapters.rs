@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Problem;
 use crate::catalog::Snapshot;
-use crate::model::{Device, Finding, Seen, text};
+use crate::model::{Code, Device, Finding, Seen, text};
 
 /// A name that adapters share when one firmware suits them all. None for a software device.
 pub fn adapter_model(name: &str, device: &Device) -> Option<String> {
@@ -35,7 +35,7 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
         let message = format!("the {model} adapters run different firmware: {camps}");
         let hint =
             "install one version with the vendor's tool; it runs after a reset of the adapter";
-        Finding::warning("firmware-mixed", message).hint(hint).into()
+        Finding::warning(Code::FirmwareMixed, message).hint(hint).into()
     });
     problems.collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, json};
 
 use super::{Problem, memberships};
 use crate::catalog::Snapshot;
-use crate::model::{Finding, InterfaceName, Kind, text};
+use crate::model::{Code, Finding, InterfaceName, Kind, text};
 
 pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
     let interfaces = &snapshot.topology.interfaces;
@@ -38,14 +38,14 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
             text::list(&names),
             text::list(&careless)
         );
-        let finding = Finding::warning("arp-flux", message).on(resource).hint(
+        let finding = Finding::warning(Code::ArpFlux, message).on(resource).hint(
             "set arp_ignore to 1, arp_announce to 2 and rp_filter to 2 on each, \
              or give each a subnet of its own",
         );
-        let cure =
+        let hint =
             json!({"sysctl": {"ipv4": {"arp_ignore": 1, "arp_announce": 2, "rp_filter": 2}}});
         let entries: Map<_, _> =
-            names.iter().map(|name| (name.to_string(), cure.clone())).collect();
+            names.iter().map(|name| (name.to_string(), hint.clone())).collect();
         Some(Problem::cured_by(finding, json!({"interfaces": entries})))
     });
     problems.collect()

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Problem, is_iwarp};
 use crate::catalog::Snapshot;
 use crate::model::{
-    Device, DeviceName, Finding, Interface, InterfaceName, Kind, LinkLayer, Port, PortState,
+    Code, Device, DeviceName, Finding, Interface, InterfaceName, Kind, LinkLayer, Port, PortState,
     RdmaMtu, Seen, Topology,
 };
 use crate::probe::usable_gid;
@@ -95,7 +95,7 @@ impl Subject<'_> {
             (None, None) => ": it has no link".to_owned(),
         };
         let message = format!("{} is down{cause}", self.title());
-        let finding = self.about(Finding::warning("port-down", message));
+        let finding = self.about(Finding::warning(Code::PortDown, message));
         match shut {
             Some((netdev, _)) => Problem::cured_by(
                 finding.hint(format!("bring {netdev} up")),
@@ -108,7 +108,7 @@ impl Subject<'_> {
     fn unmanaged(&self) -> Problem {
         let message =
             format!("{} has a link, but no subnet manager has activated it", self.title());
-        let finding = self.about(Finding::warning("no-subnet-manager", message));
+        let finding = self.about(Finding::warning(Code::NoSubnetManager, message));
         finding.hint("run one, such as opensm, on a host or a switch of that fabric").into()
     }
 
@@ -117,7 +117,7 @@ impl Subject<'_> {
         let message = format!("{} has no usable GID, as {netdev} has no address", self.title());
         let hint =
             format!("list one under `interfaces.{netdev}.addresses`; link-local ones do not count");
-        self.about(Finding::warning("no-usable-gid", message)).hint(hint).into()
+        self.about(Finding::warning(Code::NoUsableGid, message)).hint(hint).into()
     }
 
     /// An interface MTU that was meant as an RDMA MTU, and leaves no room for the headers.
@@ -134,7 +134,7 @@ impl Subject<'_> {
              headers take {overhead} bytes",
             self.title()
         );
-        let finding = self.about(Finding::warning("mtu-just-short", message));
+        let finding = self.about(Finding::warning(Code::MtuJustShort, message));
         Some(Problem::cured_by(
             finding.hint(format!("raise it to at least {needed}, on the peers and switches too")),
             json!({"interfaces": {netdev.as_str(): {"mtu": needed}}}),
@@ -152,7 +152,7 @@ fn rival_mtus(snapshot: &Snapshot) -> Vec<Problem> {
                 "{name} has an MTU of {live}, but {} declares {}, which {} will put back",
                 declared.file, declared.mtu, declared.manager
             );
-            let finding = Finding::warning("mtu-managed-elsewhere", message)
+            let finding = Finding::warning(Code::MtuManagedElsewhere, message)
                 .on(Kind::Interface.id(name))
                 .hint(format!("to keep {live}, declare it there too, or take the MTU out of it"));
             problems.push(finding.into());

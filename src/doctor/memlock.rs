@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Problem;
 use crate::catalog::Snapshot;
-use crate::model::{Finding, Kind, Seen};
+use crate::model::{Code, Finding, Kind, Seen};
 use crate::resources::system::memlock::{Limit, Observed};
 
 /// What the kernel and systemd give when nothing is configured.
@@ -52,7 +52,7 @@ fn mismatch(observed: &Observed) -> Option<Problem> {
         }
         _ => return None,
     };
-    Some(cured(Finding::warning("memlock-mismatch", message), limit))
+    Some(cured(Finding::warning(Code::MemlockMismatch, message), limit))
 }
 
 fn not_live(observed: &Observed) -> Option<Problem> {
@@ -70,12 +70,12 @@ fn not_live(observed: &Observed) -> Option<Problem> {
             "log in again, or restart the service or container that it runs in",
         ),
     ];
-    lagging.into_iter().find_map(|(configured, live, holder, cure)| {
+    lagging.into_iter().find_map(|(configured, live, holder, hint)| {
         let (limit, file) = configured.as_ref()?;
         let found = Some(live.get()?.soft).filter(|found| found < limit)?;
         let message = format!("memlock is {limit} in {file}, but {holder} {found}");
-        let finding = Finding::warning("memlock-not-live", message);
-        Some(finding.on(Kind::System.id("memlock")).hint(cure).into())
+        let finding = Finding::warning(Code::MemlockNotLive, message);
+        Some(finding.on(Kind::System.id("memlock")).hint(hint).into())
     })
 }
 
@@ -88,5 +88,5 @@ fn low(snapshot: &Snapshot, observed: &Observed) -> Option<Problem> {
     let found = Some(observed.process.get()?.soft).filter(|&found| found < enough)?;
     let message =
         format!("memlock is {found}, so programs that are not root cannot register more memory");
-    Some(cured(Finding::warning("memlock-low", message), Limit::Unlimited))
+    Some(cured(Finding::warning(Code::MemlockLow, message), Limit::Unlimited))
 }

@@ -15,7 +15,7 @@ pub use subnets::{Subnet, memberships};
 
 use crate::catalog::Snapshot;
 use crate::config;
-use crate::model::{Device, Finding, Pending, Seen, SoftwareType};
+use crate::model::{Code, Device, Finding, Pending, Seen, SoftwareType};
 
 #[derive(Serialize)]
 pub struct Problem {
@@ -55,12 +55,12 @@ fn is_iwarp(device: &Device) -> bool {
 
 fn unfinished_work(snapshot: &Snapshot) -> Vec<Problem> {
     let interrupted = (snapshot.pending == Some(Pending::Interrupted)).then(|| {
-        Finding::warning("interrupted", "an apply was cut short, so a change may be half made")
+        Finding::warning(Code::Interrupted, "an apply was cut short, so a change may be half made")
             .hint("`rdmactl revert` undoes it, and so does the next `apply`")
     });
     let damaged = snapshot.damaged_state.clone().map(|failure| Finding {
         hint: failure.hint,
-        ..Finding::warning("state-damaged", failure.message)
+        ..Finding::warning(Code::StateDamaged, failure.message)
     });
     interrupted.into_iter().chain(damaged).map(Problem::from).collect()
 }

@@ -8,7 +8,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::plan::{Action, Outcome};
-use crate::model::{Fact, Finding, Step, text};
+use crate::model::{Code, Fact, Finding, Step, text};
 
 /// Providers precede consumers, and consumers precede removers. Ties keep the order given.
 pub fn order<Op>(
@@ -22,7 +22,7 @@ pub fn order<Op>(
         findings.extend(unmet.into_iter().map(|(index, fact)| {
             let step = &steps[index];
             let finding = Finding::blocker(
-                "unmet-need",
+                Code::UnmetNeed,
                 format!("{} needs {fact}, and nothing sees to that", step.resource),
             );
             step.blame(finding).hint("declare it in the config")
@@ -42,7 +42,8 @@ pub fn order<Op>(
                 "these actions wait for each other: {}",
                 text::list(members().map(|step| &step.resource))
             );
-            let finding = Finding::blocker("cycle", message).hint("make the change in two applies");
+            let finding =
+                Finding::blocker(Code::Cycle, message).hint("make the change in two applies");
             findings.push(Finding {
                 keys: members().filter_map(|step| step.entry.clone()).collect(),
                 ..finding
@@ -159,7 +160,7 @@ mod tests {
         let actions = order(steps, |_| holds, &mut findings);
         (
             actions.iter().map(|action| action.step.operation).collect(),
-            findings.iter().map(|found| found.code).collect(),
+            findings.iter().map(|found| found.code.as_str()).collect(),
         )
     }
 

@@ -36,8 +36,8 @@ impl Ownership {
             Ok(bytes) => Self::parse(&bytes, boot_id),
         };
         let records = records.cannot(format_args!("read {}", path.display())).map_err(|failure| {
-            let cure = "move the file away; rdmactl then forgets what it created, and prunes none of it";
-            Failure { hint: failure.hint.clone().or(Some(cure.to_owned())), ..failure }
+            let hint = "move the file away; rdmactl then forgets what it created, and prunes none of it";
+            Failure { hint: failure.hint.clone().or(Some(hint.to_owned())), ..failure }
         })?;
         let records = records.into_iter().map(|record| (record.resource.clone(), record)).collect();
         Ok(Self { path: path.to_owned(), boot_id: boot_id.to_owned(), records, changed: false })

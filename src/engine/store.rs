@@ -59,8 +59,8 @@ impl Store {
             return Ok(None);
         };
         let record = Self::read(&path).map_err(|failure| {
-            let cure = "it tells what an unfinished apply changed; look the host over with `rdmactl plan`, then move the file away";
-            Failure { hint: failure.hint.clone().or(Some(cure.to_owned())), ..failure }
+            let hint = "it tells what an unfinished apply changed; look the host over with `rdmactl plan`, then move the file away";
+            Failure { hint: failure.hint.clone().or(Some(hint.to_owned())), ..failure }
         })?;
         Ok(Some((path, record)))
     }

@@ -11,7 +11,9 @@ use super::journal::{Ending, Header, Journal, Line, Record};
 use super::ownership::Ownership;
 use super::plan::{Action, Outcome};
 use super::store::Store;
-use crate::model::{Failure, Finding, HostIdentity, Operation, Owner, Position, Step, While};
+use crate::model::{
+    Code, Failure, Finding, HostIdentity, Operation, Owner, Step, Verification, While,
+};
 
 /// An operation that the journal can keep.
 pub trait Stored<Host>: Operation<Host> + Clone + Serialize + DeserializeOwned {}
@@ -86,11 +88,11 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
         tell: &mut dyn FnMut(Event<'_, Op>),
     ) -> Result<(), Finding> {
         let unwritable = |failure: Failure| {
-            Finding::failed("journal-unwritable", failure).hint("free some room on that disk")
+            Finding::failed(Code::JournalUnwritable, failure).hint("free some room on that disk")
         };
         let check_signals = || match interrupted() {
             Some(signal) => {
-                Err(Finding::blocker("signalled", format!("{signal} stopped the apply")))
+                Err(Finding::blocker(Code::Signalled, format!("{signal} stopped the apply")))
             }
             None => Ok(()),
         };
@@ -111,7 +113,7 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
                 .and_then(|()| reach(&step.operation, self.host, &mut self.ownership))
                 .and_then(|()| fault::reach(Point::AfterRun, index))
                 .cannot(&step.operation)
-                .map_err(|failure| step.blame(Finding::failed("action-failed", failure)))?;
+                .map_err(|failure| step.blame(Finding::failed(Code::ActionFailed, failure)))?;
             *outcome = Outcome::Done;
         }
         self.ownership.save().map_err(unwritable)?;
@@ -136,16 +138,16 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
                 step.undo.iter().filter(|operation| self.same_kernel || operation.outlives_boot())
             {
                 let undone = fault::reach(Point::BeforeUndo, index).and_then(|()| match operation
-                    .position(self.host)
+                    .verify(self.host)
                 {
-                    Ok(Position::Reached) => {
+                    Ok(Verification::Reached) => {
                         claim(operation, self.host, &mut self.ownership);
                         Ok(())
                     }
                     _ => reach(operation, self.host, &mut self.ownership),
                 });
                 if let Err(failure) = undone.cannot(operation) {
-                    left.push(step.blame(Finding::failed("undo-failed", failure)));
+                    left.push(step.blame(Finding::failed(Code::UndoFailed, failure)));
                 }
             }
             if left.len() == known {
@@ -200,10 +202,10 @@ fn reach<Host>(
     let began = Instant::now();
     let mut pause = Duration::from_millis(1);
     loop {
-        match operation.position(host) {
-            Ok(Position::Reached) => break,
+        match operation.verify(host) {
+            Ok(Verification::Reached) => break,
             _ if began.elapsed() < operation.settle_time() => std::thread::sleep(pause),
-            Ok(Position::Differs(found)) => {
+            Ok(Verification::Differs(found)) => {
                 return Err(Failure::new(format!("no error was reported, but {found}")));
             }
             Err(failure) => return Err(failure).cannot("read the effect back"),

@@ -14,7 +14,7 @@ use crate::{engine, workflow};
 
 const FORMAT: u32 = 1;
 const SIZE_LIMIT: u64 = 128 << 20;
-const CURE: &str = "take one with `rdmactl snapshot >FILE`";
+const HINT: &str = "take one with `rdmactl snapshot >FILE`";
 
 #[derive(Serialize)]
 pub struct Stored<'a> {
@@ -62,8 +62,8 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, Failure> {
     });
     members.sort();
     if members.is_empty() {
-        let cure = if path.join("sys").is_dir() { "a captured tree takes --root" } else { CURE };
-        return Err(Failure::new(format!("{} holds no *.json file", path.display())).hint(cure));
+        let hint = if path.join("sys").is_dir() { "a captured tree takes --root" } else { HINT };
+        return Err(Failure::new(format!("{} holds no *.json file", path.display())).hint(hint));
     }
     Ok(members)
 }
@@ -72,7 +72,7 @@ pub fn read(path: &Path) -> Result<Snapshot, Failure> {
     bytes(path)
         .and_then(|bytes| parse(&bytes))
         .cannot(format_args!("read the snapshot {}", path.display()))
-        .map_err(|failure| if failure.hint.is_some() { failure } else { failure.hint(CURE) })
+        .map_err(|failure| if failure.hint.is_some() { failure } else { failure.hint(HINT) })
 }
 
 pub fn is_folder(path: &Path) -> bool {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[error("{message}")]
 pub struct Failure {
     pub message: String,
-    /// The cure, where one is known.
+    /// The hint, where one is known.
     pub hint: Option<String>,
     /// The system's error number, where it gave one.
     pub errno: Option<i32>,

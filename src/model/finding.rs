@@ -5,7 +5,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Failure, KeyPath, ResourceId};
+use super::{Code, Failure, KeyPath, ResourceId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -62,10 +62,11 @@ pub struct Source {
 pub struct Finding {
     pub severity: Severity,
     /// Stable; docs/findings.md lists them. Readers must allow new ones.
-    pub code: &'static str,
+    #[schemars(with = "String")]
+    pub code: Code,
     pub resource: Option<ResourceId>,
     pub message: String,
-    /// The cure.
+    /// The hint.
     pub hint: Option<String>,
     pub source: Option<Source>,
     /// Other lines that take part, such as the second of two that disagree.
@@ -81,14 +82,14 @@ pub struct Finding {
 
 macro_rules! constructors {
     ($($name:ident => $severity:ident),*) => {$(
-        pub fn $name(code: &'static str, message: impl Into<String>) -> Self {
+        pub fn $name(code: Code, message: impl Into<String>) -> Self {
             Self::new(Severity::$severity, code, message)
         }
     )*};
 }
 
 impl Finding {
-    pub fn new(severity: Severity, code: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Self {
         Self {
             severity,
             code,
@@ -105,20 +106,20 @@ impl Finding {
     constructors!(error => Error, blocker => Blocker, unmet => Unmet, unknown => Unknown,
         deferred => Deferred, pending => Pending, warning => Warning);
 
-    /// A blocker that passes on a failure's cause and cure.
-    pub fn failed(code: &'static str, failure: Failure) -> Self {
+    /// A blocker that passes on a failure's cause and hint.
+    pub fn failed(code: Code, failure: Failure) -> Self {
         Self { hint: failure.hint, ..Self::blocker(code, failure.message) }
     }
 
-    /// The error for a name that was refused with "cause; cure".
+    /// The error for a name that was refused with "cause; hint".
     pub fn refused_name(refusal: &str) -> Self {
-        let (cause, cure) = refusal.rsplit_once("; ").unwrap_or((refusal, "choose another name"));
-        Self::error("invalid-name", cause).hint(cure)
+        let (cause, hint) = refusal.rsplit_once("; ").unwrap_or((refusal, "choose another name"));
+        Self::error(Code::InvalidName, cause).hint(hint)
     }
 
     /// Declared state that could not be read: `what` is like "the MTU of eth0".
     pub fn unobserved(what: impl std::fmt::Display, reason: &str) -> Self {
-        Self::unknown("unobservable", format!("{what} is unknown: {reason}"))
+        Self::unknown(Code::Unobservable, format!("{what} is unknown: {reason}"))
     }
 
     /// Something that an owner created, and that `--prune` would delete.
@@ -127,7 +128,7 @@ impl Finding {
             "{} was created for the owner {owner}, and is no longer declared",
             resource.name
         );
-        Self::warning("undeclared", message).on(resource).hint("`apply --prune` deletes it")
+        Self::warning(Code::Undeclared, message).on(resource).hint("`apply --prune` deletes it")
     }
 
     pub fn on(mut self, resource: ResourceId) -> Self {

@@ -1,5 +1,6 @@
 //! The words that every other folder shares. Plain data, with no I/O.
 
+mod code;
 mod context;
 mod failure;
 mod finding;
@@ -14,13 +15,14 @@ mod sysctl;
 pub mod text;
 mod topology;
 
+pub use code::Code;
 pub use context::{Context, HostIdentity, Observing};
 pub use failure::{Failure, While};
 pub use finding::{Finding, Severity, Source};
 pub use key_path::KeyPath;
 pub use mtu::RdmaMtu;
 pub use names::{DeviceName, InterfaceName, ModuleName, Owner};
-pub use operation::{Claim, Operation, Owned, Pending, Position};
+pub use operation::{Claim, Operation, Owned, Pending, Verification};
 pub use resource::{Kind, ResourceId};
 pub use seen::Seen;
 pub use step::{Change, Draft, Fact, Slot, Step, Verb};

@@ -129,12 +129,12 @@ fn refusal(name: &str, noun: &str, cause: &str) -> String {
 }
 
 fn plain<'a>(name: &'a str, limit: usize, punctuation: &str) -> Result<&'a str, String> {
-    let cure = format!("use at most {limit} letters, digits and any of `{punctuation}`");
+    let hint = format!("use at most {limit} letters, digits and any of `{punctuation}`");
     if name.starts_with('-') {
-        return Err(format!("commands would read its leading `-` as an option; {cure}"));
+        return Err(format!("commands would read its leading `-` as an option; {hint}"));
     }
     checked(name, limit, |c| c.is_ascii_alphanumeric() || punctuation.contains(c))
-        .map_err(|cause| format!("{cause}; {cure}"))
+        .map_err(|cause| format!("{cause}; {hint}"))
 }
 
 fn checked(name: &str, limit: usize, allowed: impl Fn(char) -> bool) -> Result<&str, String> {

@@ -9,13 +9,13 @@ use super::{Failure, Owner, ResourceId};
 
 /// Whether the host is as an operation would leave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Position {
+pub enum Verification {
     Reached,
     /// Says what is there instead, such as "its MTU is 1500".
     Differs(String),
 }
 
-impl Position {
+impl Verification {
     pub fn reached_if(reached: bool, otherwise: impl FnOnce() -> String) -> Self {
         if reached { Self::Reached } else { Self::Differs(otherwise()) }
     }
@@ -27,7 +27,7 @@ impl Position {
 pub trait Operation<Host>: Display {
     /// Reads the host afresh. Asked after `run` until it is reached or `settle_time` has passed,
     /// and before an undo, which is skipped when it is reached already.
-    fn position(&self, host: &Host) -> Result<Position, Failure>;
+    fn verify(&self, host: &Host) -> Result<Verification, Failure>;
 
     /// Must cope with any state that an interrupted run, or its undo, can have left.
     fn run(&self, host: &Host) -> Result<(), Failure>;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Casualties, DeviceName, Finding, InterfaceName, KeyPath, Kind, ModuleName, ResourceId, Topology,
+    DeviceName, Finding, InterfaceName, KeyPath, Kind, ModuleName, Removed, ResourceId, Topology,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -195,9 +195,9 @@ impl<Op> Step<Op> {
     }
 
     /// The kernel removes these as the step runs, and much of their state with them.
-    pub fn destroys(mut self, lost: &Casualties, topology: &Topology) -> Self {
-        let riders = lost.interfaces.iter().flat_map(|name| topology.devices_on(name));
-        self.cuts_off.extend(riders.map(|(name, _)| name).chain(&lost.devices).cloned());
+    pub fn destroys(mut self, lost: &Removed, topology: &Topology) -> Self {
+        let dependents = lost.interfaces.iter().flat_map(|name| topology.devices_on(name));
+        self.cuts_off.extend(dependents.map(|(name, _)| name).chain(&lost.devices).cloned());
         self.removes
             .extend(lost.interfaces.iter().map(|name| Fact::Exists(Kind::Interface.id(name))));
         if lost.is_empty() {
@@ -280,7 +280,7 @@ impl<Op> Draft<Op> {
         self.steps.push(step);
     }
 
-    pub fn find(&mut self, finding: Finding) {
+    pub fn add_finding(&mut self, finding: Finding) {
         self.findings.push(finding);
     }
 

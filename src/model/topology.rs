@@ -39,18 +39,18 @@ impl Topology {
 /// The interfaces and hardware devices that go with a driver, or with virtual functions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Casualties {
+pub struct Removed {
     pub interfaces: BTreeSet<InterfaceName>,
     pub devices: BTreeSet<DeviceName>,
 }
 
-impl Casualties {
+impl Removed {
     pub fn is_empty(&self) -> bool {
         self.interfaces.is_empty() && self.devices.is_empty()
     }
 }
 
-impl Display for Casualties {
+impl Display for Removed {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let devices = self.devices.iter().map(DeviceName::as_str);
         let names = devices.chain(self.interfaces.iter().map(InterfaceName::as_str));

@@ -6,7 +6,7 @@ use super::diagnosis::{self, Scene};
 use super::outcome::{ChosenGid, Probe, Reach, Verdict};
 use super::ports::Target;
 use super::{Request, gids};
-use crate::model::{Finding, InterfaceName, Kind, Topology};
+use crate::model::{Code, Finding, InterfaceName, Kind, Topology};
 use crate::sys::Host;
 use crate::sys::verbs::{self, End, Fault, Stage};
 
@@ -43,7 +43,7 @@ impl Prober<'_> {
         if let Err(Stopped(stage, cause)) = self.stages(ends, &mut probe, &mut ours) {
             probe.status = match &probe.moderation {
                 Some(measured) => measured.status,
-                None if cause.code == "probe-unsupported" => Verdict::Unsupported,
+                None if cause.code == Code::ProbeUnsupported => Verdict::Unsupported,
                 None => Verdict::Failed,
             };
             (probe.stage, probe.cause) = (Some(stage), Some(cause.code));
@@ -85,8 +85,8 @@ impl Prober<'_> {
         (probe.mtu, probe.transfers) = (Some(traffic.mtu), traffic.transfers);
         if avoids_ipv4 {
             let message = format!("the probe of {probe} used IPv6, and says nothing of IPv4");
-            let cure = diagnosis::open_to_ipv4(&closed_to_ipv4);
-            warnings.push(Finding::warning("probe-ipv4-untested", message).hint(cure));
+            let hint = diagnosis::open_to_ipv4(&closed_to_ipv4);
+            warnings.push(Finding::warning(Code::ProbeIpv4Untested, message).hint(hint));
         }
 
         let Some(trial) = request.trial else { return Ok(()) };
@@ -115,8 +115,8 @@ impl Prober<'_> {
 fn obstacle(topology: &Topology, ends @ [sender, receiver]: [Target; 2]) -> Option<Finding> {
     if sender.is_infiniband() != receiver.is_infiniband() {
         let message = "one port is InfiniBand and the other is Ethernet";
-        let cure = "name a peer on the same kind of link";
-        return Some(Finding::unmet("probe-unreachable", message).hint(cure));
+        let hint = "name a peer on the same kind of link";
+        return Some(Finding::unmet(Code::ProbeUnreachable, message).hint(hint));
     }
     ends.iter().find_map(|target| target.obstacle(topology))
 }

@@ -1,9 +1,9 @@
-//! From what went wrong to its likely cause and cure.
+//! From what went wrong to its likely cause and hint.
 
 use nix::errno::Errno;
 
 use super::ports::Target;
-use crate::model::{Failure, Finding, InterfaceName, text};
+use crate::model::{Code, Failure, Finding, InterfaceName, text};
 use crate::sys::Host;
 use crate::sys::verbs::{self, Fault, Message, Side, Stage};
 
@@ -33,34 +33,34 @@ impl Scene<'_> {
     pub fn diagnose(&self, fault: Fault) -> Finding {
         match fault {
             Fault::NoLibrary(Failure { message, hint, .. }) => {
-                Finding { hint, ..Finding::unmet("probe-no-library", message) }
+                Finding { hint, ..Finding::unmet(Code::ProbeNoLibrary, message) }
             }
             Fault::Died(failure) => {
                 let message = format!("libibverbs gave no answer: {failure}");
-                Finding::unmet("probe-library-died", message).hint(ONE_RELEASE)
+                Finding::unmet(Code::ProbeLibraryDied, message).hint(ONE_RELEASE)
             }
             Fault::NotListed(side) => self.no_access(side).unwrap_or_else(|| {
                 let message = format!("libibverbs has no provider for {}", self.end(side).name);
-                Finding::unmet("probe-no-provider", message).hint(PROVIDER_CURE)
+                Finding::unmet(Code::ProbeNoProvider, message).hint(PROVIDER_CURE)
             }),
             Fault::Refused { stage, side, failure } => self.refused(stage, side, failure),
             Fault::UnequalMtus { sender: ours, receiver: theirs } => {
                 let [sender, receiver] = self.ends;
                 let message = format!("the MTU is {ours} on {sender} and {theirs} on {receiver}");
-                let cure = "give both interfaces the same `mtu`";
-                Finding::unmet("probe-mtu-mismatch", message).hint(cure)
+                let hint = "give both interfaces the same `mtu`";
+                Finding::unmet(Code::ProbeMtuMismatch, message).hint(hint)
             }
             Fault::Lost { message, how, largest_delivered } => self
                 .too_large(message, largest_delivered)
                 .unwrap_or_else(|| self.dropped(message, &how)),
             Fault::Rejected { message, side, status } => {
                 let message = format!("{message} ended on {} with {status:?}", self.end(side));
-                Finding::unmet("probe-verbs-error", message).hint(KERNEL_LOG)
+                Finding::unmet(Code::ProbeVerbsError, message).hint(KERNEL_LOG)
             }
             Fault::Corrupt { message, how } => {
-                let cure = "trust this device with no data; check its firmware and PCIe errors";
-                Finding::unmet("probe-corrupt", format!("{message} was corrupted: {how}"))
-                    .hint(cure)
+                let hint = "trust this device with no data; check its firmware and PCIe errors";
+                Finding::unmet(Code::ProbeCorrupt, format!("{message} was corrupted: {how}"))
+                    .hint(hint)
             }
         }
     }
@@ -72,32 +72,34 @@ impl Scene<'_> {
 
     fn no_access(&self, side: Side) -> Option<Finding> {
         let failure = verbs::node_refusal(self.host, self.end(side).name)?;
-        let cure = if failure.is(Errno::ENOENT) {
+        let hint = if failure.is(Errno::ENOENT) {
             "in a container, pass /dev/infiniband in; on a host, check udev"
         } else {
             "let this user read and write it, as rdma-core's udev rules do"
         };
-        Some(Finding::unmet("probe-no-access", failure.message).hint(cure))
+        Some(Finding::unmet(Code::ProbeNoAccess, failure.message).hint(hint))
     }
 
     fn refused(&self, stage: Stage, side: Side, failure: Failure) -> Finding {
         use Errno::{EAGAIN, EHOSTUNREACH, ENETUNREACH, ENOMEM, EOPNOTSUPP, EPERM, ETIMEDOUT};
-        let unexplained = |cure| Finding::unmet("probe-verbs-error", &failure.message).hint(cure);
+        let unexplained = |hint| Finding::unmet(Code::ProbeVerbsError, &failure.message).hint(hint);
         let errno = failure.errno.map_or(Errno::UnknownErrno, Errno::from_raw);
         match (stage, errno, self.low_memlock()) {
             (Stage::Open, ..) => self.no_access(side).unwrap_or_else(|| unexplained(KERNEL_LOG)),
             (Stage::Register | Stage::Create, ENOMEM | EPERM, Some(limit)) => {
                 let message = format!("memlock is too low, at {} KiB ({failure})", limit >> 10);
-                Finding::unmet("probe-memlock", message).hint(RAISE_MEMLOCK)
+                Finding::unmet(Code::ProbeMemlock, message).hint(RAISE_MEMLOCK)
             }
             (Stage::Register | Stage::Create, EAGAIN, _) => {
                 unexplained("check rdma.max in this process's cgroup")
             }
-            (Stage::Create, EOPNOTSUPP, _) => Finding::unmet("probe-unsupported", &failure.message)
-                .hint("the probe needs RC and UD; test this device with its vendor's tools"),
+            (Stage::Create, EOPNOTSUPP, _) => {
+                Finding::unmet(Code::ProbeUnsupported, &failure.message)
+                    .hint("the probe needs RC and UD; test this device with its vendor's tools")
+            }
             (Stage::Connect, ETIMEDOUT | ENETUNREACH | EHOSTUNREACH, _) => {
                 let message = format!("the other end's address does not resolve ({failure})");
-                Finding::unmet("probe-unreachable", message).hint(match self.closed_to_ipv4 {
+                Finding::unmet(Code::ProbeUnreachable, message).hint(match self.closed_to_ipv4 {
                     [] => CHECK_ROUTES.to_owned(),
                     interfaces => open_to_ipv4(interfaces),
                 })
@@ -113,12 +115,12 @@ impl Scene<'_> {
         let bytes = largest_delivered.filter(|&bytes| bytes < packet)?;
         let message =
             format!("the path's MTU is too low: {bytes} bytes arrive, but {lost} does not");
-        Some(Finding::unmet("probe-mtu-mismatch", message).hint(RAISE_PATH_MTU))
+        Some(Finding::unmet(Code::ProbeMtuMismatch, message).hint(RAISE_PATH_MTU))
     }
 
     fn dropped(&self, lost: Message, how: &str) -> Finding {
         let [sender, receiver] = self.ends;
-        let cure = if sender.is(&receiver) {
+        let hint = if sender.is(&receiver) {
             KERNEL_LOG.to_owned()
         } else if sender.is_infiniband() {
             "check that both ports are in one subnet and one partition".to_owned()
@@ -129,7 +131,7 @@ impl Scene<'_> {
             )
         };
         let message = format!("packets are dropped: {lost} was lost ({how})");
-        Finding::unmet("probe-packets-dropped", message).hint(cure)
+        Finding::unmet(Code::ProbePacketsDropped, message).hint(hint)
     }
 
     /// The limit in bytes, if it binds this process and could be why memory was refused.
@@ -147,7 +149,7 @@ impl Scene<'_> {
     }
 }
 
-/// The cure for interfaces that drop each other's IPv4 packets.
+/// The hint for interfaces that drop each other's IPv4 packets.
 pub fn open_to_ipv4(interfaces: &[InterfaceName]) -> String {
     format!(
         "IPv4 passes between two interfaces of one host only with \
@@ -165,7 +167,7 @@ mod tests {
     use crate::model::{RdmaMtu, Seen};
     use crate::sys::verbs::{Operation, Transport};
 
-    fn cause(fault: Fault, memlock: &str, capabilities: &str) -> &'static str {
+    fn cause(fault: Fault, memlock: &str, capabilities: &str) -> Code {
         let root = tempfile::tempdir().unwrap();
         let process = root.path().join("proc/self");
         fs::create_dir_all(&process).unwrap();
@@ -187,9 +189,9 @@ mod tests {
     fn blames_memlock_only_when_it_is_low_and_binds() {
         let failure = Errno::ENOMEM.into();
         let fault = Fault::Refused { stage: Stage::Register, side: Side::Sender, failure };
-        assert_eq!(cause(fault.clone(), "65536", "0"), "probe-memlock");
+        assert_eq!(cause(fault.clone(), "65536", "0"), Code::ProbeMemlock);
         for (memlock, capabilities) in [("unlimited", "0"), ("67108864", "0"), ("65536", "4000")] {
-            assert_eq!(cause(fault.clone(), memlock, capabilities), "probe-verbs-error");
+            assert_eq!(cause(fault.clone(), memlock, capabilities), Code::ProbeVerbsError);
         }
     }
 
@@ -200,10 +202,10 @@ mod tests {
                 Message { transport: Transport::Reliable, operation: Operation::Send, bytes };
             cause(Fault::Lost { message, how: String::new(), largest_delivered }, "0", "0")
         };
-        assert_eq!(lost(2048, Some(64)), "probe-mtu-mismatch");
-        assert_eq!(lost(4096, Some(2048)), "probe-mtu-mismatch");
-        assert_eq!(lost(1, None), "probe-packets-dropped");
-        assert_eq!(lost(64, Some(65536)), "probe-packets-dropped");
-        assert_eq!(lost(65536, Some(4097)), "probe-packets-dropped");
+        assert_eq!(lost(2048, Some(64)), Code::ProbeMtuMismatch);
+        assert_eq!(lost(4096, Some(2048)), Code::ProbeMtuMismatch);
+        assert_eq!(lost(1, None), Code::ProbePacketsDropped);
+        assert_eq!(lost(64, Some(65536)), Code::ProbePacketsDropped);
+        assert_eq!(lost(65536, Some(4097)), Code::ProbePacketsDropped);
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::outcome::ChosenGid;
 use super::ports::Target;
-use crate::model::{Finding, InterfaceName, Topology, text};
+use crate::model::{Code, Finding, InterfaceName, Topology, text};
 
 pub struct Choice {
     pub gids: [ChosenGid; 2],
@@ -48,8 +48,8 @@ pub fn choose(
     };
     let Some(best) = pairs.iter().min_by_key(rank) else {
         let message = format!("{sender} and {receiver} have no two GIDs of one type and family");
-        let cure = "give their interfaces different addresses in one subnet";
-        return Err(Finding::unmet("probe-no-gid", message).hint(cure).into());
+        let hint = "give their interfaces different addresses in one subnet";
+        return Err(Finding::unmet(Code::ProbeNoGid, message).hint(hint).into());
     };
     let closed_to_ipv4 = if best.iter().any(|gid| gid.address.is_ipv4()) {
         closed(*best)
@@ -79,11 +79,11 @@ impl Family {
 /// A RoCE port always has a link-local GID, but programs cannot use it to reach an address. So it
 /// serves only a port that has another too, or when asked for.
 fn candidates(target: Target) -> Result<Vec<ChosenGid>, Box<Finding>> {
-    let refuse = |message: String, cure: String| {
-        Box::new(Finding::unmet("probe-no-gid", message).hint(cure))
+    let refuse = |message: String, hint: String| {
+        Box::new(Finding::unmet(Code::ProbeNoGid, message).hint(hint))
     };
     let table = target.port.gids.known().map_err(|reason| {
-        Finding::unmet("probe-no-gid", format!("the GIDs of {target} are unknown: {reason}"))
+        Finding::unmet(Code::ProbeNoGid, format!("the GIDs of {target} are unknown: {reason}"))
     })?;
     // An address handle has one byte for the index.
     let addressable = table.iter().filter_map(|gid| {

@@ -23,7 +23,7 @@ pub use crate::sys::verbs::{Moderation, Tally, Transfer};
 
 use self::attempt::Prober;
 use self::ports::Target;
-use crate::model::{DeviceName, Finding, Topology};
+use crate::model::{Code, DeviceName, Finding, Topology};
 use crate::sys::{Host, identity};
 
 /// Several times what a reliable connection spends on retries before it gives up.
@@ -102,7 +102,7 @@ fn pairs<'a>(
         .filter(|[sender, receiver]| !sender.is(receiver))
         .min_by_key(|ends| ends.iter().filter(|target| !target.is_active()).count());
     best.map(|ends| vec![ends]).ok_or_else(|| {
-        Finding::unmet("probe-no-device", "a port cannot be its own peer")
+        Finding::unmet(Code::ProbeNoDevice, "a port cannot be its own peer")
             .hint("name another device or port; without --peer, a port is probed on its own")
             .into()
     })

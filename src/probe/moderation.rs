@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::outcome::Verdict;
-use crate::model::{Finding, ModerationLimits, text};
+use crate::model::{Code, Finding, ModerationLimits, text};
 use crate::sys::verbs::{Counted, Fault, Moderation, Side, Tally, Transport, Window};
 
 #[derive(Clone, Copy, Debug)]
@@ -141,37 +141,38 @@ impl Measured {
 
     fn inconclusive(&self) -> Finding {
         let message = format!("traffic is too slow to exceed {} events in any case", self.bound);
-        Finding::unmet("moderation-inconclusive", message)
+        Finding::unmet(Code::ModerationInconclusive, message)
             .hint("lower the bound with a longer --cq-period, or probe when the host is less busy")
     }
 
     fn unsupported(&self) -> Finding {
         let Some(limits) = self.worst().find_map(|queue| queue.beyond) else {
-            return Finding::unmet("moderation-unsupported", "the device cannot moderate")
+            return Finding::unmet(Code::ModerationUnsupported, "the device cannot moderate")
                 .hint("that takes hardware whose provider has ibv_modify_cq: mlx4, mlx5 or hns");
         };
         let ModerationLimits { count, period_microseconds: period } = limits;
         let message = format!("the device moderates only up to {period}us and {count} completions");
-        Finding::unmet("moderation-beyond-limits", message).hint("lower --cq-period or --cq-count")
+        Finding::unmet(Code::ModerationBeyondLimits, message)
+            .hint("lower --cq-period or --cq-count")
     }
 
     fn failed(&self) -> Finding {
         let tallies = || self.worst().filter_map(|queue| queue.moderated);
         if tallies().all(|tally| tally.events == 0) {
-            return Finding::unmet("moderation-no-events", "completions raised no event at all")
+            return Finding::unmet(Code::ModerationNoEvents, "completions raised no event at all")
                 .hint("programs that sleep on this device will not wake; check its interrupts");
         }
         let suffices = |count: &u16| {
             tallies().all(|tally| tally.completions > self.bound.saturating_mul((*count).into()))
         };
-        let cure = match self.count.filter(suffices) {
+        let hint = match self.count.filter(suffices) {
             Some(count) => {
                 format!("every {count} completions raise an event too; raise --cq-count")
             }
             None => "the device does not honour the period; check its firmware".to_owned(),
         };
         let message = format!("no moderated window stayed within {} events", self.bound);
-        Finding::unmet("moderation-exceeded", message).hint(cure)
+        Finding::unmet(Code::ModerationExceeded, message).hint(hint)
     }
 }
 
@@ -196,7 +197,7 @@ mod tests {
         trial.measure(run).unwrap()
     }
 
-    fn code(control: u64, windows: &[(u64, u64)]) -> Option<&'static str> {
+    fn code(control: u64, windows: &[(u64, u64)]) -> Option<Code> {
         measure(None, control, windows).finding().map(|finding| finding.code)
     }
 
@@ -211,24 +212,24 @@ mod tests {
     fn fails_with_the_nearest_miss_when_every_window_exceeds() {
         let measured = measure(None, BUSY, &[(5000, BUSY), (2001, BUSY), (7000, BUSY)]);
         assert_eq!(measured.queues[0].moderated.unwrap().events, 2001);
-        assert_eq!(measured.finding().unwrap().code, "moderation-exceeded");
+        assert_eq!(measured.finding().unwrap().code, Code::ModerationExceeded);
     }
 
     #[test]
     fn a_control_within_the_bound_proves_nothing() {
-        assert_eq!(code(2000, &[(1000, BUSY)]), Some("moderation-inconclusive"));
+        assert_eq!(code(2000, &[(1000, BUSY)]), Some(Code::ModerationInconclusive));
     }
 
     #[test]
     fn a_stall_does_not_pass_for_moderation() {
-        assert_eq!(code(BUSY, &[(BUSY, BUSY), (900, 900)]), Some("moderation-exceeded"));
-        assert_eq!(code(BUSY, &[(900, 900)]), Some("moderation-inconclusive"));
+        assert_eq!(code(BUSY, &[(BUSY, BUSY), (900, 900)]), Some(Code::ModerationExceeded));
+        assert_eq!(code(BUSY, &[(900, 900)]), Some(Code::ModerationInconclusive));
         assert_eq!(code(BUSY, &[(900, 900), (1000, BUSY)]), None);
     }
 
     #[test]
     fn silence_does_not_pass_for_moderation() {
-        assert_eq!(code(BUSY, &[(0, BUSY)]), Some("moderation-no-events"));
+        assert_eq!(code(BUSY, &[(0, BUSY)]), Some(Code::ModerationNoEvents));
     }
 
     #[test]

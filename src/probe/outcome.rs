@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde::Serialize;
 
 use super::moderation::Measured;
-use crate::model::{DeviceName, Finding, InterfaceName, RdmaMtu};
+use crate::model::{Code, DeviceName, Finding, InterfaceName, RdmaMtu};
 use crate::sys::verbs::{Stage, Transfer};
 
 #[derive(Debug, Serialize)]
@@ -61,7 +61,7 @@ pub struct Probe {
     /// Where it failed.
     pub stage: Option<Stage>,
     /// The code of the finding that says why.
-    pub cause: Option<&'static str>,
+    pub cause: Option<Code>,
     pub mtu: Option<RdmaMtu>,
     pub transfers: Vec<Transfer>,
     pub moderation: Option<Measured>,

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::outcome::Terminal;
-use crate::model::{Device, DeviceName, Finding, Kind, LinkLayer, Port, PortState};
+use crate::model::{Code, Device, DeviceName, Finding, Kind, LinkLayer, Port, PortState};
 use crate::model::{SoftwareType, Topology, text};
 
 /// A port as the user named it.
@@ -42,7 +42,7 @@ impl Selection {
     }
 
     fn missing(&self, topology: &Topology) -> Finding {
-        let absent = |message: String| Finding::unmet("probe-no-device", message);
+        let absent = |message: String| Finding::unmet(Code::ProbeNoDevice, message);
         let Some(name) = &self.device else {
             return absent("this host has no RDMA port".to_owned()).hint(
                 "load its adapter's driver, \
@@ -87,13 +87,15 @@ impl Target<'_> {
     pub fn obstacle(&self, topology: &Topology) -> Option<Finding> {
         if self.device.iwarp || self.device.software.get() == Some(&SoftwareType::Siw) {
             let message = format!("{} is iWARP, which connects only through rdma_cm", self.name);
-            return Some(Finding::unmet("probe-unsupported", message).hint("test it with rping"));
+            return Some(
+                Finding::unmet(Code::ProbeUnsupported, message).hint("test it with rping"),
+            );
         }
         let state = self.port.state.get().filter(|_| !self.is_active())?;
         let physical = self.port.physical_state.get().map(|state| format!(" ({state})"));
         let message = format!("port {self} is {state}{}", physical.unwrap_or_default());
         let is_up = |name| topology.interfaces.get(name).and_then(|interface| interface.up.get());
-        let cure = match &self.port.netdev {
+        let hint = match &self.port.netdev {
             _ if self.is_infiniband() && *state != PortState::Down => {
                 "the link is up, but no subnet manager has activated it; start one, such as opensm"
                     .to_owned()
@@ -103,7 +105,7 @@ impl Target<'_> {
             }
             _ => "it has no link; check the cable and the port at its other end".to_owned(),
         };
-        Some(Finding::unmet("probe-port-down", message).hint(cure))
+        Some(Finding::unmet(Code::ProbePortDown, message).hint(hint))
     }
 }
 
@@ -150,6 +152,6 @@ mod tests {
     #[test]
     fn iwarp_is_unsupported_and_not_broken() {
         assert_eq!(obstacle(|_| {}), None);
-        assert_eq!(obstacle(|device| device.iwarp = true).unwrap().code, "probe-unsupported");
+        assert_eq!(obstacle(|device| device.iwarp = true).unwrap().code, Code::ProbeUnsupported);
     }
 }

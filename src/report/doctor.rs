@@ -1,4 +1,4 @@
-//! What `doctor` found, each problem with its cure.
+//! What `doctor` found, each problem with its hint.
 
 use serde_json::{Value, json};
 

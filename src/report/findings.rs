@@ -15,8 +15,9 @@ fn one(finding: &Finding) -> String {
         severity @ (Severity::Unmet | Severity::Unknown) => Level::ERROR.with_name(severity.name()),
         severity => Level::WARNING.with_name(severity.name()),
     };
-    let mut group =
-        Group::with_title(level.primary_title(printable(&finding.message)).id(finding.code));
+    let mut group = Group::with_title(
+        level.primary_title(printable(&finding.message)).id(finding.code.as_str()),
+    );
     for (index, source) in finding.source.iter().chain(&finding.related).enumerate() {
         group = group.element(snippet(
             source,

@@ -1,7 +1,7 @@
 //! Which interfaces each entry stands for, and what is wanted of each.
 
 use super::Resolver;
-use crate::model::{Finding, InterfaceName, KeyPath, Kind, text};
+use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, text};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
@@ -31,7 +31,7 @@ impl Resolver<'_, '_> {
             } else if names.len() > 1 && !entry.addresses.is_empty() {
                 let finding = Self::ambiguous(key.join("addresses"), &names, "its addresses")
                     .on(Kind::Interface.id(label));
-                self.draft.find(finding.hint("give each interface an entry of its own"));
+                self.draft.add_finding(finding.hint("give each interface an entry of its own"));
             }
             for name in &names {
                 self.want_of_interface(name, &key, entry, names.len() == 1);
@@ -123,7 +123,7 @@ impl Resolver<'_, '_> {
         if let Some(cause) = self.upheaval.destroyer_of(name) {
             let message = format!("{name} is declared, but {} destroys it", cause.action);
             let hint = format!("remove this entry, or change {}", cause.key);
-            return Finding::blocker("conflict", message).hint(hint);
+            return Finding::blocker(Code::Conflict, message).hint(hint);
         }
         let interfaces = &self.snapshot.topology.interfaces;
         let candidates =
@@ -133,7 +133,7 @@ impl Resolver<'_, '_> {
         let nearest = text::nearest(name, candidates().map(|(name, _)| name.as_str()));
         let suggestion =
             nearest.or(physical.or(candidates().next()).map(|(name, _)| name.as_str()));
-        let cure = match (
+        let hint = match (
             self.spec.interfaces.get(name).is_some_and(|entry| entry.selector.is_some()),
             suggestion,
         ) {
@@ -141,8 +141,8 @@ impl Resolver<'_, '_> {
             (_, Some(nearest)) => format!("did you mean {nearest}?"),
             (_, None) => "use `optional: true` if it may be missing.".to_owned(),
         };
-        Finding::blocker("interface-missing", format!("there is no interface {name}"))
-            .hint(format!("{cure} This host has {}", text::list(interfaces.keys())))
+        Finding::blocker(Code::InterfaceMissing, format!("there is no interface {name}"))
+            .hint(format!("{hint} This host has {}", text::list(interfaces.keys())))
     }
 
     fn no_interface_matches(&self, selector: &Selector) -> Finding {
@@ -155,10 +155,12 @@ impl Resolver<'_, '_> {
             ];
             with_properties(name, properties)
         });
-        Finding::blocker("no-match", format!("no interface matches {{{selector}}}")).hint(format!(
-            "use `optional: true` if none need match. This host has {}",
-            text::list(described)
-        ))
+        Finding::blocker(Code::NoMatch, format!("no interface matches {{{selector}}}")).hint(
+            format!(
+                "use `optional: true` if none need match. This host has {}",
+                text::list(described)
+            ),
+        )
     }
 }
 

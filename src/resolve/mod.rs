@@ -11,10 +11,10 @@ mod validate;
 pub use validate::validate;
 
 use crate::catalog::{Desired, Operation, Snapshot, Spec};
-use crate::model::{Draft, Finding, KeyPath, ResourceId};
+use crate::model::{Code, Draft, Finding, KeyPath, ResourceId};
 
 /// The codes of findings that mean "not there yet", which `--wait` waits out.
-pub const ABSENCE_CODES: [&str; 3] = ["interface-missing", "device-missing", "no-match"];
+pub const ABSENCE_CODES: [Code; 3] = [Code::InterfaceMissing, Code::DeviceMissing, Code::NoMatch];
 
 pub fn resolve<'a>(
     spec: &'a Spec,
@@ -61,7 +61,7 @@ impl Resolver<'_, '_> {
         if self.defer(&key, resource.clone()) {
             self.upheaval.is_missed = true;
         } else if optional != Some(true) {
-            self.draft.find(blocker(self).on(resource).at(key));
+            self.draft.add_finding(blocker(self).on(resource).at(key));
         }
     }
 
@@ -76,6 +76,6 @@ impl Resolver<'_, '_> {
             key.entry(),
             crate::model::text::list(matched)
         );
-        Finding::blocker("ambiguous-match", message).at(key)
+        Finding::blocker(Code::AmbiguousMatch, message).at(key)
     }
 }

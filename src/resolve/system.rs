@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Resolver;
 use crate::catalog::{Spec, needs};
-use crate::model::{Finding, InterfaceName, KeyPath, Kind, ModuleName, SysctlName};
+use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, ModuleName, SysctlName};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::value::KernelValue;
 use crate::resources::modules::{NETNS_MODE, State};
@@ -30,8 +30,8 @@ impl Resolver<'_, '_> {
                 reloads.find(|module| name.path().contains(&format!("/{module}/")))
             {
                 let message = format!("{name} is planned after loading {module} again");
-                let finding = Finding::deferred("deferred", message).at(declared.key);
-                self.draft.find(finding.on(Kind::System.id(&name)));
+                let finding = Finding::deferred(Code::Deferred, message).at(declared.key);
+                self.draft.add_finding(finding.on(Kind::System.id(&name)));
             } else if name.interface().is_some_and(|own| !self.upheaval.spares_interface(&own)) {
                 self.defer(&declared.key, Kind::System.id(&name));
             } else {
@@ -74,13 +74,13 @@ fn netns_errors(spec: &Spec) -> Option<Finding> {
     if let Some((_, declared)) =
         parameters.find(|(name, declared)| name == NETNS_MODE && declared.value.as_flag().is_none())
     {
-        let finding = Finding::error("invalid-value", format!("{NETNS_MODE} is a switch"));
+        let finding = Finding::error(Code::InvalidValue, format!("{NETNS_MODE} is a switch"));
         return Some(finding.at(declared.key).hint("write 1 for shared, or 0 for exclusive"));
     }
     let mode = needs::netns_mode(spec)?;
     if entry.is(State::Absent) {
         let message = "`netns-mode` needs the module ib_core, which is declared absent";
-        let finding = Finding::error("conflict", message).hint("remove one of the two");
+        let finding = Finding::error(Code::Conflict, message).hint("remove one of the two");
         return Some(finding.at(mode.key).at(KeyPath::new("modules").join(module)));
     }
     mode.spelled_twice(&needs::netns_parameter(spec)?, "the netns mode")

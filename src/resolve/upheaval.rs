@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Resolver;
-use crate::model::{Casualties, Device, Finding, InterfaceName, KeyPath, Kind, ResourceId};
+use crate::model::{Code, Device, Finding, InterfaceName, KeyPath, Kind, Removed, ResourceId};
 use crate::resources::common::declared::Declared;
 use crate::resources::interfaces::settings::virtual_function_driver;
 
@@ -20,7 +20,7 @@ pub struct Upheaval {
     /// The actions that may bring new objects.
     pub awaited: Vec<Cause>,
     /// Those that destroy present ones. No entry stands for these.
-    pub losses: Vec<(Cause, Casualties)>,
+    pub losses: Vec<(Cause, Removed)>,
     /// The entries that are planned in a later round, in whole or in part.
     deferred: BTreeSet<KeyPath>,
     /// Whether one of them stands for nothing yet.
@@ -52,7 +52,9 @@ impl Resolver<'_, '_> {
         }
         if self.upheaval.deferred.insert(key.entry()) {
             let message = format!("{} is planned after {}", key.entry(), first.action);
-            self.draft.find(Finding::deferred("deferred", message).on(resource).at(key.clone()));
+            self.draft.add_finding(
+                Finding::deferred(Code::Deferred, message).on(resource).at(key.clone()),
+            );
         }
         true
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::catalog::Spec;
-use crate::model::{Finding, KeyPath, ModuleName, RdmaMtu, Severity, SoftwareType, text};
+use crate::model::{Code, Finding, KeyPath, ModuleName, RdmaMtu, Severity, SoftwareType, text};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
@@ -38,7 +38,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             .filter(|(other, _)| *other != name)
         {
             let finding = Finding::error(
-                "conflict",
+                Code::Conflict,
                 format!("{other} and {name} are both declared on {netdev}, which can carry one"),
             );
             errors.push(
@@ -55,7 +55,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
 fn absent_module(spec: &Spec, label: &str, module: &ModuleName, key: KeyPath) -> Option<Finding> {
     spec.modules.get(module).filter(|entry| entry.is(modules::State::Absent))?;
     let message = format!("{label} needs the module {module}, which is declared absent");
-    let finding = Finding::error("conflict", message).hint("remove one of the two");
+    let finding = Finding::error(Code::Conflict, message).hint("remove one of the two");
     Some(finding.at(key).at(KeyPath::new("modules").join(module)))
 }
 
@@ -66,7 +66,7 @@ fn unknown_label(spec: &Spec, netdev: &NameOrReference<Pattern>, key: KeyPath) -
     }
     let labels = text::list(spec.interface_entries().map(|(label, ..)| label));
     let finding = Finding::error(
-        "unknown-reference",
+        Code::UnknownReference,
         format!("there is no entry {label} under `interfaces`"),
     );
     Some(finding.at(key.join("ref")).hint(format!("refer to one of its keys: {labels}")))
@@ -107,6 +107,6 @@ pub fn mtu_too_small(
     (carried < least).then(|| {
         let message = format!("{name} is to have an RDMA MTU of {least}, but an MTU of {} on {netdev} gives {carried}", declared.value);
         let hint = format!("declare at least {} for {netdev}, or leave its MTU out", least.interface_mtu(overhead));
-        Finding::new(severity, "mtu-too-small", message).at(key).at(declared.key.clone()).hint(hint)
+        Finding::new(severity, Code::MtuTooSmall, message).at(key).at(declared.key.clone()).hint(hint)
     })
 }

@@ -17,7 +17,7 @@ pub struct Backoff(BTreeMap<Subject, Streak>);
 
 struct Streak {
     repairs: u32,
-    /// The index of the interface beneath. With a new one, the loss was hotplug and not a rival.
+    /// The index of the interface beneath. With a new one, the loss was hotplug and not another manager.
     interface: Option<String>,
     paused_until: Instant,
 }

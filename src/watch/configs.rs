@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Notice;
 use crate::config::Config;
-use crate::model::{Finding, Severity};
+use crate::model::{Code, Finding, Severity};
 use crate::resources::persist;
 use crate::sys::{Host, identity};
 
@@ -68,7 +68,7 @@ impl Configs {
                     };
                     let hint = "mend it, then send SIGHUP (`systemctl reload rdmactl`)";
                     errors.retain(|finding| finding.severity != Severity::Warning);
-                    errors.push(Finding::warning("reload-failed", message).hint(hint));
+                    errors.push(Finding::warning(Code::ReloadFailed, message).hint(hint));
                     tell(Notice::Found(&errors));
                 }
             }

@@ -2,7 +2,7 @@
 
 mod backoff;
 mod configs;
-mod deference;
+mod manual_changes;
 mod pass;
 mod subject;
 
@@ -14,7 +14,7 @@ use self::configs::Configs;
 use self::pass::{Outcome, Repairer};
 use crate::catalog::Operation;
 use crate::engine::{Action, Store};
-use crate::model::{Failure, Finding};
+use crate::model::{Code, Failure, Finding};
 use crate::resources::flows::holder;
 use crate::sys::events::{self, Events};
 use crate::sys::identity;
@@ -45,13 +45,13 @@ pub enum Notice<'a> {
 
 /// Returns when a signal asks it to stop.
 pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec<Finding>> {
-    let failed = |failure| vec![Finding::failed("watch-failed", failure)];
+    let failed = |failure| vec![Finding::failed(Code::WatchFailed, failure)];
     let store = Store::system();
     // The history is noted first, so that an apply which ends meanwhile causes a reload.
     let mut repairer = Repairer::new(&store);
     let mut configs = Configs::load(options.origin, tell)?;
     if !identity::is_root() {
-        let finding = Finding::blocker("not-root", "watching the host needs root");
+        let finding = Finding::blocker(Code::NotRoot, "watching the host needs root");
         return Err(vec![finding.hint("run it with sudo; `check` works without")]);
     }
     let _holder = holder::start().map_err(failed)?;

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use super::Notice;
 use super::backoff::Backoff;
 use super::configs::Configs;
-use super::deference::{Deference, History};
+use super::manual_changes::{History, ManualChanges};
 use super::subject::Subject;
 use crate::catalog::Operation;
 use crate::engine::{self, Status, Store};
-use crate::model::{Fact, Finding, Kind, Pending, Severity, Step, text};
+use crate::model::{Code, Fact, Finding, Kind, Pending, Severity, Step, text};
 use crate::resources::persist;
 use crate::sys::Host;
 use crate::workflow::{self, ApplyOptions, Assessment, Event, Operator, Plan, Verdict};
@@ -29,12 +29,12 @@ pub struct Repairer<'a> {
     store: &'a Store,
     history: History,
     pending: Option<Pending>,
-    deference: Deference,
+    manual_changes: ManualChanges,
     backoff: Backoff,
     /// What this pass has left out, and why.
     left_out: BTreeMap<Subject, Finding>,
     /// The findings of the last pass.
-    told: BTreeSet<(&'static str, String)>,
+    told: BTreeSet<(Code, String)>,
 }
 
 impl<'a> Repairer<'a> {
@@ -43,7 +43,7 @@ impl<'a> Repairer<'a> {
             store,
             history: History::read(store),
             pending: None,
-            deference: Deference::default(),
+            manual_changes: ManualChanges::default(),
             backoff: Backoff::default(),
             left_out: BTreeMap::new(),
             told: BTreeSet::new(),
@@ -65,7 +65,7 @@ impl<'a> Repairer<'a> {
         self.pending = self.store.pending();
         let history = History::read(self.store);
         if history != self.history {
-            self.deference.learn(&self.history, &history);
+            self.manual_changes.learn(&self.history, &history);
             self.history = history;
             configs.follow_applies(tell);
         }
@@ -78,7 +78,7 @@ impl<'a> Repairer<'a> {
             let verdict = workflow::apply(config, &options, self);
             if let Some(pause) = pause(&verdict) {
                 let news =
-                    verdict.plan.findings.into_iter().filter(|found| found.code == "recovered");
+                    verdict.plan.findings.into_iter().filter(|found| found.code == Code::Recovered);
                 tell(Notice::Found(&news.collect::<Vec<_>>()));
                 return pause;
             }
@@ -89,7 +89,7 @@ impl<'a> Repairer<'a> {
             again |= self.keep_score(&verdict, tell);
             findings.extend(verdict.plan.findings);
         }
-        self.deference.forget_uncontested();
+        self.manual_changes.forget_uncontested();
         findings.extend(self.left_out.values().cloned());
 
         let problems = findings.iter().filter(|finding| finding.severity != Severity::Warning);
@@ -118,7 +118,7 @@ impl<'a> Repairer<'a> {
         let (now, plan) = (Instant::now(), &verdict.plan);
         let is_culprit = |step: &Step<Operation>| {
             plan.findings.iter().any(|finding| {
-                ["action-failed", "not-converged"].contains(&finding.code)
+                [Code::ActionFailed, Code::NotConverged].contains(&finding.code)
                     && finding.resource.as_ref() == Some(&step.resource)
             })
         };
@@ -141,7 +141,7 @@ impl<'a> Repairer<'a> {
             {
                 let pause = humantime::format_duration(pause);
                 let message = format!("{subject} keeps being changed; no repair for {pause}");
-                let finding = Finding::warning("contested", message).on(subject.resource);
+                let finding = Finding::warning(Code::Contested, message).on(subject.resource);
                 let hint = "another manager may declare it too; make the two agree";
                 tell(Notice::Found(&[finding.hint(hint)]));
             }
@@ -171,11 +171,12 @@ impl Operator for Repairer<'_> {
             return true;
         }
         let subject = Subject::of(step);
-        let finding = if let Some(made_by) = self.deference.yields_to(&subject, &Host::live()) {
-            Finding::pending("overruled", format!("{subject} stays as {made_by} left it"))
+        let finding = if let Some(made_by) = self.manual_changes.yields_to(&subject, &Host::live())
+        {
+            Finding::pending(Code::Overruled, format!("{subject} stays as {made_by} left it"))
                 .hint("apply the watched config, or send SIGHUP (`systemctl reload rdmactl`)")
         } else if self.backoff.is_paused(&subject, || interface_beneath(step), Instant::now()) {
-            Finding::pending("backing-off", format!("{subject} is not repaired for now"))
+            Finding::pending(Code::BackingOff, format!("{subject} is not repaired for now"))
                 .hint("it is tried again later, and at once on SIGHUP (`systemctl reload rdmactl`)")
         } else {
             return false;
@@ -190,13 +191,15 @@ fn pause(verdict: &Verdict) -> Option<Outcome> {
     let refusals = verdict.plan.findings.iter().filter(|found| found.severity == Severity::Blocker);
     refusals.into_iter().find_map(|refusal| {
         let (state, retry) = match refusal.code {
-            "unconfirmed" => ("paused: an apply awaits confirmation", None),
-            "lock-held" => ("paused: another rdmactl is changing the host", Some(LOCK_RETRY)),
-            "declined" => ("paused: another rdmactl is changing the host", Some(Duration::ZERO)),
+            Code::Unconfirmed => ("paused: an apply awaits confirmation", None),
+            Code::LockHeld => ("paused: another rdmactl is changing the host", Some(LOCK_RETRY)),
+            Code::Declined => {
+                ("paused: another rdmactl is changing the host", Some(Duration::ZERO))
+            }
             _ => return None,
         };
         // The apply that holds the lock may be the one that is waiting for this service to start.
-        let lags = refusal.code == "declined";
+        let lags = refusal.code == Code::Declined;
         Some(Outcome {
             state: state.to_owned(),
             lags,

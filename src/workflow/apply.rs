@@ -9,7 +9,7 @@ use super::{Event, Plan, SavedPlan, Transaction, Verdict, confirmation, undo};
 use crate::catalog::{Operation, Scope};
 use crate::config::{Config, Merged};
 use crate::engine::{Ending, Outcome, Status, Store};
-use crate::model::{Finding, HostIdentity, Kind, Severity, Step, text};
+use crate::model::{Code, Finding, HostIdentity, Kind, Severity, Step, text};
 use crate::sys::{Host, identity, signals};
 
 /// Objects that appear after an action can make others appear, but not for ever.
@@ -150,7 +150,7 @@ impl Run<'_> {
         assessment
             .plan
             .findings
-            .retain(|finding| !["apply-running", "interrupted"].contains(&finding.code));
+            .retain(|finding| ![Code::ApplyRunning, Code::Interrupted].contains(&finding.code));
         if self.options.best_effort {
             leave_out_obstacles(&mut assessment.plan);
             assessment.plan.drop_actions(|step| self.operator.leaves_out(step));
@@ -170,7 +170,7 @@ impl Run<'_> {
             match self.operator.approves(plan) {
                 None => {}
                 Some(false) => refusals.push(
-                    Finding::blocker("declined", "the plan was not approved")
+                    Finding::blocker(Code::Declined, "the plan was not approved")
                         .hint("answer `yes`, or pass --yes"),
                 ),
                 // The answer may have been long in coming.
@@ -199,7 +199,7 @@ impl Run<'_> {
         let mut deferred = BTreeSet::new();
         for round in 1.. {
             let is_deferring = plan.has(Severity::Deferred);
-            let awaits_objects = plan.findings.iter().any(|finding| finding.code == "deferred");
+            let awaits_objects = plan.findings.iter().any(|finding| finding.code == Code::Deferred);
             deferred.extend(plan.entries_with(|severity| severity == Severity::Deferred));
             let result = transaction
                 .run(&mut plan.actions, signals::received, &mut |event| self.operator.tell(event));
@@ -236,7 +236,9 @@ impl Run<'_> {
         }
 
         if let Some(signal) = signals::received() {
-            return Err(Finding::blocker("signalled", format!("{signal} stopped the apply")).into());
+            return Err(
+                Finding::blocker(Code::Signalled, format!("{signal} stopped the apply")).into()
+            );
         }
         match self.options.confirm_within {
             Some(limit) => {
@@ -293,13 +295,13 @@ impl Run<'_> {
         self.verdict.changed |= !loaded.is_empty() || !left.is_empty();
         if !loaded.is_empty() {
             findings.push(Finding::warning(
-                "modules-left-loaded",
+                Code::ModulesLeftLoaded,
                 format!("these modules stay loaded: {}", text::list(loaded)),
             ));
         }
         if !left.is_empty() {
             let finding = Finding::blocker(
-                "changes-left",
+                Code::ChangesLeft,
                 format!("these are not as they were: {}", text::list(&left)),
             );
             findings.push(finding.hint(

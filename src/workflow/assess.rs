@@ -9,7 +9,7 @@ use super::Plan;
 use crate::catalog::{self, Operation, Scope, Snapshot, Spec};
 use crate::config::{self, Merged};
 use crate::engine::{Selection, Store};
-use crate::model::{Draft, Failure, Finding, Kind, Pending, Severity, Topology, text};
+use crate::model::{Code, Draft, Failure, Finding, Kind, Pending, Severity, Topology, text};
 use crate::resources::{devices, interfaces};
 use crate::sys::{Host, identity, signals, users};
 use crate::{probe, resolve};
@@ -165,18 +165,19 @@ impl Assessment {
 fn state_findings(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
     let pending = snapshot.pending.as_ref().map(|pending| match pending {
         Pending::Interrupted => Finding::pending(
-            "interrupted",
+            Code::Interrupted,
             "an earlier apply was interrupted, and may have left half a change",
         )
         .hint("the next `apply` undoes it first, and then converges; `revert` only undoes it"),
         Pending::Running(process) => {
-            Finding::warning("apply-running", format!("{process} is changing the host"))
+            Finding::warning(Code::ApplyRunning, format!("{process} is changing the host"))
                 .hint("look again when it has finished")
         }
-        Pending::AwaitingConfirmation => {
-            Finding::warning("unconfirmed", "the last apply will be undone unless it is confirmed")
-                .hint("keep it with `rdmactl confirm`, or undo it now with `rdmactl revert`")
-        }
+        Pending::AwaitingConfirmation => Finding::warning(
+            Code::Unconfirmed,
+            "the last apply will be undone unless it is confirmed",
+        )
+        .hint("keep it with `rdmactl confirm`, or undo it now with `rdmactl revert`"),
     });
     pending.into_iter().chain(snapshot.damaged_state.clone().map(super::damaged))
 }
@@ -213,7 +214,7 @@ fn unknown_selections(
         .filter(|selection| selection.name.as_ref().is_some_and(|name| !is_known(selection, name)));
     let finding = |selection: &Selection| {
         Finding::unknown(
-            "unknown-selection",
+            Code::UnknownSelection,
             format!(
                 "--only {} names nothing in the config or on the host",
                 String::from(selection.clone())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Transaction, damaged, undo, unwritable};
 use crate::catalog::Operation;
 use crate::engine::{Ending, Record, Store};
-use crate::model::{Finding, HostIdentity, Pending, While};
+use crate::model::{Code, Finding, HostIdentity, Pending, While};
 use crate::sys::{Host, detach, identity};
 
 /// The hidden first argument that makes rdmactl the timer of one apply.
@@ -16,7 +16,7 @@ pub fn arm(host: &Host, id: u64) -> Result<(), Finding> {
     let description = format!("rdmactl: undo apply {id} unless it is confirmed");
     let started = detach::start(host, &description, &[TIMER_ARGUMENT, &id.to_string()]);
     started.cannot("arm the timer").map_err(|failure| {
-        Finding::failed("timer-failed", failure)
+        Finding::failed(Code::TimerFailed, failure)
             .hint("see to that, or apply without --confirm-within")
     })
 }
@@ -30,7 +30,7 @@ pub fn start_countdown(
         .await_confirmation(detach::boot_clock().saturating_add(limit))
         .map_err(unwritable)?;
     let finding = Finding::warning(
-        "unconfirmed",
+        Code::Unconfirmed,
         format!("this apply will be undone in {}", humantime::format_duration(limit)),
     );
     Ok(finding.hint("keep it with `rdmactl confirm`, best from a new login"))
@@ -53,7 +53,7 @@ pub fn confirm(lock_timeout: Duration) -> Result<u64, Finding> {
         .map_err(damaged)?
         .filter(|(_, record)| record.confirm_by.is_some())
     else {
-        let finding = Finding::blocker("nothing-to-confirm", "no apply awaits confirmation");
+        let finding = Finding::blocker(Code::NothingToConfirm, "no apply awaits confirmation");
         return Err(finding.hint("its time may have run out; `rdmactl history` tells"));
     };
     let id = record.header.id;

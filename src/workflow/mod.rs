@@ -17,7 +17,7 @@ pub use undo::revert;
 
 use crate::catalog::Operation;
 use crate::engine;
-use crate::model::{Failure, Finding};
+use crate::model::{Code, Failure, Finding};
 
 pub type Plan = engine::Plan<Operation>;
 pub type Verdict = engine::Verdict<Operation>;
@@ -27,11 +27,11 @@ type Transaction<'a> = engine::Transaction<'a, Operation, crate::sys::Host>;
 /// Takes the one writer's lock, which only root can.
 fn lock(store: &engine::Store, timeout: std::time::Duration) -> Result<engine::Lock, Finding> {
     if !crate::sys::identity::is_root() {
-        return Err(Finding::blocker("not-root", "changing the host needs root")
+        return Err(Finding::blocker(Code::NotRoot, "changing the host needs root")
             .hint("run it with sudo; `plan` and `check` work without"));
     }
     store.lock(timeout).map_err(|failure| match failure.is(nix::errno::Errno::EWOULDBLOCK) {
-        true => Finding::failed("lock-held", failure),
+        true => Finding::failed(Code::LockHeld, failure),
         false => unwritable(failure),
     })
 }
@@ -39,9 +39,9 @@ fn lock(store: &engine::Store, timeout: std::time::Duration) -> Result<engine::L
 fn unwritable(failure: Failure) -> Finding {
     let hint =
         failure.hint.clone().unwrap_or_else(|| "make room there, or make it writable".to_owned());
-    Finding::failed("journal-unwritable", failure).hint(hint)
+    Finding::failed(Code::JournalUnwritable, failure).hint(hint)
 }
 
 fn damaged(failure: Failure) -> Finding {
-    Finding::failed("state-damaged", failure)
+    Finding::failed(Code::StateDamaged, failure)
 }

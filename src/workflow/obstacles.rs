@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::Plan;
-use crate::model::{Finding, KeyPath, Kind, Step};
+use crate::model::{Code, Finding, KeyPath, Kind, Step};
 
 /// A blocker for each disruptive action.
 pub fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {
     plan.actions.iter().map(|action| &action.step).filter(|step| step.is_disruptive()).map(|step| {
         let finding = Finding::blocker(
-            "disruptive",
+            Code::Disruptive,
             format!("to {} is disruptive: {}", step.operation, step.disruptions.join("; ")),
         );
         step.blame(finding).hint("stop what would be cut off, or pass --allow-disruption")
@@ -30,7 +30,7 @@ pub fn objections(plan: &Plan, deferred: &BTreeSet<KeyPath>, may_continue: bool)
             .map(|change| format!(" ({} is {})", change.field, change.before))
             .collect();
         let finding = Finding::blocker(
-            "not-converged",
+            Code::NotConverged,
             format!("after the apply it is still needed to {}{}", step.operation, changes.concat()),
         );
         step.blame(finding)

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Plan, PlanOptions};
 use crate::config::{Config, SourceFile};
 use crate::engine;
-use crate::model::{Change, Failure, Finding, HostIdentity, ResourceId, Verb, While, text};
+use crate::model::{Change, Code, Failure, Finding, HostIdentity, ResourceId, Verb, While, text};
 use crate::sys::files;
 
 const FORMAT: u32 = 1;
@@ -83,7 +83,7 @@ impl SavedPlan {
         let then = &self.host;
         let finding = if then.hostname != now.hostname {
             Finding::blocker(
-                "foreign-plan",
+                Code::ForeignPlan,
                 format!(
                     "the plan is for the host {:?}, and this is {:?}",
                     then.hostname, now.hostname
@@ -91,7 +91,7 @@ impl SavedPlan {
             )
         } else if then.machine_id != now.machine_id {
             Finding::blocker(
-                "foreign-plan",
+                Code::ForeignPlan,
                 format!(
                     "the plan is for the machine id {:?}, and this is {:?}",
                     then.machine_id, now.machine_id
@@ -99,14 +99,14 @@ impl SavedPlan {
             )
         } else if then.boot_id != now.boot_id {
             Finding::blocker(
-                "stale-plan",
+                Code::StalePlan,
                 format!(
                     "the plan is for the boot {:?}, and this is {:?}",
                     then.boot_id, now.boot_id
                 ),
             )
         } else if then.network_namespace != now.network_namespace {
-            Finding::blocker("foreign-plan", "the plan is for another network namespace")
+            Finding::blocker(Code::ForeignPlan, "the plan is for another network namespace")
         } else {
             return Ok(());
         };
@@ -166,7 +166,7 @@ fn compare(then: &[Reviewed], now: &[Reviewed]) -> Option<Finding> {
             text::list(gone),
             text::list(new)
         );
-        Finding::blocker("stale-plan", message).hint("plan again, and review the new plan")
+        Finding::blocker(Code::StalePlan, message).hint("plan again, and review the new plan")
     })
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Event, Plan, Transaction, Verdict, confirmation, damaged, unwritable};
 use crate::catalog::Operation;
 use crate::engine::{self, Action, Ending, Outcome, Status, Store};
-use crate::model::{Finding, HostIdentity, Operation as _, Position, Step};
+use crate::model::{Code, Finding, HostIdentity, Operation as _, Step, Verification};
 use crate::sys::{Host, identity, signals};
 
 type Record = engine::Record<Operation>;
@@ -32,7 +32,7 @@ pub fn recover(
     if let Some(remaining) = confirmation::remaining(&record, identity) {
         let message =
             format!("apply {id} awaits confirmation for another {} s", remaining.as_secs());
-        return Err(Finding::blocker("unconfirmed", message)
+        return Err(Finding::blocker(Code::Unconfirmed, message)
             .hint("keep it with `rdmactl confirm`, or undo it with `rdmactl revert`"));
     }
     let (ending, fate) = match record.confirm_by {
@@ -44,7 +44,7 @@ pub fn recover(
     verdict
         .plan
         .findings
-        .push(Finding::warning("recovered", format!("apply {id} {fate}, and {how}")));
+        .push(Finding::warning(Code::Recovered, format!("apply {id} {fate}, and {how}")));
     Ok(Some(verdict))
 }
 
@@ -90,7 +90,7 @@ fn last_standing(store: &Store) -> Result<(PathBuf, Record), Finding> {
             return Ok((path, record));
         }
     }
-    Err(Finding::blocker("nothing-to-revert", "there is no apply to undo")
+    Err(Finding::blocker(Code::NothingToRevert, "there is no apply to undo")
         .hint("`rdmactl history` lists past applies"))
 }
 
@@ -107,7 +107,7 @@ fn same_kernel(host: &Host, record: &Record, identity: &HostIdentity) -> Result<
         "apply {} ran in another network namespace, {}",
         record.header.id, then.network_namespace
     );
-    Err(Finding::blocker("foreign-namespace", message)
+    Err(Finding::blocker(Code::ForeignNamespace, message)
         .hint("run `rdmactl revert` in that namespace"))
 }
 
@@ -120,20 +120,20 @@ fn moved(host: &Host, record: &Record, same_kernel: bool) -> Vec<Finding> {
     if checked.peek().is_none() && !same_kernel {
         return vec![
             Finding::blocker(
-                "host-moved",
+                Code::HostMoved,
                 format!("the host has rebooted since apply {id}, which changed no file"),
             )
             .hint(hint),
         ];
     }
     let finding = |step: &Step<Operation>| {
-        let found = match step.operation.position(host) {
-            Ok(Position::Reached) => return None,
-            Ok(Position::Differs(found)) => found,
+        let found = match step.operation.verify(host) {
+            Ok(Verification::Reached) => return None,
+            Ok(Verification::Differs(found)) => found,
             Err(failure) => failure.message,
         };
         let message = format!("{} has changed since apply {id}: {found}", step.resource);
-        Some(Finding::blocker("host-moved", message).on(step.resource.clone()).hint(hint))
+        Some(Finding::blocker(Code::HostMoved, message).on(step.resource.clone()).hint(hint))
     };
     checked.filter_map(finding).collect()
 }
@@ -150,9 +150,9 @@ fn disruptions(host: &Host, record: &Record) -> Vec<Finding> {
     let finding = |(step, operation): (&Step<Operation>, &Operation)| {
         let why = operation
             .disruption(host)
-            .filter(|_| operation.position(host) != Ok(Position::Reached))?;
+            .filter(|_| operation.verify(host) != Ok(Verification::Reached))?;
         let finding =
-            Finding::blocker("disruptive", format!("to {operation} is disruptive: {why}"))
+            Finding::blocker(Code::Disruptive, format!("to {operation} is disruptive: {why}"))
                 .on(step.resource.clone());
         Some(finding.hint("stop what would be cut off, or pass --allow-disruption"))
     };

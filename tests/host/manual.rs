@@ -95,35 +95,15 @@ fn every_config_field_is_documented() {
 }
 
 #[test]
-fn the_list_of_finding_codes_is_that_of_the_source() {
-    let made = Regex::new(r#"(?:Finding|Problem|Self)::(?:error|blocker|unmet|unknown|deferred|pending|warning|failed|new)\(\s*(?:[\w:]+,\s*)?"([a-z0-9-]+)","#).unwrap();
-    let sources: Vec<_> = files("src")
-        .iter()
-        .filter(|path| !path.ends_with("tests.rs"))
-        .map(|path| fs::read_to_string(path).unwrap())
-        .collect();
-    let in_source: BTreeSet<_> = sources
-        .iter()
-        .flat_map(|text| made.captures_iter(text))
-        .map(|found| found[1].to_owned())
-        .collect();
-    let page = fs::read_to_string(repository().join("docs/findings.md")).unwrap();
-    let listed: BTreeSet<_> = Regex::new(r"(?m)^\| `([a-z0-9-]+)` \|")
-        .unwrap()
-        .captures_iter(&page)
-        .map(|found| found[1].to_owned())
-        .collect();
-    assert!(in_source.contains("rxe-on-vlan"));
-    assert_eq!(
-        in_source.difference(&listed).collect::<Vec<_>>(),
-        Vec::<&String>::new(),
-        "not documented"
-    );
-    let gone: Vec<_> = listed
-        .iter()
-        .filter(|code| !sources.iter().any(|text| text.contains(&format!("\"{code}\""))))
-        .collect();
-    assert_eq!(gone, Vec::<&String>::new(), "no longer in the source");
+fn every_finding_code_is_in_use() {
+    let read = |path: &PathBuf| fs::read_to_string(path).unwrap();
+    let sources: String = files("src").iter().map(read).collect();
+    let list = read(&repository().join("src/model/code.rs"));
+    let variant = Regex::new(r"(?m)^    (\w+),$").unwrap();
+    let codes: Vec<_> = variant.captures_iter(&list).map(|found| found[1].to_owned()).collect();
+    assert!(codes.iter().any(|code| code == "RxeOnVlan"));
+    let unused = codes.iter().filter(|code| !sources.contains(&format!("Code::{code}")));
+    assert_eq!(unused.collect::<Vec<_>>(), Vec::<&String>::new());
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Planning a config against each target, for `check` and `plan`.
 
 use crate::cli::arguments::PlanningArguments;
-use crate::cli::target::{Sight, Target, TargetArguments, unreadable};
+use crate::cli::target::{HostSource, Target, TargetArguments, unreadable};
 use crate::cli::{Exit, output};
 use crate::config::{Config, Merged};
-use crate::fleet::{self, Census};
+use crate::fleet::{self, FleetSummary};
 use crate::model::{Finding, HostIdentity, KeyPath};
 use crate::report;
 use crate::report::check::{Checked, Format, Groups};
@@ -45,16 +45,16 @@ impl Job<'_> {
         exit: fn(&Verdict) -> Exit,
         mut visit: impl FnMut(&Checked),
     ) -> (Exit, Vec<Finding>) {
-        let mut census = Census::default();
+        let mut summary = FleetSummary::default();
         let worst = Exit::worst(self.targets.targets().map(|target| {
-            if let Ok(Sight::Snapshot(snapshot)) = target.sight() {
-                census.add(&target.label, snapshot);
+            if let Ok(HostSource::Snapshot(snapshot)) = target.source() {
+                summary.add(&target.label, snapshot);
             }
             let checked = self.check(&target);
             visit(&checked);
             exit(&checked.verdict)
         }));
-        (worst, census.findings())
+        (worst, summary.findings())
     }
 
     /// Many hosts, grouped by their drift: as text, or as a line of JSON each and a last one.
@@ -87,10 +87,10 @@ impl Job<'_> {
     fn check_against(&self, config: &Result<Config, Vec<Finding>>, target: &Target) -> Checked {
         let attempt = || {
             let config = config.as_ref().map_err(Clone::clone)?;
-            let sight = target.sight().map_err(|finding| vec![finding])?;
+            let source = target.source().map_err(|finding| vec![finding])?;
             let merged = config.for_host(&target.identity.hostname)?;
             let plan =
-                sight.plan(&merged, &self.planning.options(), self.planning.wait, self.probe);
+                source.plan(&merged, &self.planning.options(), self.planning.wait, self.probe);
             let plan = plan.map_err(|failure| vec![unreadable(failure)])?;
             let mut checked = Checked::new(&target.label, Verdict::observed(&target.name, plan));
             self.tie_to_config(&mut checked, &merged);

@@ -8,7 +8,9 @@ use super::survey::is_ethernet;
 use crate::cli::{Exit, Stop, TextOrJson, apply, output};
 use crate::config::{self, Config, SourceFile};
 use crate::model::text::{list, printable};
-use crate::model::{Device, DeviceName, Finding, InterfaceName, SoftwareType, Topology, Verb};
+use crate::model::{
+    Code, Device, DeviceName, Finding, InterfaceName, SoftwareType, Topology, Verb,
+};
 use crate::sys::Host;
 use crate::workflow::{self, ApplyOptions, Event, Operator, Plan, Verdict};
 use crate::{catalog, report};
@@ -42,10 +44,10 @@ impl Change {
 
         // The user wrote no config, so nothing is undeclared and no line can be shown.
         let findings = &mut verdict.plan.findings;
-        findings.retain(|finding| !["unmanaged", "undeclared"].contains(&finding.code));
+        findings.retain(|finding| ![Code::Unmanaged, Code::Undeclared].contains(&finding.code));
         for finding in findings {
             (finding.source, finding.related) = (None, Vec::new());
-            if finding.code == "declined" {
+            if finding.code == Code::Declined {
                 finding.message = "another process has just changed the RDMA devices".to_owned();
                 finding.hint = Some("run this again".to_owned());
             }
@@ -81,7 +83,7 @@ fn additions(topology: &Topology, wanted: Option<&str>) -> Result<Map<String, Va
                 None => {
                     let message = format!("there is no Ethernet interface {name:?}");
                     let hint = format!("this host has {}", list(ethernet().map(|(name, _)| name)));
-                    return Err(Finding::blocker("no-such-interface", message).hint(hint));
+                    return Err(Finding::blocker(Code::NoSuchInterface, message).hint(hint));
                 }
             }
         }
@@ -127,7 +129,7 @@ fn removals(topology: &Topology, wanted: Option<&str>) -> Result<Map<String, Val
                         None => format!("there is no rxe device {name:?}"),
                     };
                     let hint = format!("this host has {}", list(here().map(|(name, _)| name)));
-                    return Err(Finding::blocker("no-such-device", message).hint(hint));
+                    return Err(Finding::blocker(Code::NoSuchDevice, message).hint(hint));
                 }
             }
         }

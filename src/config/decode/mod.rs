@@ -14,7 +14,7 @@ use self::access::{Entries, Items, Variant};
 use super::limits;
 use super::node::{Node, Problem, Value};
 use crate::catalog::Spec;
-use crate::model::text;
+use crate::model::{Code, text};
 
 /// None when too much of it is wrong.
 pub fn document(tree: &mut Node, size: usize, problems: &mut Vec<Problem>) -> Option<Spec> {
@@ -31,7 +31,7 @@ pub fn document(tree: &mut Node, size: usize, problems: &mut Vec<Problem>) -> Op
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    /// "cause; cure", not yet tied to a node.
+    /// "cause; hint", not yet tied to a node.
     #[error("{0}")]
     Value(String),
     #[error("`{0}` is missing; add it")]
@@ -53,12 +53,12 @@ impl de::Error for Error {
 impl Error {
     fn problem(&self, span: super::node::Span) -> Problem {
         let message = self.to_string();
-        // A "; " within the quoted value is the user's, not the start of the cure.
+        // A "; " within the quoted value is the user's, not the start of the hint.
         let after_value =
             if message.starts_with('"') { message.find("\" ").unwrap_or(0) } else { 0 };
         match message[after_value..].find("; ").map(|at| message.split_at(after_value + at)) {
-            Some((cause, cure)) => Problem::new("invalid-value", span, cause).hint(&cure[2..]),
-            None => Problem::new("invalid-value", span, message)
+            Some((cause, hint)) => Problem::new(Code::InvalidValue, span, cause).hint(&hint[2..]),
+            None => Problem::new(Code::InvalidValue, span, message)
                 .hint("see `rdmactl schema` for what goes here"),
         }
     }
@@ -104,7 +104,7 @@ struct Decoder<'a> {
 }
 
 impl Decoder<'_> {
-    fn mismatch(&self, expected: &str, cure: &str) -> Error {
+    fn mismatch(&self, expected: &str, hint: &str) -> Error {
         let found = match &self.node.value {
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a map".to_owned(),
@@ -120,7 +120,7 @@ impl Decoder<'_> {
                 )
             ),
         };
-        Error::Value(format!("expected {expected}, found {}; {cure}", found.replace("; ", ";")))
+        Error::Value(format!("expected {expected}, found {}; {hint}", found.replace("; ", ";")))
     }
 
     fn text(&self) -> Result<std::borrow::Cow<'_, str>, Error> {
@@ -137,7 +137,7 @@ impl Decoder<'_> {
 
     fn integer<T: TryFrom<i128>>(self, least: i128, most: i128) -> Result<T, Error> {
         let number = scalar::integer(&self.text()?)
-            .map_err(|cure| self.mismatch("a whole number", &cure))?;
+            .map_err(|hint| self.mismatch("a whole number", &hint))?;
         let fitted = T::try_from(number).map_err(|_| {
             Error::Value(format!("{number} is out of range; use {least} to {most}"))
         })?;
@@ -245,7 +245,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
                 let message = format!("unknown key `{}`", text::shorten(&entry.key));
                 if self.problems.len() < limits::ERRORS {
                     self.problems.push(
-                        Problem::new("unknown-key", entry.span, message)
+                        Problem::new(Code::UnknownKey, entry.span, message)
                             .hint(suggestion(&entry.key, fields)),
                     );
                 }

@@ -1,6 +1,6 @@
 //! Numbers and booleans as people type them.
 
-/// The error is the cure.
+/// The error is the hint.
 pub fn integer(typed: &str) -> Result<i128, String> {
     let typed = typed.trim().to_ascii_lowercase().replace('_', "");
     let (sign, digits) = match typed.strip_prefix('-') {

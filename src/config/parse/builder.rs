@@ -1,5 +1,6 @@
 //! Building the tree, with each scalar's text and place.
 
+use crate::model::Code;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -70,7 +71,7 @@ impl<'a> Builder<'a> {
                         brought.into_iter().map(|entry| Entry { inherited: true, ..entry }),
                     ),
                     _ => self.problems.push(
-                        Problem::new("invalid-value", merge.span, "`<<` takes maps")
+                        Problem::new(Code::InvalidValue, merge.span, "`<<` takes maps")
                             .hint("write `<<: *anchor`"),
                     ),
                 }

@@ -8,6 +8,7 @@
 mod builder;
 mod survey;
 
+use crate::model::Code;
 use std::collections::HashMap;
 
 use serde::de::DeserializeSeed;
@@ -80,7 +81,7 @@ fn build(
 }
 
 fn too_large(span: Span, limit: String) -> Problem {
-    Problem::new("config-too-large", span, limit)
+    Problem::new(Code::ConfigTooLarge, span, limit)
         .hint("look for an unclosed bracket or an alias that repeats itself")
 }
 
@@ -111,7 +112,7 @@ fn syntax_error(
         }
         () => "check the indentation, brackets, commas and quotes here and on the lines before",
     };
-    Problem::new("yaml-syntax", span, format!("this is not valid YAML: {message}")).hint(hint)
+    Problem::new(Code::YamlSyntax, span, format!("this is not valid YAML: {message}")).hint(hint)
 }
 
 /// Keeps the first entry of each key. A later one is an error unless `<<` brought it in.

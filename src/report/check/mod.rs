@@ -103,7 +103,7 @@ impl<'a> Issue<'a> {
     fn of_finding(finding: &'a Finding) -> Self {
         Self {
             severity: Some(finding.severity),
-            code: finding.code,
+            code: finding.code.as_str(),
             resource: finding.resource.as_ref(),
             entry: finding.keys.first().map(KeyPath::entry),
             message: finding.message.clone(),

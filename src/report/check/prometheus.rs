@@ -48,7 +48,8 @@ impl Format for Prometheus {
         }
         for finding in findings {
             let resource = finding.resource.as_ref().map(ToString::to_string).unwrap_or_default();
-            let (severity, code) = (("severity", finding.severity.name()), ("code", finding.code));
+            let (severity, code) =
+                (("severity", finding.severity.name()), ("code", finding.code.as_str()));
             self.add(FINDINGS, &[host, severity, code, ("resource", &resource)], true);
         }
     }
@@ -56,7 +57,7 @@ impl Format for Prometheus {
     fn finish(&self, across: Option<&[Finding]>) -> String {
         let mut fleet = Self::default();
         for finding in across.unwrap_or_default() {
-            fleet.add(ACROSS, &[("code", finding.code)], true);
+            fleet.add(ACROSS, &[("code", finding.code.as_str())], true);
         }
         let mut text = String::new();
         for ((name, help), samples) in self.0.iter().chain(&fleet.0) {

@@ -10,14 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Resolver;
 use super::interfaces::with_properties;
 use crate::model::{
-    Device, DeviceName, Finding, KeyPath, Kind, LinkLayer, Owner, Port, Seen, text,
+    Code, Device, DeviceName, Finding, KeyPath, Kind, LinkLayer, Owner, Port, Seen, text,
 };
 use crate::resources::common::declared::Declared;
 use crate::resources::devices::{Binding, DeviceSpec, Entry, Selector, State};
 
 /// What the passes over the entries have settled so far.
 #[derive(Default)]
-struct Ledger<'a> {
+struct ResolvedDevices<'a> {
     /// The devices that the host will have, by final name, each with its present name.
     future: BTreeMap<DeviceName, Option<DeviceName>>,
     /// The software devices that are declared.
@@ -31,19 +31,19 @@ impl<'a> Resolver<'a, '_> {
     pub(super) fn resolve_devices(&mut self) {
         let records =
             self.snapshot.owned.iter().filter(|record| record.resource.kind == Kind::Device);
-        let mut ledger = Ledger {
+        let mut resolved = ResolvedDevices {
             owners: records.map(|record| (record.resource.name.as_str(), &record.owner)).collect(),
-            ..Ledger::default()
+            ..ResolvedDevices::default()
         };
-        self.resolve_renames(&mut ledger);
-        self.resolve_orphans(&mut ledger);
-        self.resolve_software(&mut ledger);
-        self.resolve_absent(&mut ledger);
-        self.resolve_existing(&mut ledger);
-        self.resolve_undeclared(&mut ledger);
-        self.check_slots(&ledger);
-        self.resolve_reloaded(&mut ledger);
-        self.desired.final_devices = ledger.future.into_keys().collect();
+        self.resolve_renames(&mut resolved);
+        self.resolve_orphans(&mut resolved);
+        self.resolve_software(&mut resolved);
+        self.resolve_absent(&mut resolved);
+        self.resolve_existing(&mut resolved);
+        self.resolve_undeclared(&mut resolved);
+        self.check_slots(&resolved);
+        self.resolve_reloaded(&mut resolved);
+        self.desired.final_devices = resolved.future.into_keys().collect();
     }
 
     fn present_device(&self, name: &str) -> Option<&'a Device> {
@@ -51,17 +51,17 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// The entries that neither create nor delete. They see the devices as they will be.
-    fn resolve_existing(&mut self, ledger: &mut Ledger<'a>) {
+    fn resolve_existing(&mut self, resolved: &mut ResolvedDevices<'a>) {
         for (label, key, entry) in
             self.spec.device_entries(State::Present).filter(|(.., entry)| entry.software.is_none())
         {
-            let devices = self.select(label, entry, ledger);
+            let devices = self.select(label, entry, resolved);
             // More may match later.
             if entry.selector.is_some() {
                 self.defer(&key, Kind::Device.id(label));
             }
-            if let Some(doubt) = self.doubt(entry, &devices, ledger) {
-                self.draft.find(doubt.on(Kind::Device.id(label)).at(key.join("match")));
+            if let Some(doubt) = self.doubt(entry, &devices, resolved) {
+                self.draft.add_finding(doubt.on(Kind::Device.id(label)).at(key.join("match")));
                 if devices.is_empty() {
                     continue;
                 }
@@ -77,7 +77,7 @@ impl<'a> Resolver<'a, '_> {
             }
             // Once it existed, this entry would rename it from under the one that declares it.
             for (name, binding) in
-                devices.keys().filter_map(|name| ledger.bindings.get_key_value(name))
+                devices.keys().filter_map(|name| resolved.bindings.get_key_value(name))
             {
                 if entry.name.is_some()
                     && entry.name_on(label, &binding.value.netdev).as_ref() != Ok(name)
@@ -89,7 +89,7 @@ impl<'a> Resolver<'a, '_> {
                     );
                 }
             }
-            ledger.mentioned.extend(devices.values().flatten().cloned());
+            resolved.mentioned.extend(devices.values().flatten().cloned());
             devices
                 .keys()
                 .filter(|name| ***name != *label)
@@ -102,10 +102,10 @@ impl<'a> Resolver<'a, '_> {
         &self,
         label: &str,
         entry: &DeviceSpec,
-        ledger: &Ledger<'a>,
+        resolved: &ResolvedDevices<'a>,
     ) -> BTreeMap<DeviceName, Option<DeviceName>> {
         let Some(selector) = &entry.selector else {
-            return ledger
+            return resolved
                 .future
                 .get_key_value(label)
                 .map(|(name, present)| (name.clone(), present.clone()))
@@ -119,12 +119,12 @@ impl<'a> Resolver<'a, '_> {
             .and_then(|name| self.present_device(name))
         {
             Some(device) => selector.matches(name, device, &netdevs),
-            None => ledger
+            None => resolved
                 .bindings
                 .get(name)
                 .is_some_and(|binding| selector.matches(name, &foreseen(&binding.value), &netdevs)),
         };
-        ledger
+        resolved
             .future
             .iter()
             .filter(|(name, present)| matches(name, present))
@@ -137,10 +137,10 @@ impl<'a> Resolver<'a, '_> {
         &self,
         entry: &DeviceSpec,
         picked: &BTreeMap<DeviceName, Option<DeviceName>>,
-        ledger: &Ledger<'a>,
+        resolved: &ResolvedDevices<'a>,
     ) -> Option<Finding> {
         let selector = entry.selector.as_ref()?;
-        let mut others = ledger.future.iter().filter(|(name, _)| !picked.contains_key(*name));
+        let mut others = resolved.future.iter().filter(|(name, _)| !picked.contains_key(*name));
         others.find_map(|(name, present)| {
             let device = self.present_device(present.as_ref()?)?;
             let (rest, reason) = without_unreadable(selector, device)?;
@@ -154,12 +154,15 @@ impl<'a> Resolver<'a, '_> {
     fn no_device(&self, label: &str, entry: &DeviceSpec) -> Finding {
         let devices = &self.snapshot.topology.devices;
         let Some(selector) = &entry.selector else {
-            let cure = match text::nearest(label, devices.keys().map(DeviceName::as_str)) {
+            let hint = match text::nearest(label, devices.keys().map(DeviceName::as_str)) {
                 Some(nearest) => format!("did you mean {nearest}?"),
                 None => "to create a software device, give it a `type` and a `netdev`.".to_owned(),
             };
-            return Finding::blocker("device-missing", format!("there is no RDMA device {label}"))
-                .hint(format!("{cure} This host has {}", text::list(devices.keys())));
+            return Finding::blocker(
+                Code::DeviceMissing,
+                format!("there is no RDMA device {label}"),
+            )
+            .hint(format!("{hint} This host has {}", text::list(devices.keys())));
         };
         let described = devices.iter().map(|(name, device)| {
             let guid = device.guid.get().map(String::as_str).filter(|_| selector.guid.is_some());
@@ -176,7 +179,7 @@ impl<'a> Resolver<'a, '_> {
                 ],
             )
         });
-        Finding::blocker("no-match", format!("no RDMA device matches {{{selector}}}")).hint(
+        Finding::blocker(Code::NoMatch, format!("no RDMA device matches {{{selector}}}")).hint(
             format!(
                 "use `optional: true` if none need match. This host has {}",
                 text::list(described)
@@ -185,11 +188,11 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn conflict(&mut self, name: &DeviceName, message: String, keys: [&KeyPath; 2]) {
-        let finding = Finding::blocker("conflict", message)
+        let finding = Finding::blocker(Code::Conflict, message)
             .on(Kind::Device.id(name))
             .at(keys[0].clone())
             .at(keys[1].clone());
-        self.draft.find(finding.hint("remove one, or narrow it"));
+        self.draft.add_finding(finding.hint("remove one, or narrow it"));
     }
 }
 

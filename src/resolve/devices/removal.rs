@@ -1,16 +1,16 @@
 //! The devices that are to go: declared absent, left over, or lost with their module.
 
-use super::{Ledger, Resolver};
-use crate::model::{DeviceName, Finding, KeyPath, Kind, Severity};
+use super::{ResolvedDevices, Resolver};
+use crate::model::{Code, DeviceName, Finding, KeyPath, Kind, Severity};
 use crate::resources::devices::{Deletion, DeviceSpec, State};
 
 impl<'a> Resolver<'a, '_> {
-    pub(super) fn resolve_absent(&mut self, ledger: &mut Ledger<'a>) {
+    pub(super) fn resolve_absent(&mut self, resolved: &mut ResolvedDevices<'a>) {
         for (label, key, entry) in self.spec.device_entries(State::Absent) {
-            for (name, present) in self.named_by(label, entry, ledger) {
+            for (name, present) in self.named_by(label, entry, resolved) {
                 let rename =
                     present.as_ref().and_then(|present| self.desired.devices.renames.get(present));
-                match ledger
+                match resolved
                     .bindings
                     .get(&name)
                     .map(|binding| &binding.key)
@@ -22,7 +22,7 @@ impl<'a> Resolver<'a, '_> {
                         format!("{name} is declared both absent and present"),
                         [&key, &other],
                     ),
-                    None => _ = self.delete(&name, Some(&key), None, ledger),
+                    None => _ = self.delete(&name, Some(&key), None, resolved),
                 }
             }
         }
@@ -39,7 +39,7 @@ impl<'a> Resolver<'a, '_> {
                     name,
                     Some(&absent.key.clone()),
                     Some(format!("unloading {module} destroys it")),
-                    ledger,
+                    resolved,
                 );
             }
         }
@@ -50,7 +50,7 @@ impl<'a> Resolver<'a, '_> {
         &self,
         label: &str,
         entry: &DeviceSpec,
-        ledger: &Ledger<'a>,
+        resolved: &ResolvedDevices<'a>,
     ) -> Vec<(DeviceName, Option<DeviceName>)> {
         let names: Vec<_> = match (&entry.selector, &entry.name, &entry.netdev) {
             (None, Some(_), Some(netdev)) if entry.names_each() => self
@@ -59,18 +59,20 @@ impl<'a> Resolver<'a, '_> {
                 .filter_map(|netdev| entry.name_on(label, netdev).ok())
                 .collect(),
             (None, Some(_), _) => entry.name_on(label, "").into_iter().collect(),
-            _ => return self.select(label, entry, ledger).into_iter().collect(),
+            _ => return self.select(label, entry, resolved).into_iter().collect(),
         };
         names
             .into_iter()
-            .filter_map(|name| Some((name.clone(), ledger.future.get(&name)?.clone())))
+            .filter_map(|name| Some((name.clone(), resolved.future.get(&name)?.clone())))
             .collect()
     }
 
-    pub(super) fn resolve_undeclared(&mut self, ledger: &mut Ledger<'a>) {
+    pub(super) fn resolve_undeclared(&mut self, resolved: &mut ResolvedDevices<'a>) {
         for (label, _, entry) in self.spec.device_entries(State::Ignore) {
-            ledger.mentioned.extend(
-                self.named_by(label, entry, ledger).into_iter().filter_map(|(_, present)| present),
+            resolved.mentioned.extend(
+                self.named_by(label, entry, resolved)
+                    .into_iter()
+                    .filter_map(|(_, present)| present),
             );
         }
         let owner = self.spec.owner();
@@ -78,16 +80,16 @@ impl<'a> Resolver<'a, '_> {
         let is_settled =
             !self.draft.findings.iter().any(|finding| finding.severity == Severity::Deferred);
         for (name, device) in &self.snapshot.topology.devices {
-            let Some(netdev) = device.parent.get().filter(|_| !ledger.mentioned.contains(name))
+            let Some(netdev) = device.parent.get().filter(|_| !resolved.mentioned.contains(name))
             else {
                 continue;
             };
-            match ledger.owners.get(name.as_str()) {
+            match resolved.owners.get(name.as_str()) {
                 Some(&other) if *other != owner => {}
-                Some(_) if self.prune && is_settled => _ = self.delete(name, None, Some("it is no longer declared".to_owned()), ledger),
-                Some(_) => self.draft.find(Finding::undeclared(Kind::Device.id(name), &owner)),
-                None => self.draft.find(
-                    Finding::warning("unmanaged", format!("the software device {name} on {netdev} is not declared"))
+                Some(_) if self.prune && is_settled => _ = self.delete(name, None, Some("it is no longer declared".to_owned()), resolved),
+                Some(_) => self.draft.add_finding(Finding::undeclared(Kind::Device.id(name), &owner)),
+                None => self.draft.add_finding(
+                    Finding::warning(Code::Unmanaged, format!("the software device {name} on {netdev} is not declared"))
                         .on(Kind::Device.id(name))
                         .hint(format!("rdmactl did not create it, and leaves it alone; `{name}: {{state: ignore}}` silences this")),
                 ),
@@ -101,23 +103,23 @@ impl<'a> Resolver<'a, '_> {
         name: &DeviceName,
         key: Option<&KeyPath>,
         reason: Option<String>,
-        ledger: &mut Ledger<'a>,
+        resolved: &mut ResolvedDevices<'a>,
     ) -> bool {
-        ledger.mentioned.insert(name.clone());
+        resolved.mentioned.insert(name.clone());
         if let (Some(key), Some(rename)) = (key, self.desired.devices.renames.get(name).cloned()) {
             self.conflict(name, format!("{name} is both renamed and deleted"), [key, &rename.key]);
             return false;
         }
         match self.present_binding(name) {
             Ok(device) => {
-                let owner = ledger.owners.get(name.as_str()).map(|&owner| owner.clone());
+                let owner = resolved.owners.get(name.as_str()).map(|&owner| owner.clone());
                 if let Some(other) = owner.as_ref().filter(|&other| *other != self.spec.owner()) {
                     let mut finding = Finding::warning(
-                        "other-owner",
+                        Code::OtherOwner,
                         format!("{name} was created for the owner {other}"),
                     );
                     finding.keys.extend(key.cloned());
-                    self.draft.find(
+                    self.draft.add_finding(
                         finding
                             .on(Kind::Device.id(name))
                             .hint("that owner's next apply may bring it back"),
@@ -134,12 +136,12 @@ impl<'a> Resolver<'a, '_> {
                         returns_as: None,
                     },
                 );
-                ledger.future.remove(name);
+                resolved.future.remove(name);
                 true
             }
             Err(mut finding) => {
                 finding.keys.extend(key.cloned());
-                self.draft.find(finding);
+                self.draft.add_finding(finding);
                 false
             }
         }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ledger, Resolver};
-use crate::model::{DeviceName, Finding, Kind};
+use super::{ResolvedDevices, Resolver};
+use crate::model::{Code, DeviceName, Finding, Kind};
 use crate::resources::common::declared::Declared;
 use crate::resources::devices::State;
 
 impl<'a> Resolver<'a, '_> {
-    pub(super) fn resolve_renames(&mut self, ledger: &mut Ledger<'a>) {
+    pub(super) fn resolve_renames(&mut self, resolved: &mut ResolvedDevices<'a>) {
         let devices = self.snapshot.topology.devices.iter();
         let devices: BTreeMap<_, _> =
             devices.filter(|(name, device)| self.upheaval.spares_device(name, device)).collect();
@@ -29,7 +29,8 @@ impl<'a> Resolver<'a, '_> {
                 let finding =
                     Self::ambiguous(key, matched.iter().map(|(name, _)| name), "its name")
                         .on(Kind::Device.id(label));
-                self.draft.find(finding.hint("narrow the match, or put `{netdev}` in the name"));
+                self.draft
+                    .add_finding(finding.hint("narrow the match, or put `{netdev}` in the name"));
                 continue;
             }
             for (present, device) in matched {
@@ -46,7 +47,7 @@ impl<'a> Resolver<'a, '_> {
                         Kind::Device.id(present),
                     ),
                     Err(cause) => Some(
-                        Finding::blocker("invalid-name", cause)
+                        Finding::blocker(Code::InvalidName, cause)
                             .on(Kind::Device.id(present))
                             .at(key.clone())
                             .hint("choose another name"),
@@ -63,14 +64,14 @@ impl<'a> Resolver<'a, '_> {
         let keys: BTreeMap<_, _> =
             renames.iter().map(|(present, name)| (present.clone(), name.key.clone())).collect();
         renames.retain(|present, name| *present != name.value);
-        ledger.future = devices
+        resolved.future = devices
             .into_keys()
             .filter(|name| !renames.contains_key(*name))
             .map(|name| (name.clone(), Some(name.clone())))
             .collect();
         for (present, name) in &renames {
             let Some(Some(holder)) =
-                ledger.future.insert(name.value.clone(), Some(present.clone()))
+                resolved.future.insert(name.value.clone(), Some(present.clone()))
             else {
                 continue;
             };
@@ -78,11 +79,11 @@ impl<'a> Resolver<'a, '_> {
                 "{present} cannot be named {}, as {holder} has that name or is to get it",
                 name.value
             );
-            let mut finding = Finding::blocker("name-taken", message)
+            let mut finding = Finding::blocker(Code::NameTaken, message)
                 .on(Kind::Device.id(&name.value))
                 .at(name.key.clone());
             finding.keys.extend(keys.get(&holder).cloned());
-            self.draft.find(finding.hint("rename that device too, or choose another name"));
+            self.draft.add_finding(finding.hint("rename that device too, or choose another name"));
         }
         self.desired.devices.renames = renames;
     }

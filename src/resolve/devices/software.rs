@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ledger, Resolver};
-use crate::model::{DeviceName, Finding, InterfaceName, KeyPath, Kind, Seen, SoftwareType};
+use super::{ResolvedDevices, Resolver};
+use crate::model::{Code, DeviceName, Finding, InterfaceName, KeyPath, Kind, Seen, SoftwareType};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::devices::{Binding, DeviceSpec, Entry, State};
 
 impl<'a> Resolver<'a, '_> {
-    pub(super) fn resolve_software(&mut self, ledger: &mut Ledger<'a>) {
+    pub(super) fn resolve_software(&mut self, resolved: &mut ResolvedDevices<'a>) {
         for (label, key, entry) in self.spec.device_entries(State::Present) {
             let (Some(software), Some(netdev)) = (entry.software, &entry.netdev) else { continue };
             let mut devices = BTreeMap::new();
@@ -22,21 +22,21 @@ impl<'a> Resolver<'a, '_> {
                                 Binding { name: name.clone(), software, netdev },
                                 key.clone(),
                             ),
-                            ledger,
+                            resolved,
                         );
-                        devices.insert(name.clone(), ledger.future.get(&name).cloned().flatten());
+                        devices.insert(name.clone(), resolved.future.get(&name).cloned().flatten());
                     }
                     Err(cause) => {
-                        let finding = Finding::blocker("invalid-name", cause)
+                        let finding = Finding::blocker(Code::InvalidName, cause)
                             .on(Kind::Device.id(label))
                             .at(key.join("name"));
-                        self.draft.find(finding.hint("choose another name"));
+                        self.draft.add_finding(finding.hint("choose another name"));
                     }
                 }
             }
             // Whatever has the name is not left over just because its entry cannot be met now.
             if devices.is_empty() && entry.optional != Some(true) {
-                ledger.mentioned.extend(entry.name_on(label, "").ok());
+                resolved.mentioned.extend(entry.name_on(label, "").ok());
             }
             self.desired.devices.entries.push(Entry { key, spec: entry, devices });
         }
@@ -87,8 +87,8 @@ impl<'a> Resolver<'a, '_> {
                     "bind it to the parent{}; the VLAN's addresses then appear among its GIDs",
                     parent.unwrap_or_default()
                 );
-                self.draft.find(
-                    Finding::blocker("rxe-on-vlan", message)
+                self.draft.add_finding(
+                    Finding::blocker(Code::RxeOnVlan, message)
                         .on(resource)
                         .at(key.join("netdev"))
                         .hint(hint),
@@ -107,13 +107,14 @@ impl<'a> Resolver<'a, '_> {
                 self.nothing_matches(key.join("netdev"), resource, optional, |resolver| {
                     match is_literal {
                         true => resolver.missing_interface(&netdev.to_string()),
-                        false => {
-                            Finding::blocker("no-match", format!("no interface matches {netdev}"))
-                                .hint(format!(
-                                    "use `optional: true` if none need match. This host has {}",
-                                    crate::model::text::list(interfaces.keys())
-                                ))
-                        }
+                        false => Finding::blocker(
+                            Code::NoMatch,
+                            format!("no interface matches {netdev}"),
+                        )
+                        .hint(format!(
+                            "use `optional: true` if none need match. This host has {}",
+                            crate::model::text::list(interfaces.keys())
+                        )),
                     }
                 });
             }
@@ -124,7 +125,7 @@ impl<'a> Resolver<'a, '_> {
                     &format!("the device {}", resource.name),
                 )
                 .on(resource);
-                self.draft.find(
+                self.draft.add_finding(
                     finding.hint(format!(
                         "add `name: \"{software}_{{netdev}}\"` to create one on each"
                     )),
@@ -136,9 +137,9 @@ impl<'a> Resolver<'a, '_> {
         carriers
     }
 
-    fn bind(&mut self, mut wanted: Declared<Binding>, ledger: &mut Ledger<'a>) {
+    fn bind(&mut self, mut wanted: Declared<Binding>, resolved: &mut ResolvedDevices<'a>) {
         let name = wanted.value.name.clone();
-        if let Some(first) = ledger.bindings.get(&name) {
+        if let Some(first) = resolved.bindings.get(&name) {
             if first.value != wanted.value {
                 self.conflict(
                     &name,
@@ -148,9 +149,9 @@ impl<'a> Resolver<'a, '_> {
             }
             return;
         }
-        ledger.bindings.insert(name.clone(), wanted.clone());
-        if let Some(Some(present)) = ledger.future.get(&name).cloned() {
-            ledger.mentioned.insert(present.clone());
+        resolved.bindings.insert(name.clone(), wanted.clone());
+        if let Some(Some(present)) = resolved.future.get(&name).cloned() {
+            resolved.mentioned.insert(present.clone());
             let reason =
                 format!("it moves to {} on {}", wanted.value.software, wanted.value.netdev);
             match self.present_binding(&present) {
@@ -162,7 +163,7 @@ impl<'a> Resolver<'a, '_> {
                 }
                 Ok(found) if present == name => {
                     wanted.reason = Some(format!("it replaces the one on {}", found.netdev));
-                    if !self.delete(&present, Some(&wanted.key), Some(reason), ledger) {
+                    if !self.delete(&present, Some(&wanted.key), Some(reason), resolved) {
                         return;
                     }
                 }
@@ -181,20 +182,20 @@ impl<'a> Resolver<'a, '_> {
                     );
                 }
                 Err(finding) if finding.severity == crate::model::Severity::Unknown => {
-                    return self.draft.find(finding.at(wanted.key));
+                    return self.draft.add_finding(finding.at(wanted.key));
                 }
                 Err(finding) => {
                     let taken = Finding::blocker(
-                        "name-taken",
+                        Code::NameTaken,
                         format!("the name {name} is taken: {}", finding.message),
                     );
-                    return self.draft.find(
+                    return self.draft.add_finding(
                         taken.on(Kind::Device.id(&name)).at(wanted.key).hint("choose another name"),
                     );
                 }
             }
         }
-        ledger.future.insert(name.clone(), None);
+        resolved.future.insert(name.clone(), None);
         self.desired.devices.creations.insert(name, wanted);
     }
 
@@ -209,7 +210,7 @@ impl<'a> Resolver<'a, '_> {
                 Finding::unobserved(format!("the interface of {name}"), reason)
             }
             Some((Seen::Is(_), Seen::Absent)) => Finding::blocker(
-                "foreign-namespace",
+                Code::ForeignNamespace,
                 format!("{name} is bound to an interface of another network namespace"),
             )
             .hint("run rdmactl in that namespace"),
@@ -218,7 +219,7 @@ impl<'a> Resolver<'a, '_> {
                     .and_then(|device| device.netdevs().next())
                     .map(|netdev| format!(" on {netdev}"))
                     .unwrap_or_default();
-                Finding::blocker("hardware-device", format!("{name} is a hardware device{on}"))
+                Finding::blocker(Code::HardwareDevice, format!("{name} is a hardware device{on}"))
                     .hint("only software devices can be deleted")
             }
         };
@@ -226,12 +227,12 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// An interface carries one device of each type.
-    pub(super) fn check_slots(&mut self, ledger: &Ledger<'a>) {
+    pub(super) fn check_slots(&mut self, resolved: &ResolvedDevices<'a>) {
         if self.desired.devices.creations.is_empty() {
             return;
         }
         let mut holders: BTreeMap<(InterfaceName, SoftwareType), &DeviceName> = BTreeMap::new();
-        for (name, present) in &ledger.future {
+        for (name, present) in &resolved.future {
             if let Some(found) =
                 present.as_ref().and_then(|present| self.present_binding(present).ok())
             {
@@ -239,12 +240,12 @@ impl<'a> Resolver<'a, '_> {
             }
         }
         for (name, wanted) in
-            ledger.bindings.iter().filter(|(name, _)| ledger.future.get(*name) == Some(&None))
+            resolved.bindings.iter().filter(|(name, _)| resolved.future.get(*name) == Some(&None))
         {
             let Binding { software, netdev, .. } = &wanted.value;
             let Some(holder) = holders.insert((netdev.clone(), *software), name) else { continue };
             self.desired.devices.creations.remove(name);
-            if let Some(other) = ledger.bindings.get(holder) {
+            if let Some(other) = resolved.bindings.get(holder) {
                 self.conflict(
                     name,
                     format!(
@@ -254,20 +255,21 @@ impl<'a> Resolver<'a, '_> {
                 );
                 continue;
             }
-            let prune = if ledger.owners.get(holder.as_str()) == Some(&&self.spec.owner()) {
+            let prune = if resolved.owners.get(holder.as_str()) == Some(&&self.spec.owner()) {
                 "pass --prune, or "
             } else {
                 ""
             };
             let finding = Finding::blocker(
-                "interface-taken",
+                Code::InterfaceTaken,
                 format!("{name} cannot be created on {netdev}, which carries {holder} already"),
             );
             let hint = format!(
                 "{prune}declare `{holder}: {{state: absent}}`; or keep the device, and call the entry {holder}"
             );
-            self.draft
-                .find(finding.on(Kind::Device.id(name)).at(wanted.key.join("netdev")).hint(hint));
+            self.draft.add_finding(
+                finding.on(Kind::Device.id(name)).at(wanted.key.join("netdev")).hint(hint),
+            );
         }
     }
 }

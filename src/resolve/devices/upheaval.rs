@@ -1,12 +1,12 @@
 //! The software devices that the kernel would destroy unasked. Steps of their own delete them, so
 //! that their users are heeded and an undo brings them back.
 
-use super::{Ledger, Resolver};
+use super::{ResolvedDevices, Resolver};
 use crate::model::Kind;
 
 impl<'a> Resolver<'a, '_> {
     /// Those whose interface goes. An entry that declares one makes it again in a later round.
-    pub(super) fn resolve_orphans(&mut self, ledger: &mut Ledger<'a>) {
+    pub(super) fn resolve_orphans(&mut self, resolved: &mut ResolvedDevices<'a>) {
         let topology = &self.snapshot.topology;
         for (name, device) in &topology.devices {
             let Some(netdev) = device.parent.get() else { continue };
@@ -14,8 +14,8 @@ impl<'a> Resolver<'a, '_> {
             let reason = format!("{} destroys {netdev}", cause.action);
             if topology.interfaces.get(netdev).is_none_or(|interface| interface.driver.is_none()) {
                 // Nothing brings a virtual interface back, so there is no undo to prepare.
-                ledger.mentioned.insert(name.clone());
-            } else if self.delete(name, Some(&cause.key), Some(reason), ledger)
+                resolved.mentioned.insert(name.clone());
+            } else if self.delete(name, Some(&cause.key), Some(reason), resolved)
                 && let Some(deletion) = self.desired.devices.deletions.get_mut(name)
             {
                 deletion.clears.push(cause.resource);
@@ -24,7 +24,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// Those whose driver is loaded again. They come back as they were, declared or not.
-    pub(super) fn resolve_reloaded(&mut self, ledger: &mut Ledger<'a>) {
+    pub(super) fn resolve_reloaded(&mut self, resolved: &mut ResolvedDevices<'a>) {
         let reloads = self.desired.parameters.reloads.clone();
         for (name, device) in &self.snapshot.topology.devices {
             let module = device.software.get().map(|software| software.module());
@@ -37,14 +37,14 @@ impl<'a> Resolver<'a, '_> {
             if !self.desired.devices.deletions.contains_key(name) {
                 let renamed = self.desired.devices.renames.remove(name);
                 let final_name = renamed.map_or(name.clone(), |renamed| renamed.value);
-                let future = std::mem::take(&mut ledger.future);
+                let future = std::mem::take(&mut resolved.future);
                 self.delete(
                     name,
                     Some(&cause.key),
                     Some(format!("{module} is loaded again")),
-                    ledger,
+                    resolved,
                 );
-                (ledger.future, returns_as) = (future, Some(final_name));
+                (resolved.future, returns_as) = (future, Some(final_name));
             }
             if let Some(deletion) = self.desired.devices.deletions.get_mut(name) {
                 deletion.returns_as = returns_as;

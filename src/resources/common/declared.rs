@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::model::{Finding, KeyPath, ResourceId};
+use crate::model::{Code, Finding, KeyPath, ResourceId};
 
 #[derive(Clone, Debug)]
 pub struct Declared<T> {
@@ -32,7 +32,7 @@ impl<T: PartialEq + Display> Declared<T> {
         (self.value != other.value).then(|| {
             let message =
                 format!("{setting} is declared twice, as {} and as {}", other.value, self.value);
-            let finding = Finding::error("conflict", message).hint("remove one of the two");
+            let finding = Finding::error(Code::Conflict, message).hint("remove one of the two");
             finding.at(self.key.clone()).at(other.key.clone())
         })
     }
@@ -57,7 +57,7 @@ impl<T: PartialEq + Display> Declared<T> {
                 self.key.entry(),
                 self.value
             );
-            let finding = Finding::blocker("conflict", message)
+            let finding = Finding::blocker(Code::Conflict, message)
                 .on(resource)
                 .at(self.key)
                 .at(first.key.clone());

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Claim, Context, Draft, Failure, Finding, KeyPath, Kind, Operation, Owned, Owner, Position,
-    Seen, Step, Verb,
+    Claim, Context, Draft, Failure, Finding, KeyPath, Kind, Operation, Owned, Owner, Seen, Step,
+    Verb, Verification,
 };
 use crate::sys::Host;
 use crate::sys::files::{self, FileState};
@@ -102,7 +102,7 @@ impl ObservedFile {
             let mut finding =
                 Finding::unobserved(format!("the content of {}", self.path.display()), reason);
             finding.keys.extend(key.cloned());
-            draft.find(finding.on(resource));
+            draft.add_finding(finding.on(resource));
             return None;
         }
         let before = self.state.get();
@@ -150,7 +150,10 @@ pub fn plan_leftovers<Op: From<FileOperation>>(
             finding.severity.stops_apply() || finding.severity == crate::model::Severity::Deferred
         });
         if !context.prune {
-            draft.find(Finding::undeclared(Kind::File.id(file.path.display()), context.owner));
+            draft.add_finding(Finding::undeclared(
+                Kind::File.id(file.path.display()),
+                context.owner,
+            ));
         } else if !is_uncertain && let Some(step) = file.removal(&context, draft) {
             draft.step(step.reason("it is no longer declared".to_owned()));
         }
@@ -214,7 +217,7 @@ impl Display for FileOperation {
 }
 
 impl Operation<Host> for FileOperation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         // A write that was cut short leaves its temporary file, or the folders made for it.
         let is_empty = |folder| host.list(folder).get().is_some_and(Vec::is_empty);
         let litter =
@@ -222,7 +225,7 @@ impl Operation<Host> for FileOperation {
         match files::read(host, &self.path) {
             Seen::Unknown(reason) => Err(Failure::new(reason)),
             found => {
-                Ok(Position::reached_if(found.get() == self.state.as_ref() && !litter, || {
+                Ok(Verification::reached_if(found.get() == self.state.as_ref() && !litter, || {
                     match (found.get(), &self.state) {
                         (None, _) => "it does not exist",
                         (_, None) => "it exists",

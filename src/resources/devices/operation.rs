@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::observe::{CLASS, instance, software};
 use crate::model::{
-    self, Claim, DeviceName, Failure, InterfaceName, Kind, Owned, Owner, Position, SoftwareType,
+    self, Claim, DeviceName, Failure, InterfaceName, Kind, Owned, Owner, SoftwareType, Verification,
 };
 use crate::sys::kernel_log::KernelLog;
 use crate::sys::netlink::rdma;
@@ -112,25 +112,25 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         let named = |name: &DeviceName| host.exists(format!("{CLASS}/{name}"));
         Ok(match self {
             Self::Restore { device, .. }
                 if device.exists(host) && !device.is_registered(host)? =>
             {
-                Position::Differs("the kernel is deleting it".to_owned())
+                Verification::Differs("the kernel is deleting it".to_owned())
             }
             Self::Create { device, .. } | Self::Restore { device, .. } => {
-                Position::reached_if(device.exists(host), || {
+                Verification::reached_if(device.exists(host), || {
                     format!("there is no such device on {}", device.netdev)
                 })
             }
             Self::Delete { device } => {
-                Position::reached_if(!device.exists(host), || "it exists".to_owned())
+                Verification::reached_if(!device.exists(host), || "it exists".to_owned())
             }
             // The old name may be another device's by now, as after a swap.
             Self::Rename { to, .. } => {
-                Position::reached_if(named(to), || format!("there is no {to}"))
+                Verification::reached_if(named(to), || format!("there is no {to}"))
             }
         })
     }

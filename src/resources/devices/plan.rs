@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Binding, DeviceSpec, Operation, expect};
 use crate::model::{
-    Context, DeviceName, Draft, Fact, Finding, KeyPath, Kind, LinkLayer, Owner, RdmaMtu,
+    Code, Context, DeviceName, Draft, Fact, Finding, KeyPath, Kind, LinkLayer, Owner, RdmaMtu,
     ResourceId, Seen, Slot, Step, Verb,
 };
 use crate::resources::common::declared::Declared;
@@ -199,7 +199,7 @@ fn check_mtus<Op>(
             let finding = match port.active_mtu.known() {
                 Ok(&found) if found >= least => continue,
                 Ok(found) => Finding::unmet(
-                    "mtu-unmet",
+                    Code::MtuUnmet,
                     format!(
                         "{name} port {number} has an RDMA MTU of {found}; wanted at least {least}"
                     ),
@@ -214,7 +214,7 @@ fn check_mtus<Op>(
                     Finding::unobserved(format!("the RDMA MTU of {name} port {number}"), reason)
                 }
             };
-            draft.find(finding.on(Kind::Device.id(name)).at(key));
+            draft.add_finding(finding.on(Kind::Device.id(name)).at(key));
         }
     }
 }

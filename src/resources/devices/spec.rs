@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::expect::{self, Expect, PortExpect};
 use super::settings::Roce;
 use crate::model::{
-    Device, DeviceName, Finding, InterfaceName, KeyPath, LinkLayer, RdmaMtu, SoftwareType,
+    Code, Device, DeviceName, Finding, InterfaceName, KeyPath, LinkLayer, RdmaMtu, SoftwareType,
 };
 use crate::resources::common::pattern::{HardwarePattern, Pattern, describe};
 use crate::resources::common::reference::NameOrReference;
@@ -174,9 +174,11 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             errors.extend(expect::validate(&key, entry));
         }
         if entry.selector.as_ref().is_some_and(|selector| selector.to_string().is_empty()) {
-            let finding =
-                Finding::error("empty-match", format!("the `match` of {label} has no condition"))
-                    .at(key.join("match"));
+            let finding = Finding::error(
+                Code::EmptyMatch,
+                format!("the `match` of {label} has no condition"),
+            )
+            .at(key.join("match"));
             errors.push(finding.hint("to pick every device, write `match: {name: \"*\"}`"));
         }
     }
@@ -192,18 +194,18 @@ fn invalid_name(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Findin
         }
         _ => entry.name_on(label, "x").err(),
     }?;
-    let (cause, cure) =
+    let (cause, hint) =
         refusal.rsplit_once("; ").unwrap_or((&refusal, "use the name that `rdma link` shows"));
-    let cure = if label.contains(['*', '?']) {
+    let hint = if label.contains(['*', '?']) {
         "a key cannot be a glob; use `match: {name: ...}`"
     } else {
-        cure
+        hint
     };
-    Some(Finding::error("invalid-name", cause).at(key.join("name")).hint(cure))
+    Some(Finding::error(Code::InvalidName, cause).at(key.join("name")).hint(hint))
 }
 
 fn invalid_shape(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Finding> {
-    let (field, fault, cure) = match (entry.software, &entry.netdev, &entry.selector, &entry.name) {
+    let (field, fault, hint) = match (entry.software, &entry.netdev, &entry.selector, &entry.name) {
         (Some(_), _, Some(_), _) => (
             "match",
             "has both `type` and `match`",
@@ -231,5 +233,9 @@ fn invalid_shape(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Findi
         }
         _ => return None,
     };
-    Some(Finding::error("invalid-entry", format!("{label} {fault}")).at(key.join(field)).hint(cure))
+    Some(
+        Finding::error(Code::InvalidEntry, format!("{label} {fault}"))
+            .at(key.join(field))
+            .hint(hint),
+    )
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::sequence;
-use crate::model::{self, Claim, Failure, InterfaceName, Kind, Owned, Position, text};
+use crate::model::{self, Claim, Failure, InterfaceName, Kind, Owned, Verification, text};
 use crate::sys::Host;
 use crate::sys::mlx5::{Program, client};
 use crate::sys::netlink::Socket;
@@ -81,10 +81,10 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         match &self.effect {
             Effect::Filters(filters) => {
-                host.route(|socket| filters.position(socket, Mark::of(&self.flow)))
+                host.route(|socket| filters.verify(socket, Mark::of(&self.flow)))
             }
             Effect::Direct(program) => {
                 let held = client::list(host, false)?.and_then(|mut held| held.remove(&self.flow));
@@ -92,12 +92,12 @@ impl model::Operation<Host> for Operation {
                     (Some(held), Some(program)) => held.runs(program),
                     (held, program) => held.is_none() && program.is_none(),
                 };
-                Ok(Position::reached_if(reached, || match held {
+                Ok(Verification::reached_if(reached, || match held {
                     Some(_) => "the holder has other rules".to_owned(),
                     None => "its rules are not held".to_owned(),
                 }))
             }
-            Effect::Nothing => Ok(Position::Reached),
+            Effect::Nothing => Ok(Verification::Reached),
         }
     }
 
@@ -125,7 +125,7 @@ impl model::Operation<Host> for Operation {
 }
 
 impl Filters {
-    fn position(&self, socket: &mut Socket, mark: Mark) -> Result<Position, Failure> {
+    fn verify(&self, socket: &mut Socket, mark: Mark) -> Result<Verification, Failure> {
         let (qdisc, listing) = self.read(socket)?;
         let pairing = sequence::pair(listing.of(mark), &self.filters);
         let lacking = pairing
@@ -139,9 +139,9 @@ impl Filters {
             (.., QdiscWish::Tidied) if self.is_idle(socket, qdisc.as_ref())? => {
                 "its clsact qdisc is left".to_owned()
             }
-            _ => return Ok(Position::Reached),
+            _ => return Ok(Verification::Reached),
         };
-        Ok(Position::Differs(difference))
+        Ok(Verification::Differs(difference))
     }
 
     fn run(&self, socket: &mut Socket, mark: Mark) -> Result<(), Failure> {

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, DeviceName, Failure, InterfaceName, Position};
+use crate::model::{self, DeviceName, Failure, InterfaceName, Verification};
 use crate::sys::netlink::route::{self, Link};
 use crate::sys::netlink::routes::{self, Route};
 use crate::sys::{Host, users};
@@ -96,7 +96,7 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         let Link { index, interface, .. } = self.link(host)?;
         let has = |network: &IpNet| {
             let addresses = host.route(route::addresses)?;
@@ -109,22 +109,22 @@ impl model::Operation<Host> for Operation {
         Ok(match self {
             Self::SetLink { mtu, up, .. } => match (interface.mtu.ok(), interface.up.ok()) {
                 (Some(found), _) if mtu.is_some_and(|mtu| mtu != found) => {
-                    Position::Differs(format!("its MTU is {found}"))
+                    Verification::Differs(format!("its MTU is {found}"))
                 }
                 (_, Some(found)) if up.is_some_and(|up| up != found) => {
-                    Position::Differs(format!("it is {}", state_name(found)))
+                    Verification::Differs(format!("it is {}", state_name(found)))
                 }
-                _ => Position::Reached,
+                _ => Verification::Reached,
             },
             Self::AddAddress { network, .. } => {
-                Position::reached_if(has(network)?, || format!("it lacks {network}"))
+                Verification::reached_if(has(network)?, || format!("it lacks {network}"))
             }
             Self::DeleteAddress { network, .. } => {
-                Position::reached_if(!has(network)?, || format!("it has {network}"))
+                Verification::reached_if(!has(network)?, || format!("it has {network}"))
             }
             Self::AddRoutes { routes, .. } => {
                 let missing = Self::missing_routes(host, routes)?;
-                Position::reached_if(missing.is_empty(), || {
+                Verification::reached_if(missing.is_empty(), || {
                     format!(
                         "it lacks the routes to {}",
                         model::text::list(missing.iter().map(|route| &route.description))

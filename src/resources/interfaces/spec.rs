@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::settings::{Coalesce, Sriov, Sysctls};
-use crate::model::{Finding, Interface, InterfaceName, KeyPath, Topology, text};
+use crate::model::{Code, Finding, Interface, InterfaceName, KeyPath, Topology, text};
 use crate::resources::common::pattern::{HardwarePattern, Pattern, all_hold, describe};
 
 /// By interface name or, with `match`, by label.
@@ -176,13 +176,16 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             .err();
         match &entry.selector {
             Some(selector) if selector.to_string().is_empty() => errors.push(
-                Finding::error("empty-match", format!("the `match` of {label} has no condition"))
-                    .at(key().join("match"))
-                    .hint("to pick every interface, write `match: {name: \"*\"}`"),
+                Finding::error(
+                    Code::EmptyMatch,
+                    format!("the `match` of {label} has no condition"),
+                )
+                .at(key().join("match"))
+                .hint("to pick every interface, write `match: {name: \"*\"}`"),
             ),
             None if label.contains(['*', '?', '[', '{']) => errors.push(
                 Finding::error(
-                    "invalid-name",
+                    Code::InvalidName,
                     format!("the key {label:?} is a name, and cannot be a glob"),
                 )
                 .at(key())
@@ -190,7 +193,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             ),
             None => errors.extend(refusal.filter(|_| label.is_ascii() || label.len() >= 128).map(
                 |message| {
-                    Finding::error("invalid-name", message)
+                    Finding::error(Code::InvalidName, message)
                         .at(key())
                         .hint("use the name that `ip link` shows, or add a `match`")
                 },
@@ -199,7 +202,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         }
         errors.extend(entry.sysctl.iter().flat_map(|sysctls| sysctls.validate(&key())));
         if let Some(mtu) = entry.mtu.filter(|mtu| !MTUS.contains(mtu)) {
-            let finding = Finding::error("invalid-value", format!("{mtu} is not an MTU"))
+            let finding = Finding::error(Code::InvalidValue, format!("{mtu} is not an MTU"))
                 .at(key().join("mtu"));
             errors.push(finding.hint("give it in bytes, such as 1500 or 9000"));
         }

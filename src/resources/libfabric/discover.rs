@@ -166,8 +166,8 @@ fn obstacle(
         return Some(failure.hint("add the line `include /etc/ld.so.conf.d/*.conf` at its top"));
     }
     let mut earlier = listed.iter().take_while(|listed| *listed != ours);
-    let rival = earlier.find(|listed| loader::copy_in(host, &listed.folder, SONAME).is_some())?;
-    let (by, folder) = (rival.by.display(), rival.folder.display());
+    let winner = earlier.find(|listed| loader::copy_in(host, &listed.folder, SONAME).is_some())?;
+    let (by, folder) = (winner.by.display(), winner.folder.display());
     let failure = Failure::new(format!("{by} lists {folder} before {DROP_IN} is read"));
     Some(failure.hint("move that line to a file in /etc/ld.so.conf.d whose name sorts later"))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{LINK_FOLDER, SONAME, default_resource};
-use crate::model::{self, Claim, Failure, Owned, Owner, Position};
+use crate::model::{self, Claim, Failure, Owned, Owner, Verification};
 use crate::resources::common::block::BlockOperation;
 use crate::resources::common::file::FileOperation;
 use crate::sys::libraries::{Library, fabric, loader};
@@ -40,24 +40,24 @@ pub(super) enum Proof {
 }
 
 impl SelectionOperation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         for file in &self.files {
-            if let Position::Differs(how) = model::Operation::position(file, host)? {
-                return Ok(Position::Differs(format!("it has yet to {file}, as {how}")));
+            if let Verification::Differs(how) = model::Operation::verify(file, host)? {
+                return Ok(Verification::Differs(format!("it has yet to {file}, as {how}")));
             }
         }
         let as_before = matches!(&self.proof, Proof::Cache { formerly: Some(path) }
             if loader::cached(host, SONAME).as_ref() == Some(path));
         if !as_before && !loader::cache_is_current(host, SONAME) {
-            return Ok(Position::Differs(
+            return Ok(Verification::Differs(
                 "the loader's cache does not follow its files".to_owned(),
             ));
         }
-        let Proof::Loads(wanted) = &self.proof else { return Ok(Position::Reached) };
+        let Proof::Loads(wanted) = &self.proof else { return Ok(Verification::Reached) };
         let loaded =
             Library::find(host, Path::new(SONAME)).and_then(|library| fabric::identify(&library));
         Ok(match loaded.answer() {
-            Ok(identity) => Position::reached_if(
+            Ok(identity) => Verification::reached_if(
                 host.canonical(&identity.loaded_from) == host.canonical(wanted),
                 || {
                     format!(
@@ -67,7 +67,7 @@ impl SelectionOperation {
                     )
                 },
             ),
-            Err(trouble) => Position::Differs(format!("{SONAME} {trouble}")),
+            Err(trouble) => Verification::Differs(format!("{SONAME} {trouble}")),
         })
     }
 }
@@ -88,10 +88,10 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         match self {
-            Self::Selection(selection) => selection.position(host),
-            Self::Settings(block) => block.position(host),
+            Self::Selection(selection) => selection.verify(host),
+            Self::Settings(block) => block.verify(host),
         }
     }
 

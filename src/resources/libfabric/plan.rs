@@ -6,7 +6,7 @@ use super::observed::{Installation, Observed};
 use super::spec::key;
 use super::version::meets;
 use super::{BLOCKS, Operation, SONAME, Spec, default_resource, providers, select};
-use crate::model::{Context, Draft, Finding, KeyPath, Kind, text};
+use crate::model::{Code, Context, Draft, Finding, KeyPath, Kind, text};
 use crate::resources::common::block;
 use crate::resources::common::file::FileOperation;
 use crate::sys::libraries::{Probe, Trouble};
@@ -68,7 +68,7 @@ fn check_default<'a, Op>(
         if !unselects {
             message.push_str(&format!("; {}", copy.why_default()));
         }
-        let finding = Finding::unmet("libfabric-version", message);
+        let finding = Finding::unmet(Code::LibfabricVersion, message);
         report(
             finding.hint("install a match, or name its folder under `search`"),
             spec,
@@ -79,7 +79,7 @@ fn check_default<'a, Op>(
     Some(copy)
 }
 
-/// Adds what the host has instead, and the cure if one of those would do.
+/// Adds what the host has instead, and the hint if one of those would do.
 fn report<'a, Op>(
     mut finding: Finding,
     spec: &Spec,
@@ -93,7 +93,7 @@ fn report<'a, Op>(
         finding.hint = Some(format!("`select: true` makes {copy} the default"));
     }
     let key = if spec.version.is_some() { key("version") } else { KeyPath::new("libfabric") };
-    draft.find(finding.on(default_resource()).at(key));
+    draft.add_finding(finding.on(default_resource()).at(key));
     None
 }
 
@@ -110,10 +110,10 @@ fn plan_settings<'a, Op: From<Operation>>(
         copy.settings_file.as_ref().and_then(|path| observed.files.get_key_value(path))
     else {
         let message = format!("libfabric {copy} reads no libfabric.conf; that came with 1.18");
-        let finding = Finding::blocker("libfabric-no-config-file", message)
+        let finding = Finding::blocker(Code::LibfabricNoConfigFile, message)
             .on(BLOCKS.resource())
             .at(BLOCKS.key());
-        draft.find(
+        draft.add_finding(
             finding.hint("select a newer copy, or set the variables in the programs' environment"),
         );
         return None;
@@ -128,9 +128,9 @@ fn plan_settings<'a, Op: From<Operation>>(
     if let Some(known) = copy.providers.get().filter(|known| is_final && !known.settings.is_empty())
     {
         let mut warn = |name: &str, message: String, guess: Option<&str>| {
-            let finding = Finding::warning("libfabric-unknown-setting", message);
+            let finding = Finding::warning(Code::LibfabricUnknownSetting, message);
             let hint = guess.map(|guess| format!("did you mean {guess}?"));
-            draft.find(Finding {
+            draft.add_finding(Finding {
                 hint,
                 ..finding.on(BLOCKS.resource()).at(BLOCKS.key().join(name))
             });
@@ -167,8 +167,8 @@ fn warn_of_surroundings<Op>(copy: &Installation, observed: &Observed, draft: &mu
             "programs started from this environment get {} through {variable}",
             path.display()
         );
-        let finding = Finding::warning("libfabric-environment", message).on(default_resource());
-        draft.find(
+        let finding = Finding::warning(Code::LibfabricEnvironment, message).on(default_resource());
+        draft.add_finding(
             finding
                 .hint(format!("{variable} beats the loader's default; take that copy out of it")),
         );
@@ -185,7 +185,7 @@ fn check_side_by_side<Op>(spec: &Spec, observed: &Observed, draft: &mut Draft<Op
             .get(&copy.path)
             .or_else(|| Some(&observed.copy_at(&copy.path)?.identity));
         let mut find = |finding: Finding| {
-            draft.find(finding.on(Kind::Libfabric.id(&path)).at(key("also").join(index)))
+            draft.add_finding(finding.on(Kind::Libfabric.id(&path)).at(key("also").join(index)))
         };
         match seen.unwrap_or(&unobserved).or_finding(&path) {
             Err(finding) => {
@@ -199,7 +199,7 @@ fn check_side_by_side<Op>(spec: &Spec, observed: &Observed, draft: &mut Draft<Op
                     let message =
                         format!("{path} is libfabric {}, and {wanted} is wanted", identity.version);
                     find(
-                        Finding::unmet("libfabric-version", message)
+                        Finding::unmet(Code::LibfabricVersion, message)
                             .hint("install that version at this path"),
                     );
                 }
@@ -214,7 +214,7 @@ fn check_side_by_side<Op>(spec: &Spec, observed: &Observed, draft: &mut Draft<Op
         Some(Probe::Failed(trouble)) => {
             let message =
                 format!("each copy under `also` loads alone, but in one process one {trouble}");
-            Finding::unmet("libfabric-copies-clash", message)
+            Finding::unmet(Code::LibfabricCopiesClash, message)
                 .hint("they need different builds of one library; rebuild or reorder them")
         }
         None | Some(Probe::Unknown(_)) if all_load && spec.also().len() > 1 => {
@@ -222,5 +222,5 @@ fn check_side_by_side<Op>(spec: &Spec, observed: &Observed, draft: &mut Draft<Op
         }
         _ => return,
     };
-    draft.find(finding.on(Kind::Libfabric.id("also")).at(key("also")));
+    draft.add_finding(finding.on(Kind::Libfabric.id("also")).at(key("also")));
 }

@@ -3,7 +3,7 @@
 use super::observed::Installation;
 use super::spec::key;
 use super::{BLOCKS, Observed, Spec, default_resource};
-use crate::model::{Context, Draft, Finding, Kind, LinkLayer, PortState, Topology, text};
+use crate::model::{Code, Context, Draft, Finding, Kind, LinkLayer, PortState, Topology, text};
 use crate::sys::libraries::fabric::Providers;
 
 /// A change to one of these can make a provider start, or find a device.
@@ -26,16 +26,18 @@ pub fn check<Op>(
         }
         let deferred = || {
             let message = format!("the provider {name} is checked once the other changes are made");
-            Finding::deferred("libfabric-provider-deferred", message)
+            Finding::deferred(Code::LibfabricProviderDeferred, message)
         };
         let finding = match copy.providers.or_finding(format_args!("libfabric {copy}")) {
             _ if library_changes => deferred(),
-            Err(finding) => return draft.find(finding.on(default_resource()).at(key("providers"))),
+            Err(finding) => {
+                return draft.add_finding(finding.on(default_resource()).at(key("providers")));
+            }
             Ok(providers) if is_usable(name, providers, context.topology) => continue,
             Ok(_) if host_changes => deferred(),
             Ok(providers) => unusable(name, copy, providers, observed, context.topology),
         };
-        draft.find(finding.on(default_resource()).at(key("providers").join(index)));
+        draft.add_finding(finding.on(default_resource()).at(key("providers").join(index)));
     }
 }
 
@@ -74,7 +76,7 @@ fn unusable(
     );
     let missing = missing_layer(name, providers);
     let filter = excluding_line(name, copy, observed).filter(|_| missing.is_none());
-    let cure = if let Some(line) = filter {
+    let hint = if let Some(line) = filter {
         format!("{line} leaves it out")
     } else if let Some(cause) = is_layer_of("verbs", name).then(|| why_no_verbs(topology)).flatten()
     {
@@ -92,7 +94,7 @@ fn unusable(
     } else {
         format!("it finds no device; `FI_LOG_LEVEL=info fi_info -p '{name}'` says why")
     };
-    Finding::unmet("libfabric-provider-unusable", message).hint(cure)
+    Finding::unmet(Code::LibfabricProviderUnusable, message).hint(hint)
 }
 
 fn excluding_line(name: &str, copy: &Installation, observed: &Observed) -> Option<String> {

@@ -6,7 +6,7 @@ use super::observed::{Installation, Observed, Origin, Promotion, Selection};
 use super::operation::{Operation, Proof, SelectionOperation};
 use super::spec::key;
 use super::{DROP_IN, LINK_FOLDER, SONAME, Spec, default_resource};
-use crate::model::{Context, Draft, Failure, Finding, Owner, Seen, Step, Verb, text};
+use crate::model::{Code, Context, Draft, Failure, Finding, Owner, Seen, Step, Verb, text};
 use crate::resources::common::file::FileOperation;
 use crate::sys::files::FileState;
 use crate::sys::libraries::Probe;
@@ -30,7 +30,7 @@ pub fn plan<'a, Op: From<Operation>>(
         draft.findings.extend(passed_over(observed, chosen));
     }
     let field = if spec.version.is_some() { "version" } else { "select" };
-    planned.map_err(|finding| draft.find(finding.on(default_resource()).at(key(field)))).ok()
+    planned.map_err(|finding| draft.add_finding(finding.on(default_resource()).at(key(field)))).ok()
 }
 
 fn choose<'a>(spec: &Spec, observed: &'a Observed) -> Result<&'a Installation, Box<Finding>> {
@@ -48,8 +48,8 @@ fn choose<'a>(spec: &Spec, observed: &'a Observed) -> Result<&'a Installation, B
         let wanted = wanted.unwrap_or_else(|| " works".to_owned());
         let message =
             format!("no installed libfabric{wanted}; found: {}", text::list(observed.copies()));
-        let cure = "install one, or name its folder under `search`";
-        Finding::blocker("libfabric-no-match", message).hint(cure).into()
+        let hint = "install one, or name its folder under `search`";
+        Finding::blocker(Code::LibfabricNoMatch, message).hint(hint).into()
     })
 }
 
@@ -64,7 +64,7 @@ fn promote<Op: From<Operation>>(
         let message = format!("libfabric {chosen} cannot be selected: {failure}");
         Box::new(Finding {
             hint: failure.hint.clone(),
-            ..Finding::blocker("libfabric-unselectable", message)
+            ..Finding::blocker(Code::LibfabricUnselectable, message)
         })
     };
     if let Some(other) =
@@ -152,8 +152,8 @@ pub fn sweep<Op: From<Operation>>(
     } else {
         let message =
             format!("{DROP_IN} still selects a libfabric, and `select` is no longer declared");
-        draft.find(
-            Finding::warning("undeclared", message)
+        draft.add_finding(
+            Finding::warning(Code::Undeclared, message)
                 .on(default_resource())
                 .hint("apply --prune removes it"),
         );
@@ -198,7 +198,7 @@ fn downgrade(observed: &Observed, chosen: &Installation) -> Option<Finding> {
     lost.retain(|version| !chosen.symbol_versions.contains(version));
     (!lost.is_empty()).then(|| {
         let message = format!("libfabric {chosen} lacks {}, which {default} has", text::list(lost));
-        let finding = Finding::warning("libfabric-downgrade", message)
+        let finding = Finding::warning(Code::LibfabricDowngrade, message)
             .on(default_resource())
             .at(key("version"));
         finding.hint(
@@ -217,7 +217,7 @@ fn passed_over<'a>(
     broken.map(|copy| {
         let hint = copy.identity.or_finding("").err().and_then(|finding| finding.hint);
         let finding =
-            Finding::warning("libfabric-copy-skipped", format!("{copy} was not considered"));
+            Finding::warning(Code::LibfabricCopySkipped, format!("{copy} was not considered"));
         Finding { hint, ..finding.on(default_resource()).at(key("select")) }
     })
 }

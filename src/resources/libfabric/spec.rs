@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::BLOCKS;
 use super::version::{Requirement, meets};
-use crate::model::{Finding, KeyPath, text};
+use crate::model::{Code, Finding, KeyPath, text};
 use crate::resources::common::block::settings::{self, Settings};
 use crate::sys::libraries::{check_path, glob};
 
@@ -103,9 +103,9 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
     for (index, provider) in spec.providers().iter().enumerate() {
         if !provider.split(';').all(is_name) {
             let message = format!("{:?} cannot be the name of a provider", text::shorten(provider));
-            let finding = Finding::error("invalid-provider", message);
-            let cure = "give one name for each item, as in [verbs, \"tcp;ofi_rxm\"]";
-            findings.push(finding.at(key("providers").join(index)).hint(cure));
+            let finding = Finding::error(Code::InvalidProvider, message);
+            let hint = "give one name for each item, as in [verbs, \"tcp;ofi_rxm\"]";
+            findings.push(finding.at(key("providers").join(index)).hint(hint));
         }
     }
     findings
@@ -114,7 +114,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
 fn bad_glob(pattern: &Path) -> Option<Finding> {
     let message = format!("{} is not a glob: {}", pattern.display(), glob::check(pattern).err()?);
     Some(
-        Finding::error("invalid-path", message)
+        Finding::error(Code::InvalidPath, message)
             .hint("use `*`, `?`, `[0-3]` or `{a,b}` between slashes"),
     )
 }

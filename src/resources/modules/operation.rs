@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::observe::{holders, presence, references};
 use super::parameters::{self, Receipt, Values};
 use crate::model::{
-    self, Casualties, Claim, Failure, Kind, ModuleName, Owned, Owner, Position, Seen, SoftwareType,
-    text,
+    self, Claim, Failure, Kind, ModuleName, Owned, Owner, Removed, Seen, SoftwareType,
+    Verification, text,
 };
 use crate::resources::common::value::{self, KernelValue};
 use crate::sys::kernel_log::KernelLog;
@@ -41,7 +41,7 @@ pub enum Operation {
     /// Undoes the second half of a reload, taking along the modules that have come to rest on it.
     Evict {
         name: ModuleName,
-        losing: Casualties,
+        losing: Removed,
     },
     SetParameter {
         name: ModuleName,
@@ -79,7 +79,7 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         let (Self::Load { name, .. }
         | Self::Unload { name }
         | Self::Evict { name, .. }
@@ -97,7 +97,7 @@ impl model::Operation<Host> for Operation {
                 mismatch(host, name, parameter, value)
             }
         };
-        Ok(difference.map_or(Position::Reached, Position::Differs))
+        Ok(difference.map_or(Verification::Reached, Verification::Differs))
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::{Finding, KeyPath, ModuleName, text};
+use crate::model::{Code, Finding, KeyPath, ModuleName, text};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::value::KernelValue;
 
@@ -70,10 +70,10 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         for (name, declared) in entry.declared_parameters(module) {
             let shown = text::shorten(&name).into_owned();
             let finding = if !is_parameter_name(&name) {
-                Finding::error("invalid-name", format!("{shown:?} cannot be a parameter's name"))
+                Finding::error(Code::InvalidName, format!("{shown:?} cannot be a parameter's name"))
                     .hint("write `name: value`, with a name of letters, digits and `_`")
             } else if !is_parameter_value(&declared.value) {
-                Finding::error("invalid-value", format!("modprobe cannot pass this {shown} on"))
+                Finding::error(Code::InvalidValue, format!("modprobe cannot pass this {shown} on"))
                     .hint("use ASCII, with no double quote and no backslash")
             } else {
                 errors.extend(seen.insert(name, declared.clone()).and_then(|other| {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::unit;
-use crate::model::{self, Failure, Position};
+use crate::model::{self, Failure, Verification};
 use crate::sys::service;
 use crate::sys::{Host, files, signals};
 
@@ -36,28 +36,30 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         Ok(match self {
             // The service itself may be undoing the apply that started it, and cannot outwait itself.
             Self::Service { running: false }
                 if service::is_this_process(unit::RUNTIME_FOLDER)
                     && signals::received().is_some() =>
             {
-                Position::Reached
+                Verification::Reached
             }
             Self::Service { running } => {
                 let state = service::property(unit::NAME, "ActiveState")?;
                 let wanted =
                     if *running { ["active", "reloading"] } else { ["inactive", "failed"] };
-                Position::reached_if(wanted.contains(&state.as_str()), || format!("it is {state}"))
+                Verification::reached_if(wanted.contains(&state.as_str()), || {
+                    format!("it is {state}")
+                })
             }
             Self::ReloadUnits => {
                 let is_current = service::property(unit::NAME, "NeedDaemonReload")? == "no";
-                Position::reached_if(is_current, || "systemd has the former unit".to_owned())
+                Verification::reached_if(is_current, || "systemd has the former unit".to_owned())
             }
             Self::ProgramCopy { path, present } => {
                 let litter = host.exists(files::temporary_beside(path));
-                Position::reached_if(host.exists(path) == *present && !litter, || {
+                Verification::reached_if(host.exists(path) == *present && !litter, || {
                     if *present { "it does not exist" } else { "it exists" }.to_owned()
                 })
             }

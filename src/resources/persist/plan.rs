@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::observe::Systemd;
 use super::{Observed, Operation, copy_of, key, unit};
-use crate::model::{Context, Draft, Fact, Finding, Kind, ResourceId, Seen, Step, Verb};
+use crate::model::{Code, Context, Draft, Fact, Finding, Kind, ResourceId, Seen, Step, Verb};
 use crate::resources::common::file::{FileOperation, ObservedFile};
 use crate::sys::files::FileState;
 
@@ -51,7 +51,7 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
         let path = copy_of(self.context.owner);
         if let Some(obstacle) = self.obstacle() {
             self.draft.declared_files.push(path);
-            return self.draft.find(obstacle.on(service()).at(key()));
+            return self.draft.add_finding(obstacle.on(service()).at(key()));
         }
         let listed = observed.copies.get().into_iter().flatten().find(|copy| copy.path == path);
         let copy = listed.cloned().unwrap_or_else(|| ObservedFile {
@@ -85,8 +85,10 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
             ),
             Some(Systemd::NotBooted) => {
                 let message = "systemd is not running, so the service starts only at the next boot";
-                let finding = Finding::warning("service-not-started", message).on(service());
-                self.draft.find(finding.at(key()).hint("until then, `rdmactl watch` does its job"));
+                let finding = Finding::warning(Code::ServiceNotStarted, message).on(service());
+                self.draft.add_finding(
+                    finding.at(key()).hint("until then, `rdmactl watch` does its job"),
+                );
             }
             _ => {}
         }
@@ -100,14 +102,14 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
             None => false,
         };
         let finding = if observed.systemd == Some(Systemd::Missing) {
-            Finding::blocker("no-systemd", "`persist` needs systemd, which this host lacks")
+            Finding::blocker(Code::NoSystemd, "`persist` needs systemd, which this host lacks")
                 .hint("leave it out, and have your init system run `rdmactl watch -f FILE`")
         } else if observed.in_other_namespace {
             let message = "this is not the network namespace that the host boots into";
-            Finding::blocker("persist-in-namespace", message)
+            Finding::blocker(Code::PersistInNamespace, message)
                 .hint("leave `persist` out, and apply the config wherever the namespace is created")
         } else if is_masked {
-            Finding::blocker("service-masked", format!("{} is masked", unit::NAME))
+            Finding::blocker(Code::ServiceMasked, format!("{} is masked", unit::NAME))
                 .hint("run `systemctl unmask rdmactl`, or leave `persist` out")
         } else {
             return None;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{NetnsMode, Operation};
-use crate::model::{Context, Draft, Fact, Finding, Kind, ModuleName, Seen, Step, Verb, text};
+use crate::model::{Code, Context, Draft, Fact, Finding, Kind, ModuleName, Seen, Step, Verb, text};
 use crate::resources::common::declared::Declared;
 use crate::sys::{Host, namespaces};
 
@@ -67,13 +67,13 @@ pub fn plan<Op: From<Operation>>(
                 text::list(&observed.others)
             );
             match context.persist {
-                true => Finding::pending("netns-busy", message)
+                true => Finding::pending(Code::NetnsBusy, message)
                     .hint(format!("ib_core starts as {} after a reboot", wanted.value))
                     .needing_reboot(),
-                false => Finding::blocker("netns-busy", message)
+                false => Finding::blocker(Code::NetnsBusy, message)
                     .hint("remove them first; or apply with `persist: true`, and reboot"),
             }
         }
     };
-    draft.find(finding.on(resource).at(wanted.key.clone()));
+    draft.add_finding(finding.on(resource).at(wanted.key.clone()));
 }

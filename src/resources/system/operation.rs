@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::memlock::{self, Limit, Limits};
 use super::{NetnsMode, netns};
-use crate::model::{self, Failure, Position, SysctlName, text};
+use crate::model::{self, Failure, SysctlName, Verification, text};
 use crate::resources::common::value;
 use crate::sys::netlink::rdma;
 use crate::sys::{Host, namespaces, process};
@@ -41,22 +41,22 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         Ok(match self {
             Self::SetSysctl { name, value } => {
                 let found = host.attribute(name.path());
                 let live = found.known().map_err(Failure::new)?;
-                Position::reached_if(value::same(live, value), || {
+                Verification::reached_if(value::same(live, value), || {
                     format!("the kernel has {}", live.replace('\t', " "))
                 })
             }
             Self::SetNetnsMode { mode } => {
                 let live = *netns::mode(host).known().map_err(Failure::new)?;
-                Position::reached_if(live == *mode, || format!("it is {live}"))
+                Verification::reached_if(live == *mode, || format!("it is {live}"))
             }
             Self::ReloadSystemd { memlock, applies } => {
                 let live = memlock::manager()?;
-                Position::reached_if((live == Limits::both(*memlock)) == *applies, || {
+                Verification::reached_if((live == Limits::both(*memlock)) == *applies, || {
                     format!("new services may lock {}", live.soft)
                 })
             }

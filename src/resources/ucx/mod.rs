@@ -1,9 +1,9 @@
 //! The `ucx` section: settings that are checked against the installed UCX, which would ignore a
 //! wrong name in silence.
 
+mod conflicts;
 mod operation;
 mod plan;
-mod rivals;
 mod spec;
 
 use std::path::PathBuf;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, Claim, Failure, Position};
+use crate::model::{self, Claim, Failure, Verification};
 use crate::resources::common::block::BlockOperation;
 use crate::sys::Host;
 use crate::sys::libraries::ucx::{self, Report};
@@ -42,16 +42,16 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
-        let written = self.block.position(host)?;
-        let Some(proof) = self.proof.as_ref().filter(|_| written == Position::Reached) else {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
+        let written = self.block.verify(host)?;
+        let Some(proof) = self.proof.as_ref().filter(|_| written == Verification::Reached) else {
             return Ok(written);
         };
         let difference = match ucx::inspect(host, &proof.library, BTreeMap::new()).answer() {
             Ok(report) => difference(report, &proof.values),
             Err(trouble) => Some(format!("{} {trouble}", proof.library.display())),
         };
-        Ok(difference.map_or(Position::Reached, Position::Differs))
+        Ok(difference.map_or(Verification::Reached, Verification::Differs))
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {

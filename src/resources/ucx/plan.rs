@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::operation::{Proof, difference};
-use super::{BLOCKS, Observed, Operation, Spec, is_event_moderation, rivals};
-use crate::model::{Context, Draft, Finding, KeyPath, Severity, text};
+use super::{BLOCKS, Observed, Operation, Spec, conflicts, is_event_moderation};
+use crate::model::{Code, Context, Draft, Finding, KeyPath, Severity, text};
 use crate::resources::common::block::{self, Direction};
 use crate::resources::common::file::FileOperation;
 use crate::sys::libraries::ucx::{self, Report, Trial};
@@ -40,8 +40,10 @@ fn plan_settings<'a, Op: From<Operation>>(
     else {
         let message = format!("UCX {} reads no ucx.conf; that came with 1.11", report.version);
         let finding =
-            Finding::blocker("ucx-no-config-file", message).on(BLOCKS.resource()).at(BLOCKS.key());
-        draft.find(finding.hint("upgrade it, or set the variables in the programs' environment"));
+            Finding::blocker(Code::UcxNoConfigFile, message).on(BLOCKS.resource()).at(BLOCKS.key());
+        draft.add_finding(
+            finding.hint("upgrade it, or set the variables in the programs' environment"),
+        );
         return None;
     };
 
@@ -58,7 +60,7 @@ fn plan_settings<'a, Op: From<Operation>>(
     draft.steps.extend(step);
 
     for (name, value) in &settings {
-        let mut findings = rivals::of(name, value, report, observed, context.owner);
+        let mut findings = conflicts::of(name, value, report, observed, context.owner);
         findings.extend(refusal(name, value, report));
         if is_written && findings.iter().all(|finding| finding.severity == Severity::Warning) {
             findings.extend(not_in_effect(name, value, report));
@@ -76,7 +78,7 @@ fn loaded<'a, Op>(
 ) -> Option<&'a Report> {
     let library = spec.library().display();
     let mut find =
-        |finding: Finding| draft.find(finding.on(BLOCKS.resource()).at(KeyPath::new("ucx")));
+        |finding: Finding| draft.add_finding(finding.on(BLOCKS.resource()).at(KeyPath::new("ucx")));
     if observed.request != spec.library() {
         find(*Probe::<()>::default().or_finding(library).err()?);
         return None;
@@ -102,7 +104,8 @@ fn refusal(name: &str, value: &str, report: &Report) -> Option<Finding> {
         Some(Trial::Gives(_)) => return None,
         Some(Trial::Rejected { syntax }) => {
             let message = format!("UCX {version} rejects {value:?} for {name}");
-            Finding::blocker("ucx-invalid-value", message).hint(format!("its syntax is: {syntax}"))
+            Finding::blocker(Code::UcxInvalidValue, message)
+                .hint(format!("its syntax is: {syntax}"))
         }
         None if targets.iter().any(|(_, variable)| variable.value.is_some()) => return None,
         None if is_event_moderation(name) => {
@@ -110,7 +113,7 @@ fn refusal(name: &str, value: &str, report: &Report) -> Option<Finding> {
                 "UCX {version} has no {name}; only builds up to 1.13 against Mellanox's \
                  experimental verbs do"
             );
-            Finding::blocker("ucx-no-event-moderation", message).hint(
+            Finding::blocker(Code::UcxNoEventModeration, message).hint(
                 "use `adaptive-moderation` under `devices` for the kernel's queues, or `coalesce` \
                  under `interfaces`; UCX_RC_TX_CQ_MODERATION asks for fewer send completions",
             )
@@ -118,12 +121,12 @@ fn refusal(name: &str, value: &str, report: &Report) -> Option<Finding> {
         None if targets.is_empty() => {
             let message = format!("UCX {version} has no {name}, and would ignore it");
             let guess = nearest(name, report).map(|guess| format!("did you mean {guess}?"));
-            Finding::blocker("ucx-unknown-setting", message)
+            Finding::blocker(Code::UcxUnknownSetting, message)
                 .hint(guess.as_deref().unwrap_or("`ucx_info -cf` lists its settings"))
         }
         None => {
             let message = format!("{name} is deprecated, and does nothing in UCX {version}");
-            Finding::blocker("ucx-unknown-setting", message).hint("remove it")
+            Finding::blocker(Code::UcxUnknownSetting, message).hint("remove it")
         }
     })
 }
@@ -139,7 +142,7 @@ fn not_in_effect(name: &str, value: &str, report: &Report) -> Option<Finding> {
         let message = format!("{name} is written, but {}", difference(report, values)?);
         let files = text::list(report.files.iter().map(|file| file.display()));
         return Some(
-            Finding::unmet("ucx-setting-ineffective", message)
+            Finding::unmet(Code::UcxSettingIneffective, message)
                 .hint(format!("remove the line that wins, in {files}")),
         );
     }

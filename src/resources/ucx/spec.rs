@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{BLOCKS, SONAME, is_event_moderation};
-use crate::model::{Finding, KeyPath};
+use crate::model::{Code, Finding, KeyPath};
 use crate::resources::common::block::settings::{self, Settings};
 use crate::sys::libraries::check_path;
 
@@ -44,13 +44,16 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         let is_period = is_event_moderation(name) && name.ends_with("PERIOD");
         let finding = if value.contains(" ;") {
             Finding::error(
-                "invalid-setting",
+                Code::InvalidSetting,
                 format!("UCX would read the end of {name} as a comment"),
             )
             .hint("take out the space before `;`")
         } else if is_period && value.parse::<u64>().is_ok_and(|seconds| seconds > 0) {
-            Finding::error("invalid-setting", format!("UCX would read {name} as {value} seconds"))
-                .hint(format!("give a unit, as in {value}us"))
+            Finding::error(
+                Code::InvalidSetting,
+                format!("UCX would read {name} as {value} seconds"),
+            )
+            .hint(format!("give a unit, as in {value}us"))
         } else {
             continue;
         };

@@ -4,7 +4,7 @@ use super::Spec;
 use super::observe::{Observed, Provider, SONAMES};
 use super::spec::key;
 use super::sysfs::Device;
-use crate::model::{Finding, KeyPath, Kind, Severity, text};
+use crate::model::{Code, Finding, KeyPath, Kind, Severity, text};
 use crate::sys::libraries::urma::Report;
 use crate::sys::libraries::{Probe, Trouble};
 
@@ -42,11 +42,11 @@ pub fn check<'a>(
                     "the provider {wanted} is not installed: {}",
                     searched(wanted, observed)
                 );
-                let cure = format!(
+                let hint = format!(
                     "install it, or name others under `providers`; installed: {}",
                     text::list(observed.providers.keys())
                 );
-                Some(Finding::unmet("urma-provider-missing", message).hint(cure))
+                Some(Finding::unmet(Code::UrmaProviderMissing, message).hint(hint))
             }
         };
         findings.extend(
@@ -59,7 +59,7 @@ pub fn check<'a>(
     let folder =
         text::list(observed.provider_folders.iter().take(1).map(|folder| folder.display()));
     let finding =
-        Finding::unmet("urma-init-failed", format!("urma_init of {name} failed with {failure}"));
+        Finding::unmet(Code::UrmaInitFailed, format!("urma_init of {name} failed with {failure}"));
     findings.push(located(
         finding.hint(format!("it needs a provider in {folder} that is executable and loads")),
     ));
@@ -78,7 +78,7 @@ fn provider_fault(provider: &Provider, report: &Report) -> Option<Finding> {
         return Some(report.broken_providers.get(&provider.path)?.finding(path));
     }
     let message = format!("{path} lacks its execute bit, so liburma passes over it");
-    Some(Finding::unmet("urma-provider-not-executable", message).hint(format!("chmod a+x {path}")))
+    Some(Finding::unmet(Code::UrmaProviderNotExecutable, message).hint(format!("chmod a+x {path}")))
 }
 
 /// Why programs cannot use a device that the kernel has. Only a warning if it is not declared.
@@ -94,13 +94,13 @@ pub fn unreachable(
             "liburma lists {name}, but cannot query it: {}",
             listed.query_failure.as_ref()?
         );
-        let cure = format!(
+        let hint = format!(
             "/dev/uburma/{name} must exist and be open to this user; the module uburma makes it"
         );
-        Finding::unmet("urma-device-unusable", message).hint(cure)
+        Finding::unmet(Code::UrmaDeviceUnusable, message).hint(hint)
     } else {
         let driver = device.driver.get().map_or("unknown", String::as_str);
-        let (cause, cure) = match observed.provider(driver) {
+        let (cause, hint) = match observed.provider(driver) {
             None => (
                 "is not installed".to_owned(),
                 format!("install it; {}", searched(driver, observed)),
@@ -121,7 +121,7 @@ pub fn unreachable(
         let message = format!(
             "liburma does not list {name}, as the provider for its driver, {driver}, {cause}"
         );
-        Finding::unmet("urma-device-without-provider", message).hint(cure)
+        Finding::unmet(Code::UrmaDeviceWithoutProvider, message).hint(hint)
     };
     if !is_declared {
         finding.severity = Severity::Warning;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 pub use spec::{Spec, validate};
 
-use crate::model::{self, Failure, Position};
+use crate::model::{self, Failure, Verification};
 use crate::sys::Host;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, _host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, _host: &Host) -> Result<Verification, Failure> {
         match *self {}
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::spec::{Expect, key};
 use super::sysfs::Device;
 use super::{Observed, Operation, Spec, library};
-use crate::model::{Context, Draft, Finding, KeyPath, Kind, PortState, Severity, text};
+use crate::model::{Code, Context, Draft, Finding, KeyPath, Kind, PortState, Severity, text};
 use crate::resources::common::comparison::Count;
 use crate::resources::common::file::FileOperation;
 
@@ -20,13 +20,13 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     // Loading a module can bring devices.
     let waits = |finding: &Finding| {
         finding.severity == Severity::Unmet
-            && finding.code.starts_with("urma-")
-            && !finding.code.starts_with("urma-provider-")
+            && finding.code.as_str().starts_with("urma-")
+            && !finding.code.as_str().starts_with("urma-provider-")
     };
     if draft.changes_any(&[Kind::Module]) && findings.iter().any(waits) {
         findings.retain(|finding| !waits(finding));
         let finding =
-            Finding::deferred("urma-deferred", "URMA is checked once the modules are loaded");
+            Finding::deferred(Code::UrmaDeferred, "URMA is checked once the modules are loaded");
         findings.push(finding.on(Kind::Urma.id("library")).at(KeyPath::new("urma")));
     }
     draft.findings.append(&mut findings);
@@ -41,12 +41,12 @@ fn check(spec: &Spec, observed: &Observed) -> Vec<Finding> {
         let message =
             format!("programs can reach no URMA device, as the kernel has not loaded {missing}");
         let mut finding =
-            Finding::unmet("urma-module-missing", message).on(Kind::Urma.id("modules"));
+            Finding::unmet(Code::UrmaModuleMissing, message).on(Kind::Urma.id("modules"));
         if !wants_devices {
             finding.severity = Severity::Warning;
         }
-        let cure = "declare ubcore, uburma and the device's driver, such as udma, under `modules`";
-        findings.push(finding.at(KeyPath::new("urma")).hint(cure));
+        let hint = "declare ubcore, uburma and the device's driver, such as udma, under `modules`";
+        findings.push(finding.at(KeyPath::new("urma")).hint(hint));
     }
     let devices = match observed.devices.known() {
         Ok(devices) => devices,
@@ -81,14 +81,14 @@ fn absent(name: &str, devices: &BTreeMap<String, Device>) -> Finding {
     let message =
         format!("there is no URMA device {name}; the host has {}", text::list(devices.keys()));
     let guess = text::nearest(name, devices.keys().map(String::as_str));
-    let cure = guess.map_or("load its driver, such as udma".to_owned(), |guess| {
+    let hint = guess.map_or("load its driver, such as udma".to_owned(), |guess| {
         format!("did you mean {guess}?")
     });
-    Finding::unmet("urma-device-missing", message).hint(cure)
+    Finding::unmet(Code::UrmaDeviceMissing, message).hint(hint)
 }
 
 fn expectations(name: &str, device: &Device, expect: &Expect, key: &KeyPath) -> Vec<Finding> {
-    let unmet = |message: String| Finding::unmet("urma-expectation", message);
+    let unmet = |message: String| Finding::unmet(Code::UrmaExpectation, message);
     let mut findings = Vec::new();
     if let Some(wanted) = expect.state {
         let ports = device.ports.iter().filter_map(|(number, port)| match port.state.known() {

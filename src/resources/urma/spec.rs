@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::{Finding, KeyPath, PortState, text};
+use crate::model::{Code, Finding, KeyPath, PortState, text};
 use crate::resources::common::comparison::Count;
 use crate::sys::libraries::check_path;
 
@@ -75,7 +75,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         {
             let message = format!("{:?} cannot be the name of a provider", text::shorten(name));
             let finding =
-                Finding::error("invalid-provider", message).at(key("providers").join(index));
+                Finding::error(Code::InvalidProvider, message).at(key("providers").join(index));
             findings.push(finding.hint("give its short name: `ubagg` for liburma_ubagg.so.0"));
         }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::child::{LOG_MARK, STAGE_MARK};
 use super::{Probe, Trouble, trust};
-use crate::model::{Failure, Finding, While, text};
+use crate::model::{Code, Failure, Finding, While, text};
 use crate::sys::child::{self, ChildError, Task};
 use crate::sys::{Host, process};
 
@@ -138,7 +138,7 @@ pub fn check_path(path: &Path) -> Option<Finding> {
     (!path.is_absolute() || spelling.contains(is_special) || spelling.len() > LENGTH_LIMIT).then(
         || {
             let message = format!("{:?} cannot be the path of a library", text::shorten(&spelling));
-            Finding::error("invalid-path", message)
+            Finding::error(Code::InvalidPath, message)
                 .hint("write it out from /, with no variable or `~`")
         },
     )

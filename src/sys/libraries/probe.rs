@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Failure, Finding, text};
+use crate::model::{Code, Failure, Finding, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,19 +85,19 @@ impl Trouble {
     pub fn finding(&self, library: impl Display) -> Finding {
         let message = format!("{library} {self}");
         match self {
-            Self::NotFound => Finding::unmet("library-not-found", message)
+            Self::NotFound => Finding::unmet(Code::LibraryNotFound, message)
                 .hint("install it, and run ldconfig if it is outside the system's folders"),
             Self::Untrusted(failure) => Finding {
                 hint: failure.hint.clone(),
-                ..Finding::blocker("library-untrusted", message)
+                ..Finding::blocker(Code::LibraryUntrusted, message)
             },
-            Self::Unloadable(_) => Finding::unmet("library-load-failed", message)
+            Self::Unloadable(_) => Finding::unmet(Code::LibraryLoadFailed, message)
                 .hint("install what it needs, or a build for this system; ldd lists its needs"),
-            Self::MissingSymbols(_) => Finding::unmet("library-missing-symbol", message)
+            Self::MissingSymbols(_) => Finding::unmet(Code::LibraryMissingSymbol, message)
                 .hint("it is too old, or another library of that name; install a current one"),
-            Self::Crashed(_) => Finding::unmet("library-crashed", message)
+            Self::Crashed(_) => Finding::unmet(Code::LibraryCrashed, message)
                 .hint("programs will crash in it too; reinstall it and its providers"),
-            Self::Hung(_) => Finding::unmet("library-hung", message)
+            Self::Hung(_) => Finding::unmet(Code::LibraryHung, message)
                 .hint("if it is only slow, allow more time, as in RDMACTL_LIBRARY_TIMEOUT=2m"),
         }
     }
@@ -105,7 +105,7 @@ impl Trouble {
     /// The warning for a library that worked and wrote to stdout or stderr.
     pub fn printed(library: impl Display, words: Option<&String>) -> Option<Finding> {
         let message = format!("{library} printed: {}", words?);
-        Some(Finding::warning("library-printed", message).hint("programs will print this too"))
+        Some(Finding::warning(Code::LibraryPrinted, message).hint("programs will print this too"))
     }
 }
 

@@ -127,7 +127,7 @@ fn criteria(mask: &[u8; BYTES]) -> u8 {
 }
 
 /// The terms for bytes that begin at section `first`, and may use the sections in `allowed`. An
-/// error reads "cause; cure".
+/// error reads "cause; hint".
 pub fn raw_terms(
     first: usize,
     allowed: u8,

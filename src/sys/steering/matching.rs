@@ -76,7 +76,7 @@ impl Term {
 pub struct Match(Arc<[Term]>);
 
 impl Match {
-    /// An error reads "cause; cure".
+    /// An error reads "cause; hint".
     pub fn new(mut terms: Vec<Term>) -> Result<Self, String> {
         let implied = |term: &Term| {
             let ethertype = term.key.field()?.implied_ethertype()?;

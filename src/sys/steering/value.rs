@@ -40,7 +40,7 @@ const TCP_FLAGS: Names = &[
 ];
 
 /// Also gives the field that the value belongs to: an address picks its family, and an IP version
-/// is an ethertype. An error reads "cause; cure".
+/// is an ethertype. An error reads "cause; hint".
 pub fn parse(field: Field, written: &str) -> Result<(Field, Masked), String> {
     let field = match field {
         Field::SrcIpv4 if written.contains(':') => Field::SrcIpv6,
@@ -52,7 +52,7 @@ pub fn parse(field: Field, written: &str) -> Result<(Field, Masked), String> {
             "{:?} is not a value of `{}`; {}",
             text::shorten(written),
             field.name(),
-            cure(field)
+            hint(field)
         )
     };
     if field == Field::IpVersion {
@@ -74,7 +74,7 @@ pub fn parse(field: Field, written: &str) -> Result<(Field, Masked), String> {
     Ok((field, Masked { value, mask }))
 }
 
-fn cure(field: Field) -> String {
+fn hint(field: Field) -> String {
     let names = |names: Names| text::list(names.iter().map(|(name, _)| name));
     match field {
         Field::SrcMac | Field::DstMac => "write it like 02:00:5e:10:00:01, or ADDRESS/MASK".into(),

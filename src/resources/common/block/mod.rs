@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use self::text::{Dialect, Document};
 use super::file::{FileOperation, ObservedFile};
 use crate::model::{
-    Claim, Context, Draft, Failure, Finding, KeyPath, Kind, Observing, Operation, Owned, Owner,
-    Position, ResourceId, Severity, Step,
+    Claim, Code, Context, Draft, Failure, Finding, KeyPath, Kind, Observing, Operation, Owned,
+    Owner, ResourceId, Severity, Step, Verification,
 };
 use crate::sys::Host;
 use crate::sys::libraries::trust;
@@ -88,31 +88,33 @@ impl Blocks {
     ) -> Option<Step<Op>> {
         let (owner, shown) = (context.owner, path.display());
         let mut refuse = |finding: Finding| {
-            draft.find(finding.on(self.resource()).at(self.key()));
+            draft.add_finding(finding.on(self.resource()).at(self.key()));
             None
         };
         let document =
             match Document::parse(shared.file.content().unwrap_or_default(), self.dialect) {
                 Ok(document) => document,
                 Err(cause) => {
-                    let finding =
-                        Finding::blocker("settings-block-damaged", format!("in {shown}, {cause}"));
+                    let finding = Finding::blocker(
+                        Code::SettingsBlockDamaged,
+                        format!("in {shown}, {cause}"),
+                    );
                     return refuse(
                         finding
                             .hint("mend or delete the `# BEGIN rdmactl` and `# END rdmactl` lines"),
                     );
                 }
             };
-        for rival in document.assignments() {
-            let Some(other) = rival.owner.filter(|other| *other != owner.as_str()) else {
+        for assignment in document.assignments() {
+            let Some(other) = assignment.owner.filter(|other| *other != owner.as_str()) else {
                 continue;
             };
-            if settings.get(rival.name).is_some_and(|value| *value != rival.value) {
+            if settings.get(assignment.name).is_some_and(|value| *value != assignment.value) {
                 let message = format!(
                     "owner {other} sets {} to {} in {shown}:{}",
-                    rival.name, rival.value, rival.line
+                    assignment.name, assignment.value, assignment.line
                 );
-                let finding = Finding::blocker("setting-owned-by-other", message);
+                let finding = Finding::blocker(Code::SettingOwnedByOther, message);
                 return refuse(
                     finding.hint("declare it in one of the two configs, or make them agree"),
                 );
@@ -124,7 +126,7 @@ impl Blocks {
         let mut scratch = Draft::<FileOperation>::default();
         let written = shared.file.step(wanted, &self.key(), &mut scratch);
         if let Some(failure) = shared.exposure.clone().filter(|_| written.is_some()) {
-            return refuse(Finding::failed("settings-file-untrusted", failure));
+            return refuse(Finding::failed(Code::SettingsFileUntrusted, failure));
         }
         draft.findings.append(&mut scratch.findings);
         let written = written?;
@@ -172,8 +174,8 @@ impl Blocks {
                 draft.steps.extend(step);
             } else {
                 let message = format!("the settings in {} are no longer declared", path.display());
-                let finding = Finding::warning("undeclared", message).on(self.resource());
-                draft.find(finding.hint("apply --prune removes them"));
+                let finding = Finding::warning(Code::Undeclared, message).on(self.resource());
+                draft.add_finding(finding.hint("apply --prune removes them"));
             }
         }
     }
@@ -224,8 +226,8 @@ impl Display for BlockOperation {
 }
 
 impl Operation<Host> for BlockOperation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
-        self.file.position(host)
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
+        self.file.verify(host)
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {

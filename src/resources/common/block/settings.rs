@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use crate::model::{Finding, KeyPath, text};
+use crate::model::{Code, Finding, KeyPath, text};
 
 pub type Settings = BTreeMap<String, SettingValue>;
 
@@ -59,10 +59,13 @@ pub fn validate(
         {
             let mended = shown.to_ascii_uppercase().replace(|c| !is_allowed(c), "_");
             let mended = mended.strip_prefix(prefix).unwrap_or(&mended);
-            Finding::error("invalid-setting", format!("{shown:?} cannot be the name of a setting"))
-                .hint(format!("spell it as the environment variable, such as {prefix}{mended}"))
+            Finding::error(
+                Code::InvalidSetting,
+                format!("{shown:?} cannot be the name of a setting"),
+            )
+            .hint(format!("spell it as the environment variable, such as {prefix}{mended}"))
         } else if name.len() + 1 + value.len() > line_limit {
-            Finding::error("invalid-setting", format!("the line for {shown} would be cut short"))
+            Finding::error(Code::InvalidSetting, format!("the line for {shown} would be cut short"))
                 .hint(format!(
                     "keep NAME=value within {line_limit} bytes, or set it in the environment"
                 ))

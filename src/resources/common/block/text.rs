@@ -115,19 +115,19 @@ impl<'a> Document<'a> {
     /// The index of the line that the block goes before. It moves only if it would lose in place.
     fn place(&self, owner: &str, settings: &BTreeMap<&str, &str>) -> usize {
         let current = self.lines.iter().position(|line| line.owner == Some(owner));
-        let mut rivals = self.assignments().filter(|rival| {
-            rival.owner.is_none() && rival.section.is_none() && settings.contains_key(rival.name)
+        let mut conflicts = self.assignments().filter(|other| {
+            other.owner.is_none() && other.section.is_none() && settings.contains_key(other.name)
         });
         match self.dialect {
             Dialect::FirstWins => {
-                current.filter(|&start| rivals.all(|rival| rival.line > start)).unwrap_or(0)
+                current.filter(|&start| conflicts.all(|other| other.line > start)).unwrap_or(0)
             }
             Dialect::Ini => {
                 let opens_section =
                     |line: &Line<'_>| line.section.is_some() && line.owner.is_none();
                 let end = self.lines.iter().position(opens_section).unwrap_or(self.lines.len());
                 current
-                    .filter(|&start| start < end && rivals.all(|rival| rival.line <= start))
+                    .filter(|&start| start < end && conflicts.all(|other| other.line <= start))
                     .unwrap_or(end)
             }
         }

@@ -1,12 +1,12 @@
 //! What is expected of an entry's devices together, and of each.
 
-use super::Judge;
+use super::ExpectationChecker;
 use super::quantities::Firmware;
 use super::spec::Moderation;
-use crate::model::{Device, DeviceName, Finding, KeyPath, Kind, PortState, Seen, text};
+use crate::model::{Code, Device, DeviceName, Finding, KeyPath, Kind, PortState, Seen, text};
 use crate::resources::common::comparison::{Comparison, Count};
 
-impl<Op> Judge<'_, Op> {
+impl<Op> ExpectationChecker<'_, Op> {
     fn key(&self, field: &str) -> KeyPath {
         self.entry.key.join("expect").join(field)
     }
@@ -22,7 +22,7 @@ impl<Op> Judge<'_, Op> {
                 text::count(found, "device"),
                 text::list(entry.devices.keys())
             );
-            let finding = Finding::unmet("count-unmet", message)
+            let finding = Finding::unmet(Code::CountUnmet, message)
                 .hint("compare with `lspci`; the kernel's log tells of an adapter that failed");
             self.fail(label, self.key("count"), finding, self.driver_change());
         }
@@ -63,7 +63,7 @@ impl<Op> Judge<'_, Op> {
                 let others = (!idle.is_empty()).then(|| format!(" ({})", text::list(&idle)));
                 let found = text::count(active, "active port") + &others.unwrap_or_default();
                 Finding::unmet(
-                    "active-ports-unmet",
+                    Code::ActivePortsUnmet,
                     format!("{label} has {found}; wanted {wanted}"),
                 )
                 .hint("`rdmactl status` shows each port")
@@ -77,7 +77,7 @@ impl<Op> Judge<'_, Op> {
 
     pub fn future_device(&mut self, name: &DeviceName) {
         let message = format!("what is expected of {name} is checked once it exists");
-        let finding = Finding::deferred("expectation-deferred", message);
+        let finding = Finding::deferred(Code::ExpectationDeferred, message);
         self.findings.push(finding.on(Kind::Device.id(name)).at(self.entry.key.join("expect")));
     }
 
@@ -104,7 +104,7 @@ fn firmware(name: &str, device: &Device, wanted: &Comparison<Firmware>) -> Optio
         Ok((version, _)) if wanted.allows(version) => None,
         Ok((_, found)) => Some(
             Finding::unmet(
-                "firmware-unmet",
+                Code::FirmwareUnmet,
                 format!("{name} has firmware {found}; wanted {wanted}"),
             )
             .hint("install it with the vendor's tool; it runs after a reset of the adapter"),
@@ -134,6 +134,7 @@ fn moderation(name: &str, device: &Device, wanted: &Moderation) -> Option<Findin
         (None, Some(count)) => format!("a count of {count}"),
         (None, None) => "any moderation".to_owned(),
     };
-    let finding = Finding::unmet("cq-moderation-unmet", format!("{name} {found}; wanted {wanted}"));
+    let finding =
+        Finding::unmet(Code::CqModerationUnmet, format!("{name} {found}; wanted {wanted}"));
     Some(finding.hint("the adapter and its driver set these limits"))
 }

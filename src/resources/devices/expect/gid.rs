@@ -53,7 +53,7 @@ impl GidKind {
         Some(gid.gid_type.as_ref()?.to_ascii_lowercase().contains(version))
     }
 
-    pub fn cure(self, port: &Port) -> String {
+    pub fn hint(self, port: &Port) -> String {
         let netdev = port.netdev.as_deref().unwrap_or("the port's interface");
         let address = match (self, port.link_layer.get()) {
             (Self::Infiniband, Some(LinkLayer::Ethernet)) => {

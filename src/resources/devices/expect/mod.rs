@@ -1,9 +1,9 @@
 //! Expectations: what is checked and never changed.
 
+mod checker;
 mod device;
 mod export;
 mod gid;
-mod judge;
 mod port;
 mod quantities;
 mod spec;
@@ -11,7 +11,7 @@ mod spec;
 pub use export::export;
 pub use spec::{Expect, PortExpect, validate};
 
-use self::judge::Judge;
+use self::checker::ExpectationChecker;
 use self::spec::PortWishes;
 use super::{Detail, DeviceSpec, Entry};
 use crate::model::{Context, DeviceName, Draft, KeyPath, Topology};
@@ -35,16 +35,20 @@ pub fn check<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>)
     if entry.devices.is_empty() || !detail(entry.spec).attributes {
         return;
     }
-    let mut judge =
-        Judge { entry, topology: context.topology, steps: &draft.steps, findings: Vec::new() };
-    judge.totals();
+    let mut checker = ExpectationChecker {
+        entry,
+        topology: context.topology,
+        steps: &draft.steps,
+        findings: Vec::new(),
+    };
+    checker.totals();
     for (name, present) in &entry.devices {
         match present.as_ref().and_then(|present| context.topology.devices.get(present)) {
-            Some(device) => judge.device(name, device),
-            None => judge.future_device(name),
+            Some(device) => checker.device(name, device),
+            None => checker.future_device(name),
         }
     }
-    let findings = judge.findings;
+    let findings = checker.findings;
     draft.findings.extend(findings);
 }
 

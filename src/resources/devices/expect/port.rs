@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::gid::{self, GidKind};
 use super::quantities::Rate;
-use super::{Judge, PortWishes};
-use crate::model::{Device, DeviceName, Finding, LinkLayer, Port, PortState, RdmaMtu, text};
+use super::{ExpectationChecker, PortWishes};
+use crate::model::{Code, Device, DeviceName, Finding, LinkLayer, Port, PortState, RdmaMtu, text};
 use crate::resources::common::comparison::Comparison;
 
-impl<Op> Judge<'_, Op> {
+impl<Op> ExpectationChecker<'_, Op> {
     pub fn ports(&mut self, name: &DeviceName, device: &Device) {
         let (spec, key) = (self.entry.spec, &self.entry.key);
         let named = spec.ports.iter().filter(|(_, port)| port.expect.is_some());
@@ -22,7 +22,7 @@ impl<Op> Judge<'_, Op> {
             return;
         }
         for (number, _) in named.filter(|(number, _)| !device.ports.contains_key(number)) {
-            let finding = Finding::unmet("port-missing", format!("{name} has no port {number}"))
+            let finding = Finding::unmet(Code::PortMissing, format!("{name} has no port {number}"))
                 .hint(format!("its ports: {}", text::list(device.ports.keys())));
             self.fail(name, key.join("ports").join(number), finding, self.driver_change());
         }
@@ -86,7 +86,7 @@ impl Subject<'_> {
         let physical = physical.map(|state| format!(" ({state})")).unwrap_or_default();
         let message = format!("{} is {found}{physical}; wanted {wanted}", self.title);
         let netdev = self.port.netdev.as_deref().unwrap_or("its interface");
-        let cure = match (found, self.port.link_layer.get()) {
+        let hint = match (found, self.port.link_layer.get()) {
             _ if wanted != PortState::Active => "take the link down, or expect what it is".into(),
             (PortState::Down, Some(LinkLayer::Ethernet)) => {
                 format!("bring {netdev} up, and look at its cable and switch port")
@@ -94,7 +94,7 @@ impl Subject<'_> {
             (PortState::Down, _) => "look at its cable and switch port".to_owned(),
             _ => "the link is up, so look at the subnet manager".to_owned(),
         };
-        Some(Finding::unmet("state-unmet", message).hint(cure))
+        Some(Finding::unmet(Code::StateUnmet, message).hint(hint))
     }
 
     /// A port that is down still reports a rate. Where its state is checked, that tells of it.
@@ -111,7 +111,7 @@ impl Subject<'_> {
             Err(reason) => return self.unobserved("rate", reason),
         };
         let finding =
-            Finding::unmet("rate-unmet", format!("{} {found}; wanted {wanted}", self.title));
+            Finding::unmet(Code::RateUnmet, format!("{} {found}; wanted {wanted}", self.title));
         Some(finding.hint("look at its cable, and at the speed and width of the switch port"))
     }
 
@@ -121,7 +121,7 @@ impl Subject<'_> {
             Err(reason) => return self.unobserved("link layer", reason),
         };
         let message = format!("{} runs {found}; wanted {wanted}", self.title);
-        let finding = Finding::unmet("link-layer-unmet", message);
+        let finding = Finding::unmet(Code::LinkLayerUnmet, message);
         Some(finding.hint("an adapter that can do both is switched with its vendor's tool"))
     }
 
@@ -130,7 +130,7 @@ impl Subject<'_> {
             Ok(&found) => Some(found).filter(|&found| found != wanted)?,
             Err(reason) => return self.unobserved("RDMA MTU", reason),
         };
-        let cure = match (&self.port.netdev, self.port.link_layer.get()) {
+        let hint = match (&self.port.netdev, self.port.link_layer.get()) {
             (_, Some(LinkLayer::Infiniband)) => "on InfiniBand the subnet manager sets it".into(),
             (netdev, _) => format!(
                 "an MTU of {} on {} gives it, if the adapter can",
@@ -139,7 +139,7 @@ impl Subject<'_> {
             ),
         };
         let message = format!("{} has an RDMA MTU of {found}; wanted {wanted}", self.title);
-        Some(Finding::unmet("mtu-unmet", message).hint(cure))
+        Some(Finding::unmet(Code::MtuUnmet, message).hint(hint))
     }
 
     fn gid(&self, wanted: GidKind) -> Option<Finding> {
@@ -156,6 +156,6 @@ impl Subject<'_> {
         }
         let found = text::list(gids.iter().map(gid::describe).collect::<BTreeSet<_>>());
         let message = format!("{} has these kinds of GID: {found}; wanted {wanted}", self.title);
-        Some(Finding::unmet("gid-unmet", message).hint(wanted.cure(self.port)))
+        Some(Finding::unmet(Code::GidUnmet, message).hint(wanted.hint(self.port)))
     }
 }

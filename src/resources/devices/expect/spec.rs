@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::DeviceSpec;
 use super::gid::GidKind;
 use super::quantities::{Firmware, Period, Rate};
-use crate::model::{Finding, KeyPath, LinkLayer, Port, PortState, RdmaMtu};
+use crate::model::{Code, Finding, KeyPath, LinkLayer, Port, PortState, RdmaMtu};
 use crate::resources::common::comparison::{Comparison, Count};
 use crate::resources::common::declared::Declared;
 
@@ -128,7 +128,7 @@ pub fn validate(key: &KeyPath, spec: &DeviceSpec) -> Vec<Finding> {
     {
         let message = format!("no number of matching devices can be {count}");
         errors.push(
-            Finding::error("invalid-value", message)
+            Finding::error(Code::InvalidValue, message)
                 .at(key.join("expect").join("count"))
                 .hint("an entry that matches nothing is a blocker, unless it has `optional: true`"),
         );
@@ -142,7 +142,7 @@ pub fn validate(key: &KeyPath, spec: &DeviceSpec) -> Vec<Finding> {
         {
             let message =
                 format!("the RDMA MTU cannot be both {} and at least {least}", exact.value);
-            let finding = Finding::error("conflict", message).at(exact.key).at(least_key);
+            let finding = Finding::error(Code::Conflict, message).at(exact.key).at(least_key);
             let finding = finding.hint("`mtu` is the least, and `expect.mtu` the exact value");
             if !errors.contains(&finding) {
                 errors.push(finding);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Roce;
 use super::observe::{MODE, TOS, moderations, roce};
-use crate::model::{self, DeviceName, Failure, Position};
+use crate::model::{self, DeviceName, Failure, Verification};
 use crate::sys::Host;
 use crate::sys::configfs::RdmaCm;
 use crate::sys::netlink::rdma;
@@ -33,16 +33,16 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         Ok(match self {
             Self::SetRoce { device, port, values } => {
                 let live = roce(&RdmaCm::open(host)?.device(device)?, *port)?;
                 let holds = values.unlike(live).is_empty();
-                Position::reached_if(holds, || format!("it has {}", described(live)))
+                Verification::reached_if(holds, || format!("it has {}", described(live)))
             }
             Self::SetModeration { device, adaptive } => {
                 let holds = moderations(host)?.get(device) == Some(adaptive);
-                Position::reached_if(holds, || format!("it is not {}", switch(*adaptive)))
+                Verification::reached_if(holds, || format!("it is not {}", switch(*adaptive)))
             }
         })
     }

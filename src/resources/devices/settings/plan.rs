@@ -4,8 +4,8 @@ use super::observe::Settings;
 use super::wanted::{WantedDevice, WantedPort, gather};
 use super::{Observed, Operation, Roce, RoceMode};
 use crate::model::{
-    Context, DeviceName, Draft, Fact, Finding, KeyPath, Kind, ModuleName, Seen, SoftwareType, Step,
-    Verb,
+    Code, Context, DeviceName, Draft, Fact, Finding, KeyPath, Kind, ModuleName, Seen, SoftwareType,
+    Step, Verb,
 };
 use crate::resources::common::declared::Declared;
 use crate::resources::devices;
@@ -75,7 +75,7 @@ impl Planner<'_> {
     }
 
     fn find<Op>(&self, finding: Finding, key: &KeyPath, draft: &mut Draft<Op>) {
-        draft.find(finding.on(Kind::Device.id(self.name)).at(key.clone()));
+        draft.add_finding(finding.on(Kind::Device.id(self.name)).at(key.clone()));
     }
 
     fn roce<Op: From<Operation>>(&self, port: u32, wanted: &WantedPort, draft: &mut Draft<Op>) {
@@ -84,7 +84,8 @@ impl Planner<'_> {
             && self.device.software == Some(SoftwareType::Rxe)
         {
             let message = format!("{name} is Soft-RoCE, which speaks only RoCE v2");
-            let finding = Finding::blocker("roce-unsupported", message).hint("declare `mode: v2`");
+            let finding =
+                Finding::blocker(Code::RoceUnsupported, message).hint("declare `mode: v2`");
             return self.find(finding, &mode.key, draft);
         }
         let found = self.live.map(|live| live.roce.get(&port).cloned().unwrap_or_default());
@@ -125,7 +126,7 @@ impl Planner<'_> {
             self.device.software.filter(|_| wanted.value && wanted.reason.is_none())
         {
             let message = format!("{name} accepts adaptive moderation, but {software} ignores it");
-            let finding = Finding::warning("moderation-ignored", message)
+            let finding = Finding::warning(Code::ModerationIgnored, message)
                 .hint("only hardware moderates completions; on a software device, set `coalesce` on its interface");
             self.find(finding, &wanted.key, draft);
         }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::observe::roce_ports;
 use super::{Roce, RoceMode};
-use crate::model::{Device, DeviceName, Finding, KeyPath, Kind, SoftwareType, Topology, text};
+use crate::model::{
+    Code, Device, DeviceName, Finding, KeyPath, Kind, SoftwareType, Topology, text,
+};
 use crate::resources::common::declared::Declared;
 use crate::resources::devices::{self, Entry};
 
@@ -79,13 +81,14 @@ impl WantedDevice<'_> {
         };
         let resource = || Kind::Device.id(name);
         if let Some((_, key)) = of_all.as_ref().filter(|_| ports.is_empty()) {
-            let finding = Finding::blocker("roce-unsupported", format!("{name} has no RoCE port"))
-                .hint("`roce` is not for InfiniBand or iWARP; remove it, or narrow the entry");
+            let finding =
+                Finding::blocker(Code::RoceUnsupported, format!("{name} has no RoCE port"))
+                    .hint("`roce` is not for InfiniBand or iWARP; remove it, or narrow the entry");
             findings.push(finding.on(resource()).at(key.clone()));
         }
         for &number in entry.spec.ports.keys().filter(|number| !ports.contains(number)) {
             findings.extend(of_port(number).map(|(_, key)| {
-                Finding::blocker("roce-unsupported", format!("{name} has no RoCE port {number}"))
+                Finding::blocker(Code::RoceUnsupported, format!("{name} has no RoCE port {number}"))
                     .hint(format!("its RoCE ports are: {}", text::list(&ports)))
                     .on(resource())
                     .at(key)

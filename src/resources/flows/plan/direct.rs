@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Difference, Move, Obstacles, Planner, Space, deferred};
-use crate::model::{DeviceName, Finding, Kind, Seen};
+use crate::model::{Code, DeviceName, Finding, Kind, Seen};
 use crate::resources::flows::observe;
 use crate::resources::flows::operation::{Effect, Operation};
 use crate::resources::flows::record::Record;
@@ -76,17 +76,17 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let obstacle = match (refusal, &self.observed.held) {
             (Some(Refusal::NotMlx5), _) => None,
             (Some(Refusal::Library(failure)), _) => {
-                Some(Finding::failed("flow-library", failure.clone()))
+                Some(Finding::failed(Code::FlowLibrary, failure.clone()))
             }
             (Some(Refusal::NoVerbs), _) if self.draft.changes_any(&[Kind::Module]) => {
                 return vec![deferred("ib_uverbs")];
             }
             (Some(refusal), _) => {
-                return vec![Finding::failed("flow-device-refuses", refusal.clone().into())];
+                return vec![Finding::failed(Code::FlowDeviceRefuses, refusal.clone().into())];
             }
             (None, Seen::Absent) => Some(
                 Finding::blocker(
-                    "flow-no-holder",
+                    Code::FlowNoHolder,
                     "direct rules die with their process, and none holds them",
                 )
                 .hint(if self.context.persist {
@@ -103,7 +103,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                 || device.driver.as_ref().is_some_and(|driver| !driver.starts_with("mlx5"))
         });
         let not_mlx5 = (is_other || obstacle.is_none()).then(|| {
-            Finding::blocker("flow-not-mlx5", format!("{device} is not an mlx5 device"))
+            Finding::blocker(Code::FlowNotMlx5, format!("{device} is not an mlx5 device"))
                 .hint("use `backend: tc` on its interface")
         });
         not_mlx5.into_iter().chain(obstacle).collect()

@@ -14,7 +14,7 @@ use super::observe::Observed;
 use super::operation::{Effect, Operation, Recording};
 use super::record::Record;
 use super::spec::{self, Backend, Flow, Spec, State};
-use crate::model::{Context, Draft, Fact, Finding, Kind, Owned, Severity, Step, Verb, text};
+use crate::model::{Code, Context, Draft, Fact, Finding, Kind, Owned, Severity, Step, Verb, text};
 
 const REMOVED: &str = "removal";
 
@@ -92,7 +92,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             if finding.keys.is_empty() {
                 finding = finding.at(spec::key(name));
             }
-            self.draft.find(finding.on(Kind::Flow.id(name)));
+            self.draft.add_finding(finding.on(Kind::Flow.id(name)));
         }
     }
 
@@ -122,8 +122,8 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let moves = self.withdraw(name, None).unwrap_or_default();
         if moves.iter().any(|change| !change.difference.is_empty()) {
             let message = format!("flow {name} is no longer declared, and its rules are in force");
-            let finding = Finding::warning("undeclared", message).on(Kind::Flow.id(name));
-            self.draft.find(finding.hint("remove them with `rdmactl apply --prune`"));
+            let finding = Finding::warning(Code::Undeclared, message).on(Kind::Flow.id(name));
+            self.draft.add_finding(finding.hint("remove them with `rdmactl apply --prune`"));
         }
     }
 
@@ -153,7 +153,8 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let owned = self.context.owned.iter().find(|owned| owned.resource == resource);
         if let Some(Owned { owner, .. }) = owned.filter(|owned| owned.owner != *self.context.owner)
         {
-            let finding = Finding::blocker("flow-owned", format!("flow {name} belongs to {owner}"));
+            let finding =
+                Finding::blocker(Code::FlowOwned, format!("flow {name} belongs to {owner}"));
             return Err(vec![
                 finding.hint("give this flow another name, or change that owner's config"),
             ]);
@@ -215,7 +216,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let nearest = text::nearest(wanted, existing.iter().copied());
         let guess = nearest.map(|name| format!("did you mean {name}? ")).unwrap_or_default();
         Finding::blocker(
-            "flow-target-missing",
+            Code::FlowTargetMissing,
             format!("there is no {noun} {}", text::shorten(wanted)),
         )
         .hint(format!("{guess}there are: {}", text::list(existing)))
@@ -229,7 +230,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
 
 fn deferred(awaited: &str) -> Finding {
     Finding::deferred(
-        "flow-deferred",
+        Code::FlowDeferred,
         format!("the flow waits for {awaited}, which may yet appear"),
     )
 }
@@ -243,13 +244,13 @@ impl Move {
 
 impl Space {
     fn collision(&self, taker: &str) -> Finding {
-        let (what, cure) = match self.slot {
+        let (what, hint) = match self.slot {
             (0, priority) => {
                 (format!("priority {priority}"), "give the matcher another `priority`")
             }
             (table, _) => (format!("table {table}"), "give its matchers another `table`"),
         };
         let message = format!("{what} on {} is taken by {taker}", self.place);
-        Finding::blocker("flow-collision", message).hint(cure)
+        Finding::blocker(Code::FlowCollision, message).hint(hint)
     }
 }

@@ -1,7 +1,7 @@
 //! The warning that hardware RoCE may never meet a rule that is meant for it.
 
 use super::Planner;
-use crate::model::{DeviceName, Finding, Kind};
+use crate::model::{Code, DeviceName, Finding, Kind};
 use crate::resources::flows::spec::{self, Flow};
 use crate::sys::steering::{Field, Key, Match, UDP};
 
@@ -24,8 +24,8 @@ impl<Op> Planner<'_, Op> {
         });
         let Some((matcher, index)) = first else { return };
         let message = format!("{device} runs RoCE in hardware, which may bypass flow {name}");
-        self.draft.find(
-            Finding::warning("flow-roce-bypass", message)
+        self.draft.add_finding(
+            Finding::warning(Code::FlowRoceBypass, message)
                 .on(Kind::Flow.id(name))
                 .at(spec::key(name).join("matchers").join(matcher).join("rules").join(index))
                 .hint("before relying on the rule, send RoCE and see `rdmactl status` count it"),

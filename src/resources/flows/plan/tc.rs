@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Difference, Move, Obstacles, Planner, Space, deferred};
-use crate::model::{Finding, InterfaceName, Kind, Seen, text};
+use crate::model::{Code, Finding, InterfaceName, Kind, Seen, text};
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::flows::operation::{Effect, Filters, Operation, QdiscWish};
 use crate::resources::flows::record::Record;
@@ -198,27 +198,30 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             _ if !self.observed.missing_modules.is_empty() => {
                 let modules = text::list(&self.observed.missing_modules);
                 let message = format!("kernel {} lacks {modules}", self.context.identity.kernel);
-                Finding::blocker("flow-module-missing", message).hint(
+                Finding::blocker(Code::FlowModuleMissing, message).hint(
                     "install its other modules: linux-modules-extra on Ubuntu, kernel-modules-extra on RHEL",
                 )
             }
             Some(qdisc) if !qdisc.has(direction) => {
                 let message =
                     format!("the {} qdisc of {interface} takes no {direction} rule", qdisc.kind);
-                Finding::blocker("flow-qdisc", message)
+                Finding::blocker(Code::FlowQdisc, message)
                     .hint("have its owner use a clsact qdisc, which serves both directions")
             }
             Some(qdisc) if qdisc.shared.contains(&direction) => {
                 let message =
                     format!("{interface} shares its {direction} filters with other interfaces");
-                Finding::blocker("flow-qdisc", message)
+                Finding::blocker(Code::FlowQdisc, message)
                     .hint("give it a clsact qdisc without a block")
             }
             _ if needs_feature && self.observed.without_offload.contains(interface) => {
-                Finding::blocker("flow-offload", format!("{interface} runs no filter in hardware"))
-                    .hint(format!(
-                        "use `offload: auto`, or try `ethtool -K {interface} hw-tc-offload on`"
-                    ))
+                Finding::blocker(
+                    Code::FlowOffload,
+                    format!("{interface} runs no filter in hardware"),
+                )
+                .hint(format!(
+                    "use `offload: auto`, or try `ethtool -K {interface} hw-tc-offload on`"
+                ))
             }
             _ => return None,
         })

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Device, HostIdentity, Interface, Owner, Seen, Topology};
+use crate::model::{Code, Device, HostIdentity, Interface, Owner, Seen, Topology};
 use crate::resources::flows::observe::Attachment;
 use crate::resources::flows::operation::Filters;
 use crate::resources::flows::spec::example;
@@ -54,7 +54,7 @@ impl Bench {
     }
 
     fn codes(&self, yaml: &str) -> Vec<&'static str> {
-        self.plan(yaml).findings.iter().map(|finding| finding.code).collect()
+        self.plan(yaml).findings.iter().map(|finding| finding.code.as_str()).collect()
     }
 
     fn apply(&mut self, yaml: &str) {
@@ -184,8 +184,8 @@ fn a_missing_interface_blocks_unless_others_are_yet_to_appear() {
         bench.plan(&config).findings[0].hint.as_deref(),
         Some("did you mean eth0? there are: eth0, eth1")
     );
-    bench.earlier_findings.push(Finding::new(Severity::Deferred, "earlier", ""));
-    assert_eq!(bench.codes(&config), ["earlier", "flow-deferred"]);
+    bench.earlier_findings.push(Finding::new(Severity::Deferred, Code::Deferred, ""));
+    assert_eq!(bench.codes(&config), ["deferred", "flow-deferred"]);
 }
 
 #[test]

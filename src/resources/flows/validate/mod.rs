@@ -8,7 +8,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 
 use super::spec::{self, Backend, Flow, Matcher, Spec};
-use crate::model::{Finding, KeyPath, Kind};
+use crate::model::{Code, Finding, KeyPath, Kind};
 use crate::sys::mlx5::{self, MISS_PRIORITY, RETURN_PRIORITY};
 use crate::sys::steering::Direction;
 
@@ -47,13 +47,14 @@ fn check_target(flow: &Flow, key: &KeyPath) -> Option<Finding> {
         Backend::Mlx5Dr if flow.offload.is_some() => ("offload", "`offload`"),
         _ if flow.interface.is_empty() && flow.device.is_none() => {
             let needed = if is_tc { "interface" } else { "device" };
-            let finding = Finding::error("flow-incomplete", format!("the flow has no `{needed}`"));
+            let finding =
+                Finding::error(Code::FlowIncomplete, format!("the flow has no `{needed}`"));
             return Some(finding.at(key.clone()).hint("name the one that its rules are for"));
         }
         _ => return None,
     };
     let other = if is_tc { Backend::Mlx5Dr } else { Backend::Tc };
-    let finding = Finding::error("flow-unsupported", format!("{} has no {what}", flow.backend));
+    let finding = Finding::error(Code::FlowUnsupported, format!("{} has no {what}", flow.backend));
     Some(finding.at(key.join(misplaced)).hint(format!("remove it, or use `backend: {other}`")))
 }
 
@@ -64,7 +65,7 @@ fn check_priorities(flow: &Flow, key: &KeyPath, findings: &mut Vec<Finding>) {
     for (name, matcher) in &flow.matchers {
         let key_of = |name| key.join("matchers").join(name);
         let Some(priority) = matcher.priority else {
-            let finding = Finding::error("flow-incomplete", format!("{name} has no `priority`"));
+            let finding = Finding::error(Code::FlowIncomplete, format!("{name} has no `priority`"));
             findings.push(finding.at(key_of(name)).hint("give it one from 1; the lower wins"));
             continue;
         };
@@ -76,13 +77,13 @@ fn check_priorities(flow: &Flow, key: &KeyPath, findings: &mut Vec<Finding>) {
         };
         let finding = if !(1..=last).contains(&priority) {
             let message = format!("table {} has no priority {priority}", matcher.table);
-            let finding = Finding::error("flow-priority", message);
+            let finding = Finding::error(Code::FlowPriority, message);
             finding.at(key_of(name).join("priority")).hint(format!("use 1 to {last}{why}"))
         } else if let Some(first) = taken.insert(matcher.slot(), name) {
             let table = matcher.table;
             let message =
                 format!("{first} and {name} both have priority {priority} in table {table}");
-            Finding::error("flow-priority", message)
+            Finding::error(Code::FlowPriority, message)
                 .at(key_of(name).join("priority"))
                 .at(key_of(first).join("priority"))
                 .hint("give the one that should win the lower number")
@@ -123,12 +124,12 @@ fn check_rules(
         }
         let (finding, other) = if !matching.mask().eq(first.mask()) {
             let message = format!("{matching} and {first} differ in their fields or masks");
-            let cure = "a matcher has one mask; move one of them to a matcher of its own";
-            (Finding::error("flow-mask-differs", message).hint(cure), 0)
+            let hint = "a matcher has one mask; move one of them to a matcher of its own";
+            (Finding::error(Code::FlowMaskDiffers, message).hint(hint), 0)
         } else {
             let other = seen.insert(matching, index)?;
             let message = format!("two rules of one matcher match {matching}");
-            (Finding::error("flow-duplicate-rule", message).hint("remove one of them"), other)
+            (Finding::error(Code::FlowDuplicateRule, message).hint("remove one of them"), other)
         };
         Some(finding.at(key_of(index)).at(key_of(other)))
     })
@@ -139,14 +140,14 @@ fn check_size(flow: &Flow, key: &KeyPath, depths: &Depths) -> Option<Finding> {
     const JUMPS_LIMIT: usize = 16;
     let rules: usize = flow.matchers.values().map(|matcher| matcher.rules.len()).sum();
     let jumps = depths.values().flatten().copied().max().unwrap_or(0);
-    let (message, cure) = if rules > RULES_LIMIT {
+    let (message, hint) = if rules > RULES_LIMIT {
         (format!("the flow has {rules} rules, and the limit is {RULES_LIMIT}"), "split it")
     } else if jumps > JUMPS_LIMIT && flow.backend == Backend::Tc {
         (format!("a packet can take {jumps} jumps, and tc allows {JUMPS_LIMIT}"), "merge tables")
     } else {
         return None;
     };
-    Some(Finding::error("flow-too-large", message).at(key.clone()).hint(cure))
+    Some(Finding::error(Code::FlowTooLarge, message).at(key.clone()).hint(hint))
 }
 
 fn unreachable(flow: &Flow, key: &KeyPath, depths: &Depths) -> impl Iterator<Item = Finding> {
@@ -155,8 +156,11 @@ fn unreachable(flow: &Flow, key: &KeyPath, depths: &Depths) -> impl Iterator<Ite
     });
     cut_off.map(|(name, matcher)| {
         let table = matcher.table;
-        Finding::warning("flow-unreachable", format!("no packet reaches {name}, in table {table}"))
-            .at(key.join("matchers").join(name).join("table"))
-            .hint(format!("lead there from table 0 with `goto: {table}`"))
+        Finding::warning(
+            Code::FlowUnreachable,
+            format!("no packet reaches {name}, in table {table}"),
+        )
+        .at(key.join("matchers").join(name).join("table"))
+        .hint(format!("lead there from table 0 with `goto: {table}`"))
     })
 }

@@ -1,7 +1,7 @@
 //! What one rule needs, and what its backend can do.
 
 use super::Depths;
-use crate::model::Finding;
+use crate::model::{Code, Finding};
 use crate::resources::flows::spec::{Backend, Flow, WrittenRule};
 use crate::sys::mlx5::buffer::Buffers;
 use crate::sys::steering::{Direction, Field, Key, Match, SCTP, TCP, Term, UDP, Verdict};
@@ -28,8 +28,8 @@ pub fn check(flow: &Flow, table: u16, rule: &WrittenRule, tables: &Depths) -> Op
     in_match.or_else(|| verdict(table, rule, tables)).or_else(|| device_actions(flow, table, rule))
 }
 
-fn unsupported(message: impl Into<String>, cure: &str) -> Finding {
-    Finding::error("flow-unsupported", message).hint(cure)
+fn unsupported(message: impl Into<String>, hint: &str) -> Finding {
+    Finding::error(Code::FlowUnsupported, message).hint(hint)
 }
 
 fn prerequisite(term: Term, matching: &Match) -> Option<Finding> {
@@ -38,7 +38,7 @@ fn prerequisite(term: Term, matching: &Match) -> Option<Finding> {
     let beside = |field| term.key.beside(field);
     let protocol = || matching.exact(beside(Field::Protocol));
     let is_ip = || matching.term(beside(Field::Ethertype)).is_some_and(Term::is_ip_version);
-    let (needed, cure) = match term.key.field()? {
+    let (needed, hint) = match term.key.field()? {
         Field::Protocol | Field::Dscp | Field::Ecn | Field::Ttl if !is_ip() => {
             ("an IP version", "add `ip-version: 4` or `ip-version: 6`, or an address")
         }
@@ -57,7 +57,9 @@ fn prerequisite(term: Term, matching: &Match) -> Option<Finding> {
         }
         _ => return None,
     };
-    Some(Finding::error("flow-prerequisite", format!("`{}` needs {needed}", term.key)).hint(cure))
+    Some(
+        Finding::error(Code::FlowPrerequisite, format!("`{}` needs {needed}", term.key)).hint(hint),
+    )
 }
 
 fn lacking_in_tc(term: Term) -> Option<Finding> {
@@ -81,7 +83,7 @@ fn lacking_in_mlx5(
     table: u16,
 ) -> Option<Finding> {
     let is_sctp = || matching.exact(term.key.beside(Field::Protocol)) == Some(SCTP);
-    let (message, cure) = match term.key.field() {
+    let (message, hint) = match term.key.field() {
         Some(Field::SrcPort | Field::DstPort) if is_sctp() => {
             ("mlx5-dr cannot match SCTP ports", "use `backend: tc`")
         }
@@ -98,7 +100,7 @@ fn lacking_in_mlx5(
         }
         _ => return None,
     };
-    Some(unsupported(message, cure))
+    Some(unsupported(message, hint))
 }
 
 fn verdict(table: u16, rule: &WrittenRule, tables: &Depths) -> Option<Fault> {
@@ -106,10 +108,10 @@ fn verdict(table: u16, rule: &WrittenRule, tables: &Depths) -> Option<Fault> {
     if count > 1 || (count == 0 && rule.tag.is_none()) {
         let message =
             if count > 1 { "the rule has several actions" } else { "the rule has no action" };
-        let cure = "give one of `action: pass`, `action: drop`, `goto` and `vport`";
-        return Some((Finding::error("flow-action", message).hint(cure), Vec::new()));
+        let hint = "give one of `action: pass`, `action: drop`, `goto` and `vport`";
+        return Some((Finding::error(Code::FlowAction, message).hint(hint), Vec::new()));
     }
-    let (message, cure) = match rule.goto? {
+    let (message, hint) = match rule.goto? {
         next if next <= table => {
             (format!("table {table} cannot go to table {next}"), "go to a higher table")
         }
@@ -118,13 +120,13 @@ fn verdict(table: u16, rule: &WrittenRule, tables: &Depths) -> Option<Fault> {
         }
         _ => return None,
     };
-    Some((Finding::error("flow-goto", message).hint(cure), vec!["goto"]))
+    Some((Finding::error(Code::FlowGoto, message).hint(hint), vec!["goto"]))
 }
 
 fn device_actions(flow: &Flow, table: u16, rule: &WrittenRule) -> Option<Fault> {
     const LAST_TAG: u32 = (1 << 24) - 1;
     let is_tc = flow.backend == Backend::Tc;
-    let (key, message, cure) = match (rule.tag, rule.vport) {
+    let (key, message, hint) = match (rule.tag, rule.vport) {
         (Some(_), _) if is_tc => ("tag", "tc has no `tag`", "use `backend: mlx5-dr`"),
         (_, Some(_)) if is_tc => ("vport", "tc has no `vport`", "use `backend: mlx5-dr`"),
         (Some(_), _) if flow.direction != Direction::Rx => {
@@ -142,5 +144,5 @@ fn device_actions(flow: &Flow, table: u16, rule: &WrittenRule) -> Option<Fault> 
         }
         _ => return None,
     };
-    Some((unsupported(message, cure), vec![key]))
+    Some((unsupported(message, hint), vec![key]))
 }

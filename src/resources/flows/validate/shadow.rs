@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Finding, KeyPath, text};
+use crate::model::{Code, Finding, KeyPath, text};
 use crate::resources::flows::spec::{Flow, Matcher};
 use crate::sys::steering::Match;
 
@@ -54,9 +54,9 @@ fn check(groups: &[Group<'_>], name: &str, matcher: &Matcher, key: &KeyPath) -> 
     };
     let key_of = |name, index| key.join("matchers").join(name).join("rules").join(index);
     let message = format!("{matching} never matches, as {cover} in {earlier} comes first{others}");
-    let finding = Finding::warning("flow-shadowed", message);
-    let cure = format!("give {name} a lower priority number than {earlier}, or remove the rule");
-    Some(finding.at(key_of(name, index)).at(key_of(earlier, earlier_index)).hint(cure))
+    let finding = Finding::warning(Code::FlowShadowed, message);
+    let hint = format!("give {name} a lower priority number than {earlier}, or remove the rule");
+    Some(finding.at(key_of(name, index)).at(key_of(earlier, earlier_index)).hint(hint))
 }
 
 fn remember<'a>(groups: &mut Vec<Group<'a>>, name: &'a str, matcher: &'a Matcher) {

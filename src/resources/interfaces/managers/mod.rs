@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Wanted;
-use crate::model::{Draft, Finding, InterfaceName, Kind, Topology};
+use crate::model::{Code, Draft, Finding, InterfaceName, Kind, Topology};
 use crate::resources::common::pattern::Pattern;
 use crate::sys::Host;
 
@@ -34,7 +34,7 @@ pub fn observe(host: &Host, topology: &Topology) -> Observed {
     found.observed
 }
 
-pub fn warn_of_rivals<Op>(wanted: &Wanted, observed: &Observed, draft: &mut Draft<Op>) {
+pub fn warn_of_conflicts<Op>(wanted: &Wanted, observed: &Observed, draft: &mut Draft<Op>) {
     for (name, declarations) in observed {
         let Some(own) = wanted.get(name) else { continue };
         let Some(ours) = own.mtu.as_ref().or(own.least_mtu.as_ref()) else { continue };
@@ -44,9 +44,9 @@ pub fn warn_of_rivals<Op>(wanted: &Wanted, observed: &Observed, draft: &mut Draf
                 let message = format!(
                     "{file} declares an MTU of {mtu} for {name}, and {manager} will put that back"
                 );
-                let finding = Finding::warning("mtu-managed-elsewhere", message)
+                let finding = Finding::warning(Code::MtuManagedElsewhere, message)
                     .hint(format!("declare {} there too, or take the MTU out of it", ours.value));
-                draft.find(finding.on(Kind::Interface.id(name)).at(ours.key.clone()));
+                draft.add_finding(finding.on(Kind::Interface.id(name)).at(ours.key.clone()));
             }
         }
     }

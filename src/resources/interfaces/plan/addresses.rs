@@ -5,7 +5,7 @@ use ipnet::IpNet;
 use super::mtu::{IPV4_MINIMUM, IPV6_MINIMUM, Mtus};
 use super::state::state_is_set;
 use super::{Operation, Planner, update};
-use crate::model::{Address, Finding, InterfaceName};
+use crate::model::{Address, Code, Finding, InterfaceName};
 use crate::resources::common::declared::Declared;
 
 impl<'a> Planner<'a> {
@@ -47,7 +47,7 @@ impl<'a> Planner<'a> {
         let minimum = if network.addr().is_ipv6() { IPV6_MINIMUM } else { IPV4_MINIMUM };
         if let Some(mtu) = self.least_possible_mtu(mtus, name).filter(|&mtu| mtu < minimum) {
             let finding = Finding::blocker(
-                "mtu-too-small",
+                Code::MtuTooSmall,
                 format!("{name} cannot hold {network} with an MTU of {mtu}"),
             );
             return self.find(
@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
             kept.find(|other| network.addr().is_ipv6() && other.addr() == network.addr())
         {
             let finding = Finding::blocker(
-                "address-conflict",
+                Code::AddressConflict,
                 format!("{name} has {other}, so it cannot have {network} too"),
             );
             return self.find(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::losses::Loss;
 use super::{Operation, Planner, update};
-use crate::model::{Fact, Finding, InterfaceName, Kind, RdmaMtu, Step};
+use crate::model::{Code, Fact, Finding, InterfaceName, Kind, RdmaMtu, Step};
 use crate::resources::common::declared::Declared;
 
 pub const IPV6_MINIMUM: u32 = 1280;
@@ -119,7 +119,7 @@ impl<'a> Planner<'a> {
         {
             let message =
                 format!("{name} cannot have an MTU of {mtu}, as its parent {parent} has {limit}");
-            let mut finding = Finding::blocker("mtu-above-parent", message);
+            let mut finding = Finding::blocker(Code::MtuAboveParent, message);
             finding.keys.extend(self.declared_mtu(parent).map(|declared| declared.key.clone()));
             return Some(finding.hint(format!("declare an MTU of at least {mtu} for {parent}")));
         }
@@ -133,7 +133,7 @@ impl<'a> Planner<'a> {
                 if mtu < least { format!("at least {least}") } else { format!("at most {most}") };
             (!(least..=most).contains(&mtu)).then(|| {
                 Finding::blocker(
-                    "mtu-out-of-range",
+                    Code::MtuOutOfRange,
                     format!("{name} cannot have an MTU of {mtu}: its driver takes {limit}"),
                 )
                 .hint(format!("ask for an MTU that comes to {limit} on {name}"))

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::losses::Loss;
 use super::mtu::Mtus;
 use super::{Operation, Planner, update};
-use crate::model::{Fact, Finding, InterfaceName, Kind, text};
+use crate::model::{Code, Fact, Finding, InterfaceName, Kind, text};
 use crate::resources::common::declared::Declared;
 use crate::resources::interfaces::operation::state_name;
 
@@ -44,7 +44,7 @@ impl<'a> Planner<'a> {
                 vlan_parent.filter(|parent| wanted.value && is_up(parent) == Some(false))
             {
                 let mut finding = Finding::blocker(
-                    "parent-down",
+                    Code::ParentDown,
                     format!("{name} cannot be up while its parent {parent} is down"),
                 );
                 finding.keys.extend(
@@ -109,8 +109,8 @@ impl<'a> Planner<'a> {
             ));
         }
         // Whatever rides on a link loses its traffic with it, though only VLANs change state.
-        let riders = self.stack.reach(name, |name| self.stack.children(name));
-        let devices = self.devices_on(&riders);
+        let dependents = self.stack.reach(name, |name| self.stack.children(name));
+        let devices = self.devices_on(&dependents);
         let restored = reached.iter().map(|&(other, was_up)| Operation::set_up(other, was_up));
         step.undo.extend(
             restored.map(|operation| {
@@ -127,7 +127,9 @@ impl<'a> Planner<'a> {
             step.removes.push(Fact::Up(name.clone()));
             step.cuts_off = devices;
             moved.iter().for_each(|other| self.account_for(&mut step, other, Loss::Link));
-            riders.iter().for_each(|rider| self.account_for_connections(&mut step, rider));
+            dependents
+                .iter()
+                .for_each(|dependent| self.account_for_connections(&mut step, dependent));
         }
 
         // Raising the MTU and coming up are one message to the kernel, and read best as one action.

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::observe::{count_path, functions};
-use crate::model::{self, Failure, InterfaceName, Position, text};
+use crate::model::{self, Failure, InterfaceName, Verification, text};
 use crate::sys::kernel_log::KernelLog;
 use crate::sys::netlink::ethtool::{Coalescing, Ethtool};
 use crate::sys::netlink::route;
@@ -49,22 +49,22 @@ impl Display for Operation {
 }
 
 impl model::Operation<Host> for Operation {
-    fn position(&self, host: &Host) -> Result<Position, Failure> {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         Ok(match self {
             Self::SetCoalescing { name, values } => {
                 let mut live = Ethtool::open()?.coalescing(name)?;
                 live.retain(|field, live| values.get(field).is_some_and(|wanted| wanted != live));
-                Position::reached_if(live.is_empty(), || {
+                Verification::reached_if(live.is_empty(), || {
                     format!("the kernel has {}", listed(&live))
                 })
             }
             Self::SetFunctions { name, count } => {
                 let enabled = functions(host, name).known().map_err(Failure::new)?.enabled;
-                Position::reached_if(enabled == *count, || format!("it has {enabled}"))
+                Verification::reached_if(enabled == *count, || format!("it has {enabled}"))
             }
             Self::Await { name } => {
                 let link = host.route(|socket| route::link(socket, name))?;
-                Position::reached_if(link.is_some(), || "it does not exist".to_owned())
+                Verification::reached_if(link.is_some(), || "it does not exist".to_owned())
             }
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Functions, Observed, Operation};
 use crate::model::{
-    Casualties, Context, Draft, Fact, Finding, Interface, InterfaceName, Kind, Seen, Step,
+    Code, Context, Draft, Fact, Finding, Interface, InterfaceName, Kind, Removed, Seen, Step,
     Topology, Verb, text,
 };
 use crate::resources::common::declared::Declared;
@@ -22,12 +22,12 @@ pub struct Wanted {
 
 impl Functions {
     /// The interfaces and the hardware devices of these virtual functions.
-    pub fn casualties(&self, topology: &Topology) -> Casualties {
+    pub fn casualties(&self, topology: &Topology) -> Removed {
         let is_own =
             |pci: &Option<String>| pci.as_ref().is_some_and(|pci| self.drivers.contains_key(pci));
         let interfaces = topology.interfaces.iter().filter(|(_, interface)| is_own(&interface.pci));
         let devices = topology.devices.iter().filter(|(_, device)| is_own(&device.pci));
-        Casualties {
+        Removed {
             interfaces: interfaces.map(|(name, _)| name.clone()).collect(),
             devices: devices.map(|(name, _)| name.clone()).collect(),
         }
@@ -48,7 +48,9 @@ pub fn plan<Op: From<Operation>>(
         let found = observed.sriov.get(name).cloned().unwrap_or_default();
         match functions(name, count, &found, context.topology) {
             Ok(step) => draft.steps.extend(step),
-            Err(finding) => draft.find(finding.on(Kind::Interface.id(name)).at(count.key.clone())),
+            Err(finding) => {
+                draft.add_finding(finding.on(Kind::Interface.id(name)).at(count.key.clone()))
+            }
         }
     }
     for (name, fields) in &wanted.coalescing {
@@ -75,12 +77,12 @@ fn functions<Op: From<Operation>>(
             let most = found.most.unwrap_or_default();
             let message =
                 format!("{name} cannot have {count} virtual functions; its most is {most}");
-            return Err(Finding::blocker("too-many-vfs", message)
+            return Err(Finding::blocker(Code::TooManyVfs, message)
                 .hint("declare fewer, or raise the limit in the adapter's firmware and reboot"));
         }
         Seen::Absent if count == 0 => return Ok(None),
         Seen::Absent => {
-            return Err(Finding::blocker("sriov-unsupported", format!("{name} has no SR-IOV"))
+            return Err(Finding::blocker(Code::SriovUnsupported, format!("{name} has no SR-IOV"))
                 .hint("enable it in the BIOS and in the adapter's firmware, or pick another interface"));
         }
         Seen::Unknown(reason) => {
@@ -125,7 +127,7 @@ fn coalescing<Op: From<Operation>>(
         Ok(live) => live,
         Err(reason) => {
             let finding = Finding::unobserved(format!("the coalescing of {name}"), reason);
-            return draft.find(finding.on(resource()).at(first.key.clone()));
+            return draft.add_finding(finding.on(resource()).at(first.key.clone()));
         }
     };
     let set = |values| Operation::SetCoalescing { name: name.clone(), values };
@@ -146,9 +148,9 @@ fn coalescing<Op: From<Operation>>(
             // What a driver lacks is off.
             None if wanted.value != 0 => {
                 let message = format!("the driver of {name} has no `{field}`");
-                let finding = Finding::blocker("coalesce-unsupported", message)
+                let finding = Finding::blocker(Code::CoalesceUnsupported, message)
                     .hint(format!("remove the field; the driver has {}", text::list(live.keys())));
-                draft.find(finding.on(resource()).at(wanted.key.clone()));
+                draft.add_finding(finding.on(resource()).at(wanted.key.clone()));
             }
             _ => {}
         }

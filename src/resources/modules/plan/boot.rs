@@ -2,7 +2,7 @@
 
 use super::Parameters;
 use super::parameters::spelled;
-use crate::model::{Context, Draft, Finding, Kind, ModuleName};
+use crate::model::{Code, Context, Draft, Finding, Kind, ModuleName};
 use crate::resources::common::file::FileOperation;
 use crate::resources::common::value::KernelValue;
 use crate::resources::modules::{Observed, Operation};
@@ -19,7 +19,7 @@ pub fn plan<Op: From<FileOperation>>(
         let finding =
             Finding::unobserved("the file in modprobe.d", "the snapshot does not cover it");
         let hint = "take the snapshot with `rdmactl snapshot -f CONFIG`";
-        return draft.find(finding.at(key.clone()).hint(hint));
+        return draft.add_finding(finding.at(key.clone()).hint(hint));
     };
     let resource = Kind::File.id(drop_in.file.path.display());
     let mut content = format!("# Written by rdmactl for the owner {}.\n", context.owner);
@@ -46,8 +46,9 @@ pub fn plan<Op: From<FileOperation>>(
         }
         None if drop_in.is_newer_than_initramfs => {
             let message = format!("the initramfs is older than {}", resource.name);
-            let finding = Finding::warning("initramfs-stale", message).on(resource).at(key.clone());
-            draft.find(finding.hint(advice.unwrap_or_default()));
+            let finding =
+                Finding::warning(Code::InitramfsStale, message).on(resource).at(key.clone());
+            draft.add_finding(finding.hint(advice.unwrap_or_default()));
         }
         None => {}
     }

@@ -2,7 +2,7 @@
 
 use super::{LOADING, Planner};
 use crate::model::{
-    Draft, Fact, Finding, HostIdentity, Kind, ModuleName, Seen, SoftwareType, Step, Verb,
+    Code, Draft, Fact, Finding, HostIdentity, Kind, ModuleName, Seen, SoftwareType, Step, Verb,
 };
 use crate::resources::common::value;
 use crate::resources::modules::observe::{ROCE_PORT, is_inbox};
@@ -13,14 +13,14 @@ impl Planner<'_> {
     /// It has no undo: another process may rely on the module from the moment that it is there.
     pub(super) fn load<Op: From<Operation>>(&self, module: &Module, draft: &mut Draft<Op>) {
         if let Some(finding) = self.obstacle_to_loading(module) {
-            return draft.find(self.place(finding));
+            return draft.add_finding(self.place(finding));
         }
         let step = self.loading(Verb::Create, module, Values::new());
         let summary = format!("load{}", self.with_parameters(module));
         let mut step = step.summary(summary).change("state", "absent", "present");
         for (name, declared) in self.declared() {
             if module.accepted.as_ref().is_some_and(|accepted| !accepted.contains_key(name)) {
-                draft.find(self.unknown_parameter(module, name, declared));
+                draft.add_finding(self.unknown_parameter(module, name, declared));
             }
             let after = value::shown(declared.value.as_str());
             step = step.change(&format!("parameters.{name}"), (), after);
@@ -72,7 +72,7 @@ impl Planner<'_> {
         let (name, identity) = (self.name, self.context.identity);
         if let Some(reason) = &self.observed.loading_barred {
             let finding =
-                Finding::blocker("modules-barred", format!("{name} cannot be loaded: {reason}"));
+                Finding::blocker(Code::ModulesBarred, format!("{name} cannot be loaded: {reason}"));
             return Some(finding.hint("see to that first, or load the module by other means"));
         }
         if module.file == Seen::Absent {
@@ -83,7 +83,7 @@ impl Planner<'_> {
                 .map(|reason| format!(" ({reason})"))
                 .unwrap_or_default();
             let finding = Finding::blocker(
-                "module-missing",
+                Code::ModuleMissing,
                 format!("the running kernel, {}, has no module {name}{why}", identity.kernel),
             );
             return Some(finding.hint(match &module.nearest {
@@ -99,7 +99,7 @@ impl Planner<'_> {
             module.dependencies.iter().find_map(|other| Some((other, self.declared_absent(other)?)))
         {
             let finding = Finding::blocker(
-                "conflict",
+                Code::Conflict,
                 format!("{name} depends on {dependency}, which is declared absent"),
             );
             return Some(finding.at(absent.key.clone()).hint("remove one of the two entries"));
@@ -113,13 +113,13 @@ impl Planner<'_> {
             let message = format!(
                 "the kernel's own {name} cannot load on a vendor's RDMA stack (OFED): {sign}"
             );
-            return Some(Finding::blocker("vendor-stack", message).hint(format!(
+            return Some(Finding::blocker(Code::VendorStack, message).hint(format!(
                 "the kernel would refuse its symbols with EINVAL; use the vendor's build of {name} if there is one, or remove the vendor's stack"
             )));
         }
         (self.observed.roce_port_taken && *name == SoftwareType::Rxe.module()).then(|| {
             Finding::blocker(
-                "roce-port-taken",
+                Code::RocePortTaken,
                 format!("{name} needs UDP port {ROCE_PORT}, which is bound already"),
             )
             .hint(format!("find the holder with `ss -ulpn sport = {ROCE_PORT}`, and stop it"))

@@ -11,7 +11,9 @@ use std::collections::BTreeMap;
 pub use self::reload::reloads;
 pub use self::unload::driven_by;
 use super::{Observed, Operation, Presence};
-use crate::model::{Context, Draft, Finding, Kind, ModuleName, Seen, SoftwareType, Step, Verb};
+use crate::model::{
+    Code, Context, Draft, Finding, Kind, ModuleName, Seen, SoftwareType, Step, Verb,
+};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::file::FileOperation;
 use crate::resources::common::value::KernelValue;
@@ -66,10 +68,11 @@ impl Planner<'_> {
         };
         let Some(module) = self.observed.modules.get(name) else {
             let finding = unobserved("the snapshot does not cover it");
-            return draft.find(finding.hint("take the snapshot with `rdmactl snapshot -f CONFIG`"));
+            return draft
+                .add_finding(finding.hint("take the snapshot with `rdmactl snapshot -f CONFIG`"));
         };
         match (self.present.value, &module.presence) {
-            (_, Seen::Unknown(reason)) => draft.find(unobserved(reason)),
+            (_, Seen::Unknown(reason)) => draft.add_finding(unobserved(reason)),
             (true, Seen::Absent) => self.load(module, draft),
             (true, Seen::Is(_)) => {
                 self.tune(module, draft);
@@ -80,9 +83,9 @@ impl Planner<'_> {
             (false, Seen::Is(Presence::Loaded)) => self.unload(module, draft),
             (false, Seen::Is(Presence::BuiltIn)) => {
                 let message = format!("{name} is built into this kernel, so it cannot be unloaded");
-                let finding = Finding::blocker("module-built-in", message)
+                let finding = Finding::blocker(Code::ModuleBuiltIn, message)
                     .hint("remove the entry, or boot a kernel that has it as a module");
-                draft.find(self.place(finding));
+                draft.add_finding(self.place(finding));
             }
             (false, Seen::Absent) => {}
         }

@@ -1,7 +1,7 @@
 //! Comparing the parameters of a module that is in the kernel, and setting those that sysfs takes.
 
 use super::{Planner, boot, reload};
-use crate::model::{Draft, Finding, Kind, ModuleName, Seen, Step, Verb, text};
+use crate::model::{Code, Draft, Finding, Kind, ModuleName, Seen, Step, Verb, text};
 use crate::resources::common::declared::Declared;
 use crate::resources::common::value::{self, KernelValue};
 use crate::resources::modules::parameters::Values;
@@ -9,7 +9,7 @@ use crate::resources::modules::{Module, NETNS_MODE, Observed, Operation};
 
 /// How a declared parameter stands.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing<'a> {
+pub enum ParameterState<'a> {
     Holds,
     Unobserved(&'a str),
     NoSuchParameter,
@@ -21,30 +21,32 @@ pub enum Standing<'a> {
     Trusted,
 }
 
-pub fn standing<'a>(
+pub fn parameter_state<'a>(
     (module_name, module): (&ModuleName, &'a Module),
     (name, wanted): (&str, &KernelValue),
     observed: &Observed,
-) -> Standing<'a> {
+) -> ParameterState<'a> {
     if name == NETNS_MODE && *module_name == ModuleName::ib_core() {
-        return Standing::Holds;
+        return ParameterState::Holds;
     }
     match (module.parameter(name), module.value(name), &module.accepted) {
-        (_, Some(live), _) if wanted.is(live) => Standing::Holds,
-        (Some(parameter), Some(live), _) if parameter.writable => Standing::Writable(live),
-        (_, Some(live), _) => Standing::Fixed(Some(live)),
-        (Some(parameter), None, _) => Standing::Unobserved(match &parameter.value {
+        (_, Some(live), _) if wanted.is(live) => ParameterState::Holds,
+        (Some(parameter), Some(live), _) if parameter.writable => ParameterState::Writable(live),
+        (_, Some(live), _) => ParameterState::Fixed(Some(live)),
+        (Some(parameter), None, _) => ParameterState::Unobserved(match &parameter.value {
             Seen::Unknown(reason) => reason,
             _ => "sysfs shows no value",
         }),
         (None, _, None) => {
-            Standing::Unobserved("sysfs does not show it, and modinfo was not at hand")
+            ParameterState::Unobserved("sysfs does not show it, and modinfo was not at hand")
         }
-        (None, _, Some(accepted)) if !accepted.contains_key(name) => Standing::NoSuchParameter,
+        (None, _, Some(accepted)) if !accepted.contains_key(name) => {
+            ParameterState::NoSuchParameter
+        }
         _ if boot::gives(observed, module_name, name, &spelled(module, name, wanted)) => {
-            Standing::Trusted
+            ParameterState::Trusted
         }
-        _ => Standing::Fixed(None),
+        _ => ParameterState::Fixed(None),
     }
 }
 
@@ -74,39 +76,42 @@ impl Planner<'_> {
         let is_reloaded = self.parameters.reloads.contains_key(self.name);
         for (name, declared) in self.declared() {
             let title = format!("the parameter {name} of {}", self.name);
-            let finding =
-                match standing((self.name, module), (name, &declared.value), self.observed) {
-                    Standing::Holds => continue,
-                    Standing::NoSuchParameter => {
-                        draft.find(self.unknown_parameter(module, name, declared));
-                        continue;
-                    }
-                    Standing::Unobserved(reason) => Finding::unobserved(title, reason),
-                    _ if is_reloaded => continue,
-                    Standing::Writable(live) => {
-                        draft.step(self.write(name, declared, live));
-                        continue;
-                    }
-                    Standing::Fixed(live) => {
-                        let obstacle =
-                            reload::chain(self.name, self.observed).err().unwrap_or_default();
-                        let message = format!(
-                            "{title} is {}, not {}, and {} cannot be loaded again: {obstacle}",
-                            live.unwrap_or("unknown"),
-                            declared.value,
-                            self.name
-                        );
-                        Finding::pending("parameter-pending", message)
-                            .hint(self.cure_at_boot(module, name, declared))
-                            .needing_reboot()
-                    }
-                    Standing::Trusted => Finding::warning(
-                        "parameter-unverifiable",
-                        format!("the kernel does not show {title}, which modprobe.d gives to it"),
-                    )
-                    .hint("it holds if the module was loaded after that file was written"),
-                };
-            draft.find(finding.on(Kind::Module.id(self.name)).at(declared.key.clone()));
+            let finding = match parameter_state(
+                (self.name, module),
+                (name, &declared.value),
+                self.observed,
+            ) {
+                ParameterState::Holds => continue,
+                ParameterState::NoSuchParameter => {
+                    draft.add_finding(self.unknown_parameter(module, name, declared));
+                    continue;
+                }
+                ParameterState::Unobserved(reason) => Finding::unobserved(title, reason),
+                _ if is_reloaded => continue,
+                ParameterState::Writable(live) => {
+                    draft.step(self.write(name, declared, live));
+                    continue;
+                }
+                ParameterState::Fixed(live) => {
+                    let obstacle =
+                        reload::chain(self.name, self.observed).err().unwrap_or_default();
+                    let message = format!(
+                        "{title} is {}, not {}, and {} cannot be loaded again: {obstacle}",
+                        live.unwrap_or("unknown"),
+                        declared.value,
+                        self.name
+                    );
+                    Finding::pending(Code::ParameterPending, message)
+                        .hint(self.hint_at_boot(module, name, declared))
+                        .needing_reboot()
+                }
+                ParameterState::Trusted => Finding::warning(
+                    Code::ParameterUnverifiable,
+                    format!("the kernel does not show {title}, which modprobe.d gives to it"),
+                )
+                .hint("it holds if the module was loaded after that file was written"),
+            };
+            draft.add_finding(finding.on(Kind::Module.id(self.name)).at(declared.key.clone()));
         }
     }
 
@@ -132,7 +137,7 @@ impl Planner<'_> {
             )
     }
 
-    fn cure_at_boot(
+    fn hint_at_boot(
         &self,
         module: &Module,
         name: &str,
@@ -159,7 +164,7 @@ impl Planner<'_> {
         let nearest = text::nearest(name, accepted());
         let suggestion = nearest.map(|nearest| format!("did you mean {nearest}? "));
         let message = format!("{} has no parameter {name}, and would ignore it", self.name);
-        Finding::blocker("unknown-parameter", message)
+        Finding::blocker(Code::UnknownParameter, message)
             .hint(format!("{}It takes {}", suggestion.unwrap_or_default(), text::list(accepted())))
             .on(Kind::Module.id(self.name))
             .at(declared.key.clone())

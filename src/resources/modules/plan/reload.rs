@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::parameters::{Standing, standing};
+use super::parameters::{ParameterState, parameter_state};
 use super::{Parameters, Planner, Wanted, driven_by};
 use crate::model::{Draft, Kind, ModuleName, Verb};
 use crate::resources::common::declared::Declared;
@@ -20,8 +20,8 @@ pub fn reloads(wanted: &Wanted, parameters: &Parameters, observed: &Observed) ->
             continue;
         };
         let stale = declared.iter().find(|(parameter, declared)| {
-            let standing = standing((name, module), (parameter, &declared.value), observed);
-            matches!(standing, Standing::Fixed(_))
+            let state = parameter_state((name, module), (parameter, &declared.value), observed);
+            matches!(state, ParameterState::Fixed(_))
         });
         let (Some((_, cause)), Ok(chain)) = (stale, chain(name, observed)) else { continue };
         for holder in chain {

@@ -2,8 +2,8 @@
 
 use super::{Planner, UNLOADING};
 use crate::model::{
-    Casualties, Draft, Fact, Finding, Interface, Kind, ModuleName, Seen, Slot, SoftwareType, Step,
-    Topology, Verb, text,
+    Code, Draft, Fact, Finding, Interface, Kind, ModuleName, Removed, Seen, Slot, SoftwareType,
+    Step, Topology, Verb, text,
 };
 use crate::resources::modules::{Module, Operation};
 
@@ -18,7 +18,7 @@ const FOREIGN_FAMILIES: [(&str, &str); 6] = [
 ];
 
 /// The interfaces and the hardware devices that go when a module does.
-pub fn driven_by(name: &ModuleName, topology: &Topology) -> Casualties {
+pub fn driven_by(name: &ModuleName, topology: &Topology) -> Removed {
     let drives_device = |driver: &str| {
         let family = name.strip_suffix("_ib").or(name.strip_suffix("_re"));
         driver == name.as_str()
@@ -42,7 +42,7 @@ pub fn driven_by(name: &ModuleName, topology: &Topology) -> Casualties {
     });
     let interfaces =
         topology.interfaces.iter().filter(|(_, interface)| drives_interface(interface));
-    Casualties {
+    Removed {
         interfaces: interfaces.map(|(name, _)| name.clone()).collect(),
         devices: devices.map(|(name, _)| name.clone()).collect(),
     }
@@ -70,17 +70,17 @@ impl Planner<'_> {
             module.holders.iter().filter(|holder| self.declared_absent(holder).is_none()).collect();
         if !staying.is_empty() {
             let finding = Finding::blocker(
-                "module-in-use",
+                Code::ModuleInUse,
                 format!("{name} cannot be unloaded while it is used by {}", text::list(staying)),
             );
-            draft.find(self.place(finding.hint("declare those modules absent too")));
+            draft.add_finding(self.place(finding.hint("declare those modules absent too")));
         } else if software.is_none() && module.is_held() {
             step.cuts_off = topology.devices.keys().cloned().collect();
             let finding = Finding::blocker(
-                "module-in-use",
+                Code::ModuleInUse,
                 format!("{name} cannot be unloaded while processes or mounts hold it"),
             );
-            draft.find(self.place(
+            draft.add_finding(self.place(
                 finding.hint("stop what uses it; the plan names the users of RDMA devices"),
             ));
         }

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::{Configured, Limit, Limits, Observed};
-use crate::model::{Context, Draft, Fact, Finding, KeyPath, Kind, ResourceId, Seen, Step, Verb};
+use crate::model::{
+    Code, Context, Draft, Fact, Finding, KeyPath, Kind, ResourceId, Seen, Step, Verb,
+};
 use crate::resources::common::file::{FileOperation, ObservedFile};
 use crate::resources::system::Operation;
 
@@ -18,7 +20,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     let planner = Planner { limit, key: KeyPath::new("system").join("memlock"), context };
     let Some(observed) = observed else {
         let finding = Finding::unobserved("the memlock limit", "the snapshot does not cover it");
-        return draft.find(planner.place(finding));
+        return draft.add_finding(planner.place(finding));
     };
     let value = limit.for_pam();
     let lines = ["*", "root"]
@@ -79,12 +81,12 @@ impl Planner<'_> {
         }
         let lines = configured.iter().flat_map(|one| [&one.soft, &one.hard]).flatten();
         let mut others = lines.filter(|(limit, _)| *limit != self.limit);
-        if let Some((limit, rival)) =
+        if let Some((limit, other)) =
             others.find(|(_, path)| is_read_after(Path::new(path), &file.path))
         {
-            let message = format!("{rival} sets memlock to {limit}, and overrides {}", own.name);
-            let finding = Finding::blocker("memlock-overridden", message);
-            draft.find(self.place(finding.hint("take the limit out of that file")));
+            let message = format!("{other} sets memlock to {limit}, and overrides {}", own.name);
+            let finding = Finding::blocker(Code::MemlockOverridden, message);
+            draft.add_finding(self.place(finding.hint("take the limit out of that file")));
         }
         let wanted = file.with_content(format!("{HEADING}{settings}"));
         let step = file.drop_in(wanted, &self.key, &self.context, draft)?;
@@ -93,9 +95,9 @@ impl Planner<'_> {
             Some(record) if file.state != Seen::Absent => {
                 let message =
                     format!("the owner {} has declared another memlock limit", record.owner);
-                let finding = Finding::blocker("conflict", message)
+                let finding = Finding::blocker(Code::Conflict, message)
                     .hint("a host has one limit; declare the same, or remove it there and prune");
-                draft.find(self.place(finding));
+                draft.add_finding(self.place(finding));
                 None
             }
             _ => Some(step),
@@ -109,8 +111,8 @@ impl Planner<'_> {
         let message =
             format!("memlock is set to {}, but this session still has {}", self.limit, live.soft);
         let finding = match observed.is_login {
-            true => Finding::pending("memlock-not-live", message),
-            false => Finding::warning("memlock-not-live", message),
+            true => Finding::pending(Code::MemlockNotLive, message),
+            false => Finding::warning(Code::MemlockNotLive, message),
         };
         Some(self.place(finding.hint("log in again, and restart the services that need it")))
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Observed;
 use super::observe::{Obstacle, followers};
 use crate::model::{
-    Context, Draft, Fact, Finding, InterfaceName, Kind, Step, SysctlName, Topology, Verb,
+    Code, Context, Draft, Fact, Finding, InterfaceName, Kind, Step, SysctlName, Topology, Verb,
 };
 use crate::resources::common::declared::Declared;
 use crate::resources::common::value::{self, KernelValue};
@@ -56,7 +56,9 @@ pub fn plan<Op: From<Operation>>(
         }
         match planner.step(name, declared) {
             Ok(step) => draft.steps.extend(step),
-            Err(finding) => draft.find(finding.on(Kind::System.id(name)).at(declared.key.clone())),
+            Err(finding) => {
+                draft.add_finding(finding.on(Kind::System.id(name)).at(declared.key.clone()))
+            }
         }
     }
 }
@@ -157,12 +159,12 @@ impl<'a> Planner<'a> {
     }
 
     fn refusal(&self, name: &SysctlName, obstacle: &Obstacle) -> Finding {
-        let unsettable = |why: &str, cure: &str| {
-            Finding::blocker("sysctl-unsettable", format!("{name} {why}")).hint(cure)
+        let unsettable = |why: &str, hint: &str| {
+            Finding::blocker(Code::SysctlUnsettable, format!("{name} {why}")).hint(hint)
         };
-        let missing = |cure: String| {
-            Finding::blocker("sysctl-missing", format!("this kernel has no sysctl {name}"))
-                .hint(cure)
+        let missing = |hint: String| {
+            Finding::blocker(Code::SysctlMissing, format!("this kernel has no sysctl {name}"))
+                .hint(hint)
         };
         let spelled = name.to_string();
         let provider = self.loading.iter().find(|(module, is_named)| {
@@ -178,17 +180,24 @@ impl<'a> Planner<'a> {
                 missing(format!("did you mean {nearest}?"))
             }
             (Obstacle::NoFolder, Some(interface), _) if self.wanted.awaits_interfaces => {
-                Finding::deferred("deferred", format!("{name} is planned once {interface} exists"))
+                Finding::deferred(
+                    Code::Deferred,
+                    format!("{name} is planned once {interface} exists"),
+                )
             }
             (Obstacle::NoFolder, Some(interface), _)
                 if self.topology.interface(&interface).is_none() =>
             {
-                Finding::blocker("interface-missing", format!("there is no interface {interface}"))
-                    .hint("name the interface as `ip link` shows it")
+                Finding::blocker(
+                    Code::InterfaceMissing,
+                    format!("there is no interface {interface}"),
+                )
+                .hint("name the interface as `ip link` shows it")
             }
-            (.., Some((module, _))) => {
-                Finding::deferred("deferred", format!("{name} is planned after loading {module}"))
-            }
+            (.., Some((module, _))) => Finding::deferred(
+                Code::Deferred,
+                format!("{name} is planned after loading {module}"),
+            ),
             _ => {
                 missing("see `sysctl -a`; if a module provides it, declare that module".to_owned())
             }

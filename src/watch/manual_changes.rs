@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::subject::Subject;
 use crate::catalog::Operation;
 use crate::engine::{Ending, Record, Store};
-use crate::model::{Operation as _, Position};
+use crate::model::{Operation as _, Verification};
 use crate::sys::{Host, identity};
 
 /// Enough of the history to tell what is new in it: a revert appends to its apply's record.
@@ -25,7 +25,7 @@ impl History {
 }
 
 #[derive(Default)]
-pub struct Deference(BTreeMap<Subject, Decision>);
+pub struct ManualChanges(BTreeMap<Subject, Decision>);
 
 /// The state in which an operator left a subject.
 struct Decision {
@@ -36,7 +36,7 @@ struct Decision {
     contested: bool,
 }
 
-impl Deference {
+impl ManualChanges {
     /// Takes in what operators did between two readings of the history.
     pub fn learn(&mut self, before: &History, now: &History) {
         let boot_id = identity::observe(&Host::live()).boot_id;
@@ -71,7 +71,7 @@ impl Deference {
     /// Whose decision a repair would overrule. Once something else has changed the subject, nobody's.
     pub fn yields_to(&mut self, subject: &Subject, host: &Host) -> Option<&str> {
         let decision = self.0.get_mut(subject)?;
-        let stands = |state: &Operation| state.position(host) == Ok(Position::Reached);
+        let stands = |state: &Operation| state.verify(host) == Ok(Verification::Reached);
         decision.contested = decision.state.iter().all(stands);
         decision.contested.then_some(&decision.made_by)
     }

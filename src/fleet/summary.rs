@@ -5,17 +5,17 @@ use std::fmt::Display;
 
 use crate::catalog::Snapshot;
 use crate::doctor::{Subnet, adapter_model, memberships};
-use crate::model::{Finding, Kind, RdmaMtu, text};
+use crate::model::{Code, Finding, Kind, RdmaMtu, text};
 
 #[derive(Default)]
-pub struct Census {
+pub struct FleetSummary {
     mtus: BTreeMap<Subnet, Tally<RdmaMtu>>,
     /// By adapter model.
     firmware: BTreeMap<String, Tally<String>>,
     libfabric: Tally<String>,
 }
 
-impl Census {
+impl FleetSummary {
     /// `host` must differ from one call to the next.
     pub fn add(&mut self, host: &str, snapshot: &Snapshot) {
         for member in memberships(&snapshot.topology) {
@@ -37,18 +37,18 @@ impl Census {
     pub fn findings(&self) -> Vec<Finding> {
         let mtus = self.mtus.iter().filter_map(|(subnet, tally)| {
             let message = format!("RDMA MTUs differ in {subnet}: {}", tally.split()?);
-            Some(Finding::warning("fleet-mtu-mismatch", message).hint(
+            Some(Finding::warning(Code::FleetMtuMismatch, message).hint(
                 "the side with the smaller one drops larger packets; \
                  declare one `mtu` for these devices, or `expect.mtu` to fail the check",
             ))
         });
         let firmware = self.firmware.iter().filter_map(|(model, tally)| {
             let message = format!("the firmware of {model} adapters differs: {}", tally.split()?);
-            let finding = Finding::warning("fleet-firmware-outlier", message);
+            let finding = Finding::warning(Code::FleetFirmwareOutlier, message);
             Some(finding.hint("install one version; `expect.firmware` makes it fail the check"))
         });
         let libfabric = self.libfabric.split().map(|split| {
-            Finding::warning("fleet-libfabric-outlier", format!("libfabric differs: {split}"))
+            Finding::warning(Code::FleetLibfabricOutlier, format!("libfabric differs: {split}"))
                 .on(Kind::Libfabric.id("default"))
                 .hint("the ranks of a job need one version; declare `libfabric.version`")
         });

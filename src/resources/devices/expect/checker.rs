@@ -2,26 +2,26 @@
 
 use super::Entry;
 use crate::model::{
-    DeviceName, Finding, InterfaceName, KeyPath, Kind, Port, SoftwareType, Step, Topology,
+    Code, DeviceName, Finding, InterfaceName, KeyPath, Kind, Port, SoftwareType, Step, Topology,
 };
 
 /// No real stack of VLANs and bonds is deeper, and a captured tree may hold a ring.
 const STACK_DEPTH: usize = 8;
 
-pub struct Judge<'a, Op> {
+pub struct ExpectationChecker<'a, Op> {
     pub entry: &'a Entry<'a>,
     pub topology: &'a Topology,
     pub steps: &'a [Step<Op>],
     pub findings: Vec<Finding>,
 }
 
-impl<'a, Op> Judge<'a, Op> {
+impl<'a, Op> ExpectationChecker<'a, Op> {
     /// Records a failure of the device or label `name`, unless `awaited` may yet mend it.
     pub fn fail(&mut self, name: &str, key: KeyPath, finding: Finding, awaited: Option<&Step<Op>>) {
         let finding = match awaited {
             None => finding,
             Some(step) => Finding::deferred(
-                "expectation-deferred",
+                Code::ExpectationDeferred,
                 format!(
                     "{}; it is checked again after the change to {}",
                     finding.message, step.resource

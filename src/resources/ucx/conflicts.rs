@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{BLOCKS, Observed};
-use crate::model::{Finding, Owner};
+use crate::model::{Code, Finding, Owner};
 use crate::resources::common::block::text::Assignment;
 use crate::sys::libraries::ucx::{self, Report};
 
@@ -28,7 +28,7 @@ pub fn of(
             } else if is_more_specific(line.name, name, report) {
                 let message =
                     format!("{} is more specific than {name}, and beats it", place(line, path));
-                let finding = Finding::warning("ucx-setting-shadowed", message);
+                let finding = Finding::warning(Code::UcxSettingShadowed, message);
                 findings
                     .push(finding.hint(format!("remove that line, or declare {} too", line.name)));
             }
@@ -51,12 +51,12 @@ fn section(
     let (place, section) = (place(line, path), line.section.unwrap_or_default());
     let finding = if is_conditional {
         Finding::warning(
-            "ucx-setting-shadowed",
+            Code::UcxSettingShadowed,
             format!("{place} wins on the hosts that {section} matches"),
         )
     } else {
         Finding::blocker(
-            "ucx-setting-overridden",
+            Code::UcxSettingOverridden,
             format!("{place} wins, as {section} holds on every host"),
         )
     };
