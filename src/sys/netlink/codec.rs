@@ -1,13 +1,16 @@
 //! Netlink's wire format. Reading never fails: what is malformed or unexpected is not there.
 
+/// Declares constants of linux-raw-sys, by their own names, with the width that they have on the wire.
+macro_rules! uapi {
+    ($visibility:vis $width:ty: $($name:ident),+ $(,)?) => {
+        $($visibility const $name: $width = linux_raw_sys::netlink::$name as $width;)+
+    };
+}
+pub(crate) use uapi;
+
 pub mod flags {
-    pub const REQUEST: u16 = 0x1;
-    pub const ACK: u16 = 0x4;
-    pub const DUMP_INTERRUPTED: u16 = 0x10;
-    pub const REPLACE: u16 = 0x100;
-    pub const EXCLUSIVE: u16 = 0x200;
-    pub const DUMP: u16 = 0x300;
-    pub const CREATE: u16 = 0x400;
+    uapi!(pub u16: NLM_F_REQUEST, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR);
+    uapi!(pub u16: NLM_F_REPLACE, NLM_F_EXCL, NLM_F_CREATE);
 }
 
 pub(super) const HEADER_LENGTH: usize = 16;
@@ -64,7 +67,7 @@ impl Message {
     pub(super) fn encode(&self, sequence: u32, extra_flags: u16, wire: &mut Vec<u8>) {
         wire.extend_from_slice(&((HEADER_LENGTH + self.body.len()) as u32).to_ne_bytes());
         wire.extend_from_slice(&self.kind.to_ne_bytes());
-        wire.extend_from_slice(&(self.flags | flags::REQUEST | extra_flags).to_ne_bytes());
+        wire.extend_from_slice(&(self.flags | flags::NLM_F_REQUEST | extra_flags).to_ne_bytes());
         wire.extend_from_slice(&sequence.to_ne_bytes());
         wire.extend_from_slice(&[0; 4]);
         wire.extend_from_slice(&self.body);
@@ -178,7 +181,7 @@ mod tests {
         let mut wire = Vec::new();
         let message =
             Message::new(0x1403, 0, &[]).string(2, "rxe0").nest(19, |nest| nest.u32(1, 5));
-        message.encode(7, flags::ACK, &mut wire);
+        message.encode(7, flags::NLM_F_ACK, &mut wire);
         assert_eq!(wire, WIRE);
 
         let attributes = Attributes(frames(&WIRE).next().unwrap().body);

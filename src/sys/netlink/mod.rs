@@ -9,5 +9,7 @@ mod socket;
 
 #[cfg(any(test, fuzzing))]
 pub use codec::frames;
+#[allow(unused_imports)]
+pub(crate) use codec::uapi;
 pub use codec::{Attributes, Message, field, flags, ip_address, number, string};
 pub use socket::{Family, Socket};

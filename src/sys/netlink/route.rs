@@ -96,7 +96,8 @@ pub fn add_address(
     network: IpNet,
     address_flags: u32,
 ) -> Result<(), Failure> {
-    let message = address_message(NEW_ADDRESS, flags::CREATE | flags::EXCLUSIVE, index, network);
+    let message =
+        address_message(NEW_ADDRESS, flags::NLM_F_CREATE | flags::NLM_F_EXCL, index, network);
     socket.request(&message.u32(address::FLAGS, address_flags))
 }
 

@@ -36,7 +36,7 @@ pub fn configured(socket: &mut Socket) -> Result<Vec<(u32, Route)>, Failure> {
 }
 
 pub fn add(socket: &mut Socket, route: &Route) -> Result<(), Failure> {
-    let message = Message::new(NEW_ROUTE, flags::CREATE, &route.header);
+    let message = Message::new(NEW_ROUTE, flags::NLM_F_CREATE, &route.header);
     socket.request(
         &route
             .attributes

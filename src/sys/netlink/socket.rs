@@ -84,7 +84,7 @@ impl Socket {
 
     /// Sends a change, and waits for the kernel's verdict.
     pub fn request(&mut self, message: &Message) -> Result<(), Failure> {
-        self.exchange(message, flags::ACK, |_| {}).map(drop)
+        self.exchange(message, flags::NLM_F_ACK, |_| {}).map(drop)
     }
 
     /// Asks for one object.
@@ -94,7 +94,7 @@ impl Socket {
         mut parse: impl FnMut(&[u8]) -> Option<T>,
     ) -> Result<T, Failure> {
         let mut parsed = None;
-        self.exchange(message, flags::ACK, |body| parsed = parse(body))?;
+        self.exchange(message, flags::NLM_F_ACK, |body| parsed = parse(body))?;
         parsed.ok_or_else(|| Failure::new("the kernel's reply was not understood"))
     }
 
@@ -106,7 +106,7 @@ impl Socket {
     ) -> Result<Vec<T>, Failure> {
         for _ in 0..DUMP_ATTEMPTS {
             let mut objects = Vec::new();
-            if self.exchange(message, flags::DUMP, |body| objects.extend(parse(body)))? {
+            if self.exchange(message, flags::NLM_F_DUMP, |body| objects.extend(parse(body)))? {
                 return Ok(objects);
             }
         }
@@ -126,7 +126,7 @@ impl Socket {
                 // Errors are sent unasked, so only the last needs an acknowledgement.
                 message.encode(
                     self.sequence,
-                    if index + 1 == batch.len() { flags::ACK } else { 0 },
+                    if index + 1 == batch.len() { flags::NLM_F_ACK } else { 0 },
                     &mut wire,
                 );
             }
@@ -185,7 +185,7 @@ impl Socket {
         let mut consistent = true;
         loop {
             for frame in codec::frames(self.receive()?).filter(|frame| frame.sequence == sequence) {
-                consistent &= frame.flags & flags::DUMP_INTERRUPTED == 0;
+                consistent &= frame.flags & flags::NLM_F_DUMP_INTR == 0;
                 match frame.kind {
                     ERROR | DONE => return verdict(&frame).map(|()| consistent),
                     _ => take(frame.body),

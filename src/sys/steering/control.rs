@@ -21,7 +21,7 @@ pub fn qdiscs(socket: &mut Socket) -> Result<BTreeMap<u32, Qdisc>, Failure> {
 }
 
 pub fn add_clsact(socket: &mut Socket, index: u32) -> Result<(), Failure> {
-    let message = clsact(NEW_QDISC, flags::CREATE | flags::EXCLUSIVE, index);
+    let message = clsact(NEW_QDISC, flags::NLM_F_CREATE | flags::NLM_F_EXCL, index);
     socket.request(&message).cannot("add a clsact qdisc")
 }
 

@@ -82,8 +82,8 @@ pub fn request(hook: Hook, mark: Mark, edit: &Edit) -> Message {
     let filter = edit.filter();
     let info = u32::from(filter.rule.priority) << 16 | u32::from(ALL_PROTOCOLS);
     let (kind, flags) = match edit {
-        Edit::Add(_) => (NEW_FILTER, flags::CREATE | flags::EXCLUSIVE),
-        Edit::Replace(_) => (NEW_FILTER, flags::REPLACE),
+        Edit::Add(_) => (NEW_FILTER, flags::NLM_F_CREATE | flags::NLM_F_EXCL),
+        Edit::Replace(_) => (NEW_FILTER, flags::NLM_F_REPLACE),
         Edit::Remove(_) => (DELETE_FILTER, 0),
     };
     let message = Message::new(kind, flags, &header(hook.index, filter.handle, parent(hook), info))
