@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Serialize};
 
 use super::limits;
@@ -14,13 +15,21 @@ use crate::model::{Code, Failure, Finding};
 pub struct SourceFile {
     pub name: String,
     pub text: String,
+    /// Decoding put U+FFFD in the place of bytes that were not text.
+    #[serde(skip)]
+    pub(super) has_bad_bytes: bool,
     #[serde(skip)]
     line_starts: OnceLock<Vec<usize>>,
 }
 
 impl SourceFile {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() }
+        Self {
+            name: name.into(),
+            text: text.into(),
+            has_bad_bytes: false,
+            line_starts: OnceLock::new(),
+        }
     }
 
     /// The number of the line that holds this offset, and the offset of its start.
@@ -62,7 +71,7 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>, Finding> {
     for entry in fs::read_dir(path).map_err(|error| unreadable(path, error))? {
         let member = entry.map_err(|error| unreadable(path, error))?.path();
         let is_yaml = member.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-        // As a shell's `*.yaml` does, this passes over editors' lock files.
+        // As a shell's `*.yaml` does, this skips editors' lock files.
         let is_hidden =
             member.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         if is_yaml && !is_hidden && !member.is_dir() {
@@ -103,19 +112,8 @@ fn read_one(path: &Path, room: &mut usize) -> Result<SourceFile, Finding> {
         );
     }
     *room -= bytes.len();
-    match decode(bytes) {
-        Ok(text) => Ok(SourceFile::new(name, text)),
-        Err(readable) => {
-            let file = SourceFile::new(name, readable);
-            let span = super::node::Span::new(0, file.text.len(), 0);
-            let problem = super::node::Problem::new(
-                Code::ConfigEncoding,
-                span,
-                "this is not UTF-8 or UTF-16 text",
-            );
-            Err(problem.hint("save the file as UTF-8").finding(&[file]))
-        }
-    }
+    let (text, has_bad_bytes) = decode(&bytes);
+    Ok(SourceFile { has_bad_bytes, ..SourceFile::new(name, text) })
 }
 
 fn unreadable(path: &Path, error: io::Error) -> Finding {
@@ -130,29 +128,21 @@ fn unreadable(path: &Path, error: io::Error) -> Finding {
     .hint(hint)
 }
 
-/// Gives the text with plain line ends, or else as much of it as could be read.
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let mut text = String::new();
-        for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-            match character {
-                Ok(character) => text.push(character),
-                Err(_) => return Err(text),
-            }
-        }
-        if rest.is_empty() { Ok(text) } else { Err(text) }
+/// Gives the text with plain line ends, and whether bad bytes were replaced.
+fn decode(bytes: &[u8]) -> (String, bool) {
+    // A byte order mark overrides this.
+    let default = match bytes {
+        [1..=127, 0, ..] => UTF_16LE,
+        [0, 1..=127, ..] => UTF_16BE,
+        _ => UTF_8,
     };
-    let mut text = match bytes.as_slice() {
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => wide(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => wide(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).or_else(|error| legacy_comments(error.as_bytes()))?,
-    };
+    let (text, _, has_bad_bytes) = default.decode(bytes);
+    let mut text = text.into_owned();
     if text.contains(['\r', '\u{feff}']) {
         // Joining files with `cat` leaves a byte order mark in the middle.
         text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{feff}', "");
     }
-    Ok(without_paste_marks(text))
+    (without_paste_marks(text), has_bad_bytes)
 }
 
 /// Undoes what copying from a web page or a chat adds: a Markdown fence, and no-break spaces
@@ -165,38 +155,13 @@ fn without_paste_marks(text: String) -> String {
     let mut plain = String::with_capacity(text.len());
     for line in text.lines() {
         let mut quote = None;
-        let is_fence = is_fenced && line.starts_with("```");
-        plain.extend(line.chars().filter(|_| !is_fence).map(|character| {
-            match (quote, character) {
-                (None, '\u{a0}') => ' ',
-                (None, '"' | '\'') => *quote.insert(character),
-                _ => quote.take_if(|open| *open == character).unwrap_or(character),
-            }
+        let line = if is_fenced && line.starts_with("```") { "" } else { line };
+        plain.extend(line.chars().map(|character| match (quote, character) {
+            (None, '\u{a0}') => ' ',
+            (None, '"' | '\'') => *quote.insert(character),
+            _ => quote.take_if(|open| *open == character).unwrap_or(character),
         }));
         plain.push('\n');
     }
     plain
-}
-
-/// A comment in a legacy encoding changes no value, so it is no reason to refuse the file.
-fn legacy_comments(bytes: &[u8]) -> Result<String, String> {
-    let mut text = String::new();
-    let mut in_comment = false;
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        let line = chunk.valid().rsplit_once('\n').map(|(_, line)| line);
-        let starts_comment = |line: &str| {
-            line.split_once('#').is_some_and(|(code, _)| {
-                (code.is_empty() || code.ends_with([' ', '\t']))
-                    && code.matches(['"', '\'']).count() % 2 == 0
-            })
-        };
-        in_comment = line.map_or(in_comment || starts_comment(chunk.valid()), starts_comment);
-        match chunk.invalid() {
-            [] => {}
-            _ if in_comment => text.push('?'),
-            _ => return Err(text),
-        }
-    }
-    Ok(text)
 }

@@ -43,6 +43,7 @@ Devices: {rxe0: {Type: RXE, NetDev: eth0, Mtu: \"4096\", Optional: on}}".into(),
         utf16(u16::to_le_bytes, "\u{feff}"),
         utf16(u16::to_be_bytes, "\u{feff}"),
         utf16(u16::to_le_bytes, ""),
+        utf16(u16::to_be_bytes, ""),
         serde_json::to_string_pretty(&serde_yaml::from_str::<serde_json::Value>(CLEAN).unwrap()).unwrap().replace("  ", "\t").into(),
     ];
     let expected = printed(CLEAN);
@@ -51,6 +52,22 @@ Devices: {rxe0: {Type: RXE, NetDev: eth0, Mtu: \"4096\", Optional: on}}".into(),
         assert_eq!(printed(variant.clone()), expected, "{}", String::from_utf8_lossy(&variant));
     }
     assert_eq!(printed(expected.clone()), expected);
+}
+
+#[test]
+fn refuses_bytes_that_are_not_text_except_in_comments() {
+    for (bytes, code, place) in [
+        (&b"# caf\xe9\nowner: caf\xe9"[..], "config-encoding", ":2:8"),
+        (b"interfaces:\n  caf\xe9: {mtu: 1500}", "config-encoding", ":2:3"),
+        (b"modules: [a, 'b # \xe9']", "config-encoding", ":1:15"),
+        (b"\x1f\x8b\x08\0", "config-encoding", ":1:1"),
+        (b"\xff\xfea\0:\0 \0b\0c", "config-encoding", ":1:4"),
+        (b"owner: a: b # caf\xe9", "yaml-syntax", ":1:9"),
+    ] {
+        let stderr = validate(bytes).exits(65).stderr;
+        assert!(stderr.contains(code) && stderr.contains(place), "{stderr}");
+    }
+    printed("x-note: \u{fffd}\nowner: a");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod builder;
 mod survey;
 
 use crate::model::Code;
+use std::char::REPLACEMENT_CHARACTER;
 use std::collections::HashMap;
 
 use serde::de::DeserializeSeed;
@@ -17,7 +18,7 @@ use self::builder::Builder;
 use self::survey::{Shape, Survey};
 use super::input::SourceFile;
 use super::limits;
-use super::node::{Entry, Node, Problem, Span};
+use super::node::{Entry, Node, Problem, Span, Value};
 
 /// None when the file cannot be parsed. Empty documents are left out.
 pub fn documents(
@@ -25,6 +26,18 @@ pub fn documents(
     index: usize,
     problems: &mut Vec<Problem>,
 ) -> Option<Vec<Node>> {
+    let trees = trees(file, index, problems)?;
+    // A comment in a legacy encoding changes no value, so it is no reason to refuse the file.
+    if file.has_bad_bytes
+        && let Some(span) = trees.iter().find_map(replaced_text)
+    {
+        problems.push(bad_encoding(span));
+        return None;
+    }
+    Some(trees)
+}
+
+fn trees(file: &SourceFile, index: usize, problems: &mut Vec<Problem>) -> Option<Vec<Node>> {
     if let Some((offset, limit)) = limits::exceeded_in(&file.text) {
         problems.push(too_large(Span::new(index, offset, 1), limit));
         return None;
@@ -80,6 +93,23 @@ fn build(
     Ok(trees)
 }
 
+/// The first key or value that holds a replaced byte.
+fn replaced_text(node: &Node) -> Option<Span> {
+    match &node.value {
+        Value::Text(text) => text.contains(REPLACEMENT_CHARACTER).then_some(node.span),
+        Value::List(items) => items.iter().find_map(replaced_text),
+        _ => node.entries().iter().find_map(|entry| {
+            let in_key = entry.key.contains(REPLACEMENT_CHARACTER).then_some(entry.span);
+            in_key.or_else(|| replaced_text(&entry.node))
+        }),
+    }
+}
+
+fn bad_encoding(span: Span) -> Problem {
+    Problem::new(Code::ConfigEncoding, span, "this is not UTF-8 or UTF-16 text")
+        .hint("save the file as UTF-8")
+}
+
 fn too_large(span: Span, limit: String) -> Problem {
     Problem::new(Code::ConfigTooLarge, span, limit)
         .hint("look for an unclosed bracket or an alias that repeats itself")
@@ -97,6 +127,10 @@ fn syntax_error(
     }
     let rest = file.text.get(file.line_at(offset).1..).unwrap_or_default();
     let line = rest.lines().next().unwrap_or_default();
+    let before_comment = line.split('#').next().unwrap_or_default();
+    if file.has_bad_bytes && before_comment.contains(REPLACEMENT_CHARACTER) {
+        return bad_encoding(span);
+    }
     let hint = match () {
         () if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
         () if line.contains("{{") || line.contains("{%") => {
