@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
 use super::{Checked, Format, Issue};
 use crate::engine::Status;
 use crate::model::text::printable;
@@ -9,15 +11,7 @@ use crate::model::{Finding, KeyPath, Severity};
 
 #[derive(Clone, Default)]
 pub struct Junit {
-    suites: String,
-    counts: Counts,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Counts {
-    tests: usize,
-    failures: usize,
-    errors: usize,
+    suites: Vec<TestSuite>,
 }
 
 /// A failure is drift, and an error is what kept the check from telling.
@@ -25,89 +19,75 @@ struct Counts {
 enum Grade {
     Failure,
     Error,
-    Remark,
+    Warning,
 }
 
 impl Format for Junit {
     fn host(&mut self, checked: &Checked) {
         let name = if checked.label.is_empty() { "host" } else { &checked.label };
         let could_not_check = checked.verdict.status == Status::Failed;
-        self.suite(name, &checked.entries, Issue::all(checked), could_not_check);
+        self.suites.push(suite(name, &checked.entries, Issue::all(checked), could_not_check));
     }
 
     fn finish(&self, across: Option<&[Finding]>) -> String {
-        let mut all = self.clone();
+        let mut report = Report::new("rdmactl check");
+        report.add_test_suites(self.suites.iter().cloned());
         if let Some(across) = across {
-            all.suite("across hosts", &[], across.iter().map(Issue::of_finding), false);
+            let issues = across.iter().map(Issue::of_finding);
+            report.add_test_suite(suite("across hosts", &[], issues, false));
         }
-        format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
-             <testsuites name=\"rdmactl check\" {}>\n{}</testsuites>\n",
-            all.counts, all.suites
-        )
+        // Only the writer can fail, and this one is memory.
+        report.to_string().unwrap_or_default()
     }
 }
 
-impl Junit {
-    fn suite<'a>(
-        &mut self,
-        name: &str,
-        entries: &[KeyPath],
-        issues: impl Iterator<Item = Issue<'a>>,
-        could_not_check: bool,
-    ) {
-        let mut cases: BTreeMap<_, Vec<_>> =
-            entries.iter().map(|entry| (entry.to_string(), Vec::new())).collect();
-        for issue in issues {
-            let grade = match issue.severity {
-                Some(Severity::Warning) => Grade::Remark,
-                Some(Severity::Unknown) => Grade::Error,
-                _ if could_not_check => Grade::Error,
-                _ => Grade::Failure,
-            };
-            let entry = issue.entry.as_ref().map(KeyPath::to_string);
-            let case = entry.or(issue.resource.map(ToString::to_string));
-            cases.entry(case.unwrap_or(issue.code.to_owned())).or_default().push((grade, issue));
-        }
-        // Some readers take a suite without cases for a failed run.
-        if cases.is_empty() {
-            cases.insert("config".to_owned(), Vec::new());
-        }
-
-        let name = escape(name);
-        let mut counts = Counts { tests: cases.len(), ..Counts::default() };
-        let mut body = String::new();
-        for (case, issues) in &cases {
-            body += &format!("    <testcase classname=\"{name}\" name=\"{}\"", escape(case));
-            let Some((grade, gravest)) = issues.iter().min_by_key(|(grade, _)| *grade) else {
-                body += "/>\n";
-                continue;
-            };
-            counts.failures += usize::from(*grade == Grade::Failure);
-            counts.errors += usize::from(*grade == Grade::Error);
-            let summary =
-                format!(" type=\"{}\" message=\"{}\"", gravest.code, escape(&gravest.message));
-            let (element, summary) = match grade {
-                Grade::Failure => ("failure", summary),
-                Grade::Error => ("error", summary),
-                Grade::Remark => ("system-out", String::new()),
-            };
-            let details: String = issues.iter().map(|(_, issue)| details(issue)).collect();
-            body +=
-                &format!(">\n      <{element}{summary}>{details}</{element}>\n    </testcase>\n");
-        }
-        self.suites += &format!("  <testsuite name=\"{name}\" {counts}>\n{body}  </testsuite>\n");
-        self.counts.tests += counts.tests;
-        self.counts.failures += counts.failures;
-        self.counts.errors += counts.errors;
+fn suite<'a>(
+    name: &str,
+    entries: &[KeyPath],
+    issues: impl Iterator<Item = Issue<'a>>,
+    could_not_check: bool,
+) -> TestSuite {
+    let mut cases: BTreeMap<_, Vec<_>> =
+        entries.iter().map(|entry| (entry.to_string(), Vec::new())).collect();
+    for issue in issues {
+        let grade = match issue.severity {
+            Some(Severity::Warning) => Grade::Warning,
+            Some(Severity::Unknown) => Grade::Error,
+            _ if could_not_check => Grade::Error,
+            _ => Grade::Failure,
+        };
+        let entry = issue.entry.as_ref().map(KeyPath::to_string);
+        let case = entry.or(issue.resource.map(ToString::to_string));
+        cases.entry(case.unwrap_or(issue.code.to_owned())).or_default().push((grade, issue));
     }
+    // Some readers take a suite without cases for a failed run.
+    if cases.is_empty() {
+        cases.insert("config".to_owned(), Vec::new());
+    }
+
+    let mut suite = TestSuite::new(escape(name));
+    for (entry, issues) in &cases {
+        let mut case = case(entry, issues);
+        case.set_classname(suite.name.clone());
+        suite.add_test_case(case);
+    }
+    suite
 }
 
-impl std::fmt::Display for Counts {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { tests, failures, errors } = self;
-        write!(formatter, "tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\"")
-    }
+fn case(name: &str, issues: &[(Grade, Issue<'_>)]) -> TestCase {
+    let mut case = TestCase::new(escape(name), TestCaseStatus::success());
+    let Some((grade, worst)) = issues.iter().min_by_key(|(grade, _)| *grade) else { return case };
+    let details: String = issues.iter().map(|(_, issue)| details(issue)).collect();
+    case.status = TestCaseStatus::non_success(match grade {
+        Grade::Failure => NonSuccessKind::Failure,
+        Grade::Error => NonSuccessKind::Error,
+        Grade::Warning => {
+            case.set_system_out(details);
+            return case;
+        }
+    });
+    case.status.set_type(worst.code).set_message(escape(&worst.message)).set_description(details);
+    case
 }
 
 fn details(issue: &Issue<'_>) -> String {
@@ -119,18 +99,8 @@ fn details(issue: &Issue<'_>) -> String {
     lines.iter().flatten().map(|line| escape(line) + "\n").collect()
 }
 
-/// XML cannot hold most control characters or U+FFFE and U+FFFF, not even as references.
+/// XML cannot hold most control characters, which quick-junit would drop, or U+FFFE and U+FFFF,
+/// which it would write.
 fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in printable(text).chars() {
-        match character {
-            '&' => escaped.push_str("&amp;"),
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '"' => escaped.push_str("&quot;"),
-            '\u{fffe}' | '\u{ffff}' => escaped.extend(character.escape_default()),
-            _ => escaped.push(character),
-        }
-    }
-    escaped
+    printable(text).replace('\u{fffe}', "\\u{fffe}").replace('\u{ffff}', "\\u{ffff}")
 }
