@@ -61,7 +61,7 @@ impl Events {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno).cannot("wait for events"),
         }
-        let _ = nix::unistd::read(self.bell, &mut [0; 8]);
+        let _ = nix::unistd::read(self.bell, &mut [0; 256]);
         let _ = self.folder.read_events();
         Ok(drain(&self.route, |_| true) | drain(&self.uevents, concerns_rdma))
     }
