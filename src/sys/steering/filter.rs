@@ -30,8 +30,11 @@ impl Qdisc {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Offload {
     /// In the kernel, and in hardware too where that works.
     #[default]
@@ -40,16 +43,6 @@ pub enum Offload {
     Required,
     /// Only in the kernel.
     Never,
-}
-
-impl Display for Offload {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Auto => "auto",
-            Self::Required => "required",
-            Self::Never => "never",
-        })
-    }
 }
 
 /// Stands for one flow in cookies and handles. Filters outlive an upgrade, so neither the hash

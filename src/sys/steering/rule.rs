@@ -1,7 +1,6 @@
 //! A rule in its place, and how two sets of rules differ.
 
 use std::collections::HashMap;
-use std::fmt::{self, Display};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,9 +8,21 @@ use serde::{Deserialize, Serialize};
 use super::Match;
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[schemars(rename = "FlowDirection")]
 pub enum Direction {
     /// Packets that arrive.
@@ -21,16 +32,6 @@ pub enum Direction {
     Tx,
     /// Packets that cross the device's embedded switch; mlx5-dr only.
     Fdb,
-}
-
-impl Display for Direction {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Rx => "rx",
-            Self::Tx => "tx",
-            Self::Fdb => "fdb",
-        })
-    }
 }
 
 /// Each of these ends the search of a table.

@@ -35,39 +35,49 @@ impl Path {
     }
 }
 
-/// An enum that is spelled the same in text and in JSON.
-macro_rules! words {
-    ($(#[$about:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident = $word:literal),* $(,)? }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum $name { $($(#[$meaning])* #[serde(rename = $word)] $variant),* }
-
-        impl Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.pad(match self { $(Self::$variant => $word),* })
-            }
-        }
-    };
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Side {
+    Sender,
+    Receiver,
 }
 
-words!(Side { Sender = "sender", Receiver = "receiver" });
-words!(Transport { Reliable = "RC", Datagram = "UD" });
-words!(Operation { Send = "send", Write = "write", Read = "read" });
-words!(
-    /// The stages of a probe, in order.
-    Stage {
-        Port = "port",
-        Gid = "gid",
-        Library = "library",
-        Open = "open",
-        Register = "register",
-        Create = "create",
-        Connect = "connect",
-        Transfer = "transfer",
-        Compare = "compare",
-        Moderate = "moderate",
-    }
-);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum Transport {
+    #[serde(rename = "RC")]
+    #[strum(serialize = "RC")]
+    Reliable,
+    #[serde(rename = "UD")]
+    #[strum(serialize = "UD")]
+    Datagram,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Operation {
+    Send,
+    Write,
+    Read,
+}
+
+/// The stages of a probe, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Stage {
+    Port,
+    Gid,
+    Library,
+    Open,
+    Register,
+    Create,
+    Connect,
+    Transfer,
+    Compare,
+    Moderate,
+}
 
 /// One kind of message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
