@@ -31,14 +31,20 @@ fn merge(layers: &[&Node], depth: usize) -> Node {
             None => groups.push(vec![entry]),
         }
     }
+    let null = Node::default();
     let entries = groups.iter().filter_map(|group| {
-        let nodes: Vec<_> = group.iter().map(|entry| &entry.node).collect();
+        let nodes: Vec<_> = group
+            .iter()
+            .enumerate()
+            .map(|(layer, entry)| if entry.unsets && layer > 0 { &null } else { &entry.node })
+            .collect();
         let last = group.last()?;
         Some(super::node::Entry {
             key: last.key.clone(),
             span: last.span,
             node: merge(&nodes, depth + 1),
             inherited: false,
+            unsets: false,
         })
     });
     Node { value: Value::Map(entries.collect()), span: last.span }

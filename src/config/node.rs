@@ -37,6 +37,8 @@ pub struct Entry {
     pub node: Node,
     /// It came through `<<`, so the map's own key of any spelling overrides it.
     pub inherited: bool,
+    /// It was written as `null`, so `node` counts only if no earlier document has the key.
+    pub unsets: bool,
 }
 
 /// An error at a place in a file.

@@ -62,7 +62,8 @@ fn refuse_blanks(
     }
 }
 
-/// A name, a list of names and a bare key all mean `state: present`.
+/// A name, a list of names and a bare key all mean `state: present`. So does `null` where there is
+/// nothing to unset, because Ansible sends a bare key as that.
 fn expand_modules(section: &mut Node, problems: &mut Vec<Problem>) {
     let items = match std::mem::take(&mut section.value) {
         Value::List(items) => items,
@@ -71,11 +72,18 @@ fn expand_modules(section: &mut Node, problems: &mut Vec<Problem>) {
     let mut entries = Vec::new();
     for Node { value, span } in items {
         match value {
-            Value::Map(more) => entries.extend(more),
+            Value::Map(more) => entries.extend(more.into_iter().map(|entry| Entry {
+                unsets: entry.node.is_unset() && !entry.is_blank(),
+                ..entry
+            })),
             // Naming a module twice in a list says nothing new.
-            Value::Text(key) => {
-                entries.push(Entry { key, span, node: Node::default(), inherited: true })
-            }
+            Value::Text(key) => entries.push(Entry {
+                key,
+                span,
+                node: Node::default(),
+                inherited: true,
+                unsets: false,
+            }),
             Value::Null => {}
             _ => problems.push(
                 Problem::new(Code::InvalidValue, span, "expected a module's name")
@@ -97,6 +105,7 @@ fn expand_modules(section: &mut Node, problems: &mut Vec<Problem>) {
                     span,
                     node,
                     inherited: false,
+                    unsets: false,
                 }]),
                 span,
             };

@@ -104,6 +104,23 @@ devices: {gone: null}",
 }
 
 #[test]
+fn null_unsets_an_inherited_module_and_otherwise_means_present() {
+    let base = "modules: {ib-umad: {state: absent}, siw: }";
+    for (later, same_as) in [
+        (&["{ib_umad: null}"][..], "[siw]"),
+        (&["{ib_umad: ~}", "{ib_umad: null}"], "[siw]"),
+        (&["{ib_umad: null}", "{ib_umad: {}}"], "{ib_umad: {}, siw: }"),
+        (&["{ib_umad: }"], "[ib_umad, siw]"),
+        (&["[ib_umad]"], "[ib_umad, siw]"),
+        (&["{rdma_ucm: null}"], "{ib_umad: {state: absent}, siw: , rdma_ucm: }"),
+    ] {
+        let yaml = [&[base], later].concat().join("\n---\nmodules: ");
+        assert_eq!(printed(yaml.clone()), printed(format!("modules: {same_as}")), "{yaml}");
+    }
+    assert_eq!(printed(r#"{"modules": {"siw": null}}"#), printed("modules: [siw]"));
+}
+
+#[test]
 fn shows_all_errors_together_each_with_its_place_and_cure() {
     insta::assert_snapshot!(transcript(&validate(
         "version: 2

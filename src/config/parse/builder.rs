@@ -145,7 +145,13 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
                 _ => return Err(de::Error::custom("a key cannot be a list or a map")),
             };
             let node = access.next_value_seed(&mut *self)?;
-            entries.push(Entry { key: text, span: key.span, node, inherited: false });
+            entries.push(Entry {
+                key: text,
+                span: key.span,
+                node,
+                inherited: false,
+                unsets: false,
+            });
         }
         self.take_shape();
         let span = entries.first().map_or(self.last, |entry| entry.span);
