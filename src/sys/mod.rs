@@ -14,6 +14,7 @@ pub mod identity;
 pub mod kernel_log;
 pub mod libraries;
 pub mod mlx5;
+pub mod module_index;
 pub mod namespaces;
 pub mod netlink;
 pub mod notify;

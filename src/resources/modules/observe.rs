@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::drop_in::DropIn;
 use super::parameters::Parameter;
 use crate::model::{HostIdentity, ModuleName, Seen, SoftwareType, text};
+use crate::sys::module_index::{ModuleIndex, name_of, stem};
 use crate::sys::{Host, process, sockets};
 
 pub const ROCE_PORT: u16 = 4791;
@@ -80,17 +81,10 @@ pub fn observe(
 ) -> Observed {
     let mut observed = Observed::default();
     let mut names = names.clone();
-    let index = std::cell::LazyCell::new(|| Index::read(host, &identity.kernel));
+    let index = std::cell::LazyCell::new(|| ModuleIndex::read(host, &identity.kernel));
     if everything {
         let in_sysfs = host.list("/sys/module").ok().unwrap_or_default();
-        let paths = index
-            .dependencies
-            .get()
-            .into_iter()
-            .flat_map(|text| text.lines())
-            .chain(index.built_in.lines());
-        let related =
-            paths.filter_map(|line| line.split(':').next()).filter(|path| is_rdma_related(path));
+        let related = index.paths().filter(|path| is_rdma_related(path));
         let all =
             in_sysfs.iter().filter_map(|name| name.parse().ok()).chain(related.filter_map(name_of));
         names.extend(
@@ -102,7 +96,7 @@ pub fn observe(
         if module.presence == Seen::Is(Presence::Loaded) && closely {
             (module.holders, module.references) = (holders(host, &name), references(host, &name));
         } else if module.presence.get().is_none() {
-            index.describe(&name, &mut module);
+            describe(&index, &name, &mut module);
         }
         observed.modules.insert(name, module);
     }
@@ -125,11 +119,11 @@ pub fn observe_way_back<'a>(
     kernel: &str,
     observed: &mut Observed,
 ) {
-    let index = Index::read(host, kernel);
+    let index = ModuleIndex::read(host, kernel);
     observed.loading_barred = loading_barred(host, &index, kernel);
     for name in names {
         if let Some(module) = observed.modules.get_mut(name) {
-            module.is_lost = index.dependencies.get().is_some() && index.line(name).is_none();
+            module.is_lost = index.is_readable() && index.file(name).is_none();
         }
     }
 }
@@ -166,20 +160,20 @@ pub fn is_inbox(path: &str) -> bool {
     path.starts_with("kernel/") || path.contains("/kernel/")
 }
 
-fn vendor_stack(host: &Host, index: &Index) -> Option<String> {
-    match index.line("ib_core").map(|(path, _)| path) {
+fn vendor_stack(host: &Host, index: &ModuleIndex) -> Option<String> {
+    match index.file("ib_core").map(|file| file.path) {
         Some(path) if !is_inbox(path) => Some(format!("ib_core comes from {path}")),
         _ => host.exists("/sys/module/mlx_compat").then(|| "mlx_compat is loaded".to_owned()),
     }
 }
 
-fn loading_barred(host: &Host, index: &Index, kernel: &str) -> Option<String> {
+fn loading_barred(host: &Host, index: &ModuleIndex, kernel: &str) -> Option<String> {
     if host.attribute("/proc/sys/kernel/modules_disabled").get().is_some_and(|value| value == "1") {
         return Some("kernel.modules_disabled is set until the next boot".to_owned());
     }
     match () {
         () if !host.is_live() => None,
-        () if index.dependencies == Seen::Absent => Some(format!(
+        () if index.is_absent() => Some(format!(
             "/lib/modules/{kernel} has no modules.dep (in a container, mount the host's; after a kernel upgrade, reboot)"
         )),
         () => process::find("modprobe")
@@ -188,69 +182,18 @@ fn loading_barred(host: &Host, index: &Index, kernel: &str) -> Option<String> {
     }
 }
 
-/// modules.dep and modules.builtin.
-struct Index {
-    dependencies: Seen<String>,
-    built_in: String,
-}
-
-impl Index {
-    fn read(host: &Host, kernel: &str) -> Self {
-        let read = |file| {
-            let folders = [
-                "/lib/modules",
-                "/usr/lib/modules",
-                "/run/booted-system/kernel-modules/lib/modules",
-            ];
-            let mut texts =
-                folders.into_iter().map(|folder| host.text(format!("{folder}/{kernel}/{file}")));
-            texts.find(|text| *text != Seen::Absent).unwrap_or(Seen::Absent)
-        };
-        Self {
-            dependencies: read("modules.dep"),
-            built_in: read("modules.builtin").ok().unwrap_or_default(),
-        }
+fn describe(index: &ModuleIndex, name: &ModuleName, module: &mut Module) {
+    if index.is_built_in(name) {
+        module.presence = Seen::Is(Presence::BuiltIn);
+    } else if let Some(file) = index.file(name) {
+        module.file = Seen::Is(file.path.to_owned());
+        module.dependencies = file.dependencies();
+    } else if index.is_readable() {
+        module.file = Seen::Absent;
+        let alike = index
+            .files()
+            .map(|file| stem(file.path))
+            .filter(|other| strsim::osa_distance(name, other) <= 2);
+        module.nearest = text::nearest(name, alike).map(str::to_owned);
     }
-
-    fn lines(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.dependencies
-            .get()
-            .into_iter()
-            .flat_map(|text| text.lines())
-            .filter_map(|line| line.split_once(':'))
-    }
-
-    fn line(&self, name: &str) -> Option<(&str, &str)> {
-        self.lines().find(|(path, _)| is_file_of(path, name))
-    }
-
-    fn describe(&self, name: &ModuleName, module: &mut Module) {
-        if self.built_in.lines().any(|path| is_file_of(path, name)) {
-            module.presence = Seen::Is(Presence::BuiltIn);
-        } else if let Some((path, dependencies)) = self.line(name) {
-            module.file = Seen::Is(path.to_owned());
-            module.dependencies = dependencies.split_whitespace().filter_map(name_of).collect();
-        } else if self.dependencies.get().is_some() {
-            module.file = Seen::Absent;
-            let alike = self
-                .lines()
-                .map(|(path, _)| stem(path))
-                .filter(|other| strsim::osa_distance(name, other) <= 2);
-            module.nearest = text::nearest(name, alike).map(str::to_owned);
-        }
-    }
-}
-
-fn stem(path: &str) -> &str {
-    let file = path.rsplit('/').next().unwrap_or(path);
-    file.split_once('.').map_or(file, |(stem, _)| stem)
-}
-
-fn is_file_of(path: &str, name: &str) -> bool {
-    let stem = stem(path);
-    stem.len() == name.len() && stem.replace('-', "_") == name
-}
-
-fn name_of(path: &str) -> Option<ModuleName> {
-    stem(path).parse().ok()
 }

@@ -1,28 +1,24 @@
 //! Whether a kernel can run flower at all, and an interface in hardware.
 
+use std::cell::LazyCell;
+
 use crate::model::{Failure, InterfaceName};
 use crate::sys::Host;
+use crate::sys::module_index::ModuleIndex;
 use crate::sys::netlink::ethtool::Ethtool;
 
 /// The modules that filters need and that the running kernel is known to lack. The kernel loads
 /// the others itself, when the first filter is added.
 pub fn missing_modules(host: &Host, release: &str) -> Vec<String> {
-    let mut missing: Vec<String> = ["sch_ingress", "cls_flower", "act_gact"].map(Into::into).into();
-    missing.retain(|module| !host.exists(format!("/sys/module/{module}")));
-    for index in ["modules.builtin", "modules.dep"] {
-        if missing.is_empty() {
-            break;
-        }
-        let Some(text) = host.text(format!("/lib/modules/{release}/{index}")).ok() else {
-            return Vec::new();
-        };
-        missing.retain(|module| !text.contains(&format!("/{module}.ko")));
-    }
-    missing
+    let index = LazyCell::new(|| ModuleIndex::read(host, release));
+    ["sch_ingress", "cls_flower", "act_gact"]
+        .into_iter()
+        .filter(|module| !host.exists(format!("/sys/module/{module}")) && index.lacks(module))
+        .map(str::to_owned)
+        .collect()
 }
 
-/// Whether ethtool's `hw-tc-offload` is on. The numbers are from linux/genetlink.h and
-/// ethtool_netlink.h.
+/// Whether ethtool's `hw-tc-offload` is on.
 pub fn offloads(host: &Host, interface: &InterfaceName) -> Result<bool, Failure> {
     host.require_live()?;
     Ethtool::open()?.has_feature(interface, "hw-tc-offload")
