@@ -11,16 +11,17 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::socket::{MsgFlags, recv};
 
 use crate::model::{Failure, While};
-use crate::sys::netlink::{Family, Socket};
+use crate::sys::netlink::{Family, Socket, uapi};
 
-const ROUTE_GROUPS: [u32; 6] = [
-    libc::RTNLGRP_LINK,
-    libc::RTNLGRP_TC,
-    libc::RTNLGRP_IPV4_IFADDR,
-    libc::RTNLGRP_IPV6_IFADDR,
-    libc::RTNLGRP_IPV4_NETCONF,
-    libc::RTNLGRP_IPV6_NETCONF,
-];
+uapi!(u32: RTMGRP_LINK, RTMGRP_TC, RTMGRP_IPV4_IFADDR, RTMGRP_IPV6_IFADDR);
+
+/// The netconf groups have only a number, and no `RTMGRP_` mask.
+const ROUTE_GROUPS: u32 = RTMGRP_LINK
+    | RTMGRP_TC
+    | RTMGRP_IPV4_IFADDR
+    | RTMGRP_IPV6_IFADDR
+    | 1 << (libc::RTNLGRP_IPV4_NETCONF - 1)
+    | 1 << (libc::RTNLGRP_IPV6_NETCONF - 1);
 /// The kernel's own events, and udev's once it has run its rules.
 const UEVENT_GROUPS: u32 = 0b11;
 const SUBSYSTEMS: [&[u8]; 5] = [b"net", b"infiniband", b"infiniband_verbs", b"module", b"pci"];
@@ -42,10 +43,9 @@ impl Events {
             let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
             inotify.add_watch(folder, AddWatchFlags::IN_CLOSE_WRITE).map(|_| inotify)
         };
-        let route_groups = ROUTE_GROUPS.iter().map(|group| 1 << (group - 1)).sum();
         Ok(Self {
             bell: super::signals::bell().cannot("listen for signals")?,
-            route: Socket::listening(Family::Route, route_groups)?,
+            route: Socket::listening(Family::Route, ROUTE_GROUPS)?,
             uevents: Socket::listening(Family::Uevent, UEVENT_GROUPS)?,
             folder: watch_folder().cannot(format_args!("watch {}", folder.display()))?,
         })

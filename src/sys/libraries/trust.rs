@@ -8,14 +8,12 @@ use std::path::{Component, Path, PathBuf};
 
 use nix::NixPath;
 use nix::errno::Errno;
+use nix::libc::{S_ISVTX, S_IWGRP, S_IWOTH};
 
 use crate::model::{Failure, While};
 use crate::sys::identity;
 
 const LINK_LIMIT: usize = 40;
-const GROUP_WRITES: u32 = 0o020;
-const OTHERS_WRITE: u32 = 0o002;
-const STICKY: u32 = 0o1000;
 
 /// As root, refuses a path that another user can write or replace. Other users load what they like.
 pub fn check(path: &Path) -> Result<(), Failure> {
@@ -79,14 +77,14 @@ fn weakest_link(path: &Path) -> std::io::Result<Option<(PathBuf, String)>> {
 fn fault(path: &Path, metadata: &Metadata, passing_through: bool) -> Option<String> {
     let mode = metadata.mode();
     // In a sticky folder only its owner can replace an entry, and that entry is checked next.
-    let is_sticky = passing_through && metadata.is_dir() && mode & STICKY != 0;
+    let is_sticky = passing_through && metadata.is_dir() && mode & S_ISVTX != 0;
     if metadata.uid() != 0 {
         Some(format!("belongs to user {}", metadata.uid()))
     } else if metadata.is_symlink() || is_sticky {
         None
-    } else if mode & OTHERS_WRITE != 0 {
+    } else if mode & S_IWOTH != 0 {
         Some("is writable by everyone".to_owned())
-    } else if mode & GROUP_WRITES == 0 {
+    } else if mode & S_IWGRP == 0 {
         None
     } else if has_access_list(path) {
         Some("is writable through its access control list".to_owned())

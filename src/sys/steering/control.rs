@@ -5,34 +5,31 @@ use std::collections::BTreeMap;
 use nix::errno::Errno;
 use nix::libc;
 
-use super::reply::{self, Entry, INGRESS_SLOT};
+use super::constants::*;
+use super::reply::{self, Entry};
 use super::{Edit, Hook, Listing, Mark, Qdisc, flower};
 use crate::model::{Failure, While};
 use crate::sys::netlink::{Message, Socket, flags};
 
-const NEW_QDISC: u16 = 36;
-const DELETE_QDISC: u16 = 37;
-const GET_QDISC: u16 = 38;
-
 /// What sits in each ingress slot, by the index of its interface.
 pub fn qdiscs(socket: &mut Socket) -> Result<BTreeMap<u32, Qdisc>, Failure> {
-    let query = Message::new(GET_QDISC, 0, &[0; flower::HEADER_LENGTH]);
+    let query = Message::new(RTM_GETQDISC, 0, &[0; flower::HEADER_LENGTH]);
     Ok(socket.dump(&query, reply::parse_qdisc).cannot("list the qdiscs")?.into_iter().collect())
 }
 
 pub fn add_clsact(socket: &mut Socket, index: u32) -> Result<(), Failure> {
-    let message = clsact(NEW_QDISC, flags::NLM_F_CREATE | flags::NLM_F_EXCL, index);
+    let message = clsact(RTM_NEWQDISC, flags::NLM_F_CREATE | flags::NLM_F_EXCL, index);
     socket.request(&message).cannot("add a clsact qdisc")
 }
 
 /// Its filters go with it.
 pub fn delete_clsact(socket: &mut Socket, index: u32) -> Result<(), Failure> {
-    socket.request(&clsact(DELETE_QDISC, 0, index)).cannot("delete the clsact qdisc")
+    socket.request(&clsact(RTM_DELQDISC, 0, index)).cannot("delete the clsact qdisc")
 }
 
 fn clsact(kind: u16, flags: u16, index: u32) -> Message {
-    Message::new(kind, flags, &flower::header(index, 0xffff_0000, INGRESS_SLOT, 0))
-        .string(flower::KIND, "clsact")
+    Message::new(kind, flags, &flower::header(index, TC_H_CLSACT & TC_H_MAJ_MASK, TC_H_CLSACT, 0))
+        .string(TCA_KIND, "clsact")
 }
 
 /// The hook's qdisc must have its direction.
@@ -94,9 +91,8 @@ fn explain(edit: Option<&Edit>, failure: Failure) -> Failure {
 
 /// The kernel classifies under RCU, and this barrier waits for a grace period.
 fn wait_for_packets_under_way() {
-    const GLOBAL: libc::c_int = 1;
     // SAFETY: membarrier takes no pointer.
-    if unsafe { libc::syscall(libc::SYS_membarrier, GLOBAL, 0, 0) } != 0 {
+    if unsafe { libc::syscall(libc::SYS_membarrier, libc::MEMBARRIER_CMD_GLOBAL, 0, 0) } != 0 {
         // Kernels with nohz_full refuse it. Classifying a packet takes microseconds.
         std::thread::sleep(std::time::Duration::from_millis(10));
     }

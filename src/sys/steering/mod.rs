@@ -1,6 +1,7 @@
 //! Flow rules as both backends see them, and traffic control over route netlink.
 
 pub mod ability;
+mod constants;
 pub mod control;
 mod field;
 mod filter;

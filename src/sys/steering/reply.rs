@@ -1,24 +1,24 @@
 //! Reading the kernel's dumps of qdiscs and filters. Pure, and total on any bytes.
 
-use super::flower::{ALL_PROTOCOLS, CHAIN, HEADER_LENGTH, KEYS, KIND, OPTIONS, action, option};
+use super::constants::*;
+use super::flower::{ALL_PROTOCOLS, HEADER_LENGTH, KEYS};
 use super::{
     Direction, Field, Filter, Installed, Key, Legibility, Mark, Masked, Match, Occupant, Offload,
     Qdisc, Rule, Term, Traffic, Verdict,
 };
 use crate::sys::netlink::{Attributes, field, number, string};
 
-pub(super) const INGRESS_SLOT: u32 = 0xffff_fff1;
-
 /// A qdisc that sits in an ingress slot, with the index of its interface.
 pub fn parse_qdisc(body: &[u8]) -> Option<(u32, Qdisc)> {
-    const BLOCKS: [(u16, Direction); 2] = [(13, Direction::Rx), (14, Direction::Tx)];
-    if u32::from_ne_bytes(field(body, 12)?) != INGRESS_SLOT {
+    const BLOCKS: [(u16, Direction); 2] =
+        [(TCA_INGRESS_BLOCK, Direction::Rx), (TCA_EGRESS_BLOCK, Direction::Tx)];
+    if u32::from_ne_bytes(field(body, 12)?) != TC_H_CLSACT {
         return None;
     }
     let attributes = Attributes::after(body, HEADER_LENGTH);
     let shared = BLOCKS.into_iter().filter(|&(block, _)| attributes.get(block).is_some());
     let qdisc = Qdisc {
-        kind: attributes.string(KIND)?.to_owned(),
+        kind: attributes.string(TCA_KIND)?.to_owned(),
         shared: shared.map(|(_, direction)| direction).collect(),
     };
     Some((u32::from_ne_bytes(field(body, 4)?), qdisc))
@@ -38,9 +38,9 @@ pub fn parse_filter(body: &[u8]) -> Option<Entry> {
     let (mut kind, mut chain, mut options) = ("", 0, Attributes::default());
     for (attribute, value) in Attributes::after(body, HEADER_LENGTH) {
         match attribute {
-            KIND => kind = string(value)?,
-            CHAIN => chain = number(value)?,
-            OPTIONS => options = Attributes(value),
+            TCA_KIND => kind = string(value)?,
+            TCA_CHAIN => chain = number(value)?,
+            TCA_OPTIONS => options = Attributes(value),
             _ => {}
         }
     }
@@ -62,9 +62,9 @@ pub fn parse_filter(body: &[u8]) -> Option<Entry> {
         None => Legibility::OtherActions,
         Some(_) => Legibility::Whole,
     };
-    let offload = match options.flags & (option::SKIP_HARDWARE | option::SKIP_SOFTWARE) {
+    let offload = match options.flags & (TCA_CLS_FLAGS_SKIP_HW | TCA_CLS_FLAGS_SKIP_SW) {
         0 => Offload::Auto,
-        option::SKIP_HARDWARE => Offload::Never,
+        TCA_CLS_FLAGS_SKIP_HW => Offload::Never,
         _ => Offload::Required,
     };
     let verdict = actions.verdict.unwrap_or(Verdict::Pass);
@@ -74,7 +74,7 @@ pub fn parse_filter(body: &[u8]) -> Option<Entry> {
         filter: Filter { rule, handle, offload, unmarked: actions.mark.is_none() },
         mark: actions.mark,
         legibility,
-        in_hardware: options.flags & option::IN_HARDWARE != 0,
+        in_hardware: options.flags & TCA_CLS_FLAGS_IN_HW != 0,
         traffic: actions.traffic,
     }))
 }
@@ -96,20 +96,20 @@ fn parse_options(attributes: Attributes<'_>) -> Options<'_> {
         let mut exact = |field: Field, value: u128| {
             options.terms.push(Term::exact(Key::Outer(field), value & field.full_mask()));
         };
-        tag_is_matched |= matches!(kind, option::VLAN_ID | option::VLAN_PRIORITY);
+        tag_is_matched |= matches!(kind, TCA_FLOWER_KEY_VLAN_ID | TCA_FLOWER_KEY_VLAN_PRIO);
         match kind {
-            option::ACTIONS => options.actions = Attributes(bytes),
-            option::FLAGS => options.flags = number(bytes).unwrap_or(0),
-            option::HARDWARE_COUNT => {}
+            TCA_FLOWER_ACT => options.actions = Attributes(bytes),
+            TCA_FLOWER_FLAGS => options.flags = number(bytes).unwrap_or(0),
+            TCA_FLOWER_IN_HW_COUNT => {}
             // Under a tag, both of these give the ethertype that follows it.
-            option::ETHERTYPE => exact(Field::Ethertype, value()),
-            option::VLAN_ETHERTYPE => tagged = true,
-            option::VLAN_ID => {
+            TCA_FLOWER_KEY_ETH_TYPE => exact(Field::Ethertype, value()),
+            TCA_FLOWER_KEY_VLAN_ETH_TYPE => tagged = true,
+            TCA_FLOWER_KEY_VLAN_ID => {
                 exact(Field::VlanId, field(bytes, 0).map_or(0, u16::from_ne_bytes).into());
             }
-            option::VLAN_PRIORITY => exact(Field::VlanPriority, value()),
-            option::TOS => tos.value = value() & 0xff,
-            option::TOS_MASK => tos.mask = value() & 0xff,
+            TCA_FLOWER_KEY_VLAN_PRIO => exact(Field::VlanPriority, value()),
+            TCA_FLOWER_KEY_IP_TOS => tos.value = value() & 0xff,
+            TCA_FLOWER_KEY_IP_TOS_MASK => tos.mask = value() & 0xff,
             _ => match KEYS.iter().find(|&&(_, key, mask)| key == kind || mask == Some(kind)) {
                 Some(&(field, key, _)) if key == kind => exact(field, value()),
                 // A mask follows its value.
@@ -146,10 +146,10 @@ fn parse_actions(list: Attributes<'_>) -> Actions {
         let (mut is_generic, mut verdict) = (false, None);
         for (kind, value) in Attributes(attributes) {
             match kind {
-                action::KIND => is_generic = value == b"gact\0",
-                action::OPTIONS => verdict = parse_verdict(Attributes(value)),
-                action::COOKIE => actions.mark = actions.mark.or(Mark::from_cookie(value)),
-                action::STATISTICS if place == 0 => {
+                TCA_ACT_KIND => is_generic = value == b"gact\0",
+                TCA_ACT_OPTIONS => verdict = parse_verdict(Attributes(value)),
+                TCA_ACT_COOKIE => actions.mark = actions.mark.or(Mark::from_cookie(value)),
+                TCA_ACT_STATS if place == 0 => {
                     actions.traffic = parse_traffic(Attributes(value)).unwrap_or_default();
                 }
                 _ => {}
@@ -161,26 +161,23 @@ fn parse_actions(list: Attributes<'_>) -> Actions {
 }
 
 fn parse_verdict(options: Attributes<'_>) -> Option<Verdict> {
-    const CHAIN_MASK: u32 = (1 << 28) - 1;
-    if options.get(action::PROBABILITY).is_some() {
+    if options.get(TCA_GACT_PROB).is_some() {
         return None;
     }
-    match u32::from_ne_bytes(field(options.get(action::PARAMETERS)?, 8)?) {
-        action::PASS => Some(Verdict::Pass),
-        action::DROP => Some(Verdict::Drop),
-        code => (code & !CHAIN_MASK == action::GOTO).then_some(Verdict::Goto(code & CHAIN_MASK)),
+    match u32::from_ne_bytes(field(options.get(TCA_GACT_PARMS)?, 8)?) {
+        TC_ACT_OK => Some(Verdict::Pass),
+        TC_ACT_SHOT => Some(Verdict::Drop),
+        code => (code & !TC_ACT_EXT_VAL_MASK == TC_ACT_GOTO_CHAIN)
+            .then_some(Verdict::Goto(code & TC_ACT_EXT_VAL_MASK)),
     }
 }
 
 fn parse_traffic(statistics: Attributes<'_>) -> Option<Traffic> {
-    const BASIC: u16 = 1;
-    const PADDING: u16 = 6;
-    const WIDE_PACKETS: u16 = 8;
-    let mut rest = statistics.into_iter().skip_while(|&(kind, _)| kind != BASIC);
+    let mut rest = statistics.into_iter().skip_while(|&(kind, _)| kind != TCA_STATS_BASIC);
     let (_, basic) = rest.next()?;
     // A wide count further on would belong to the hardware's share.
-    let packets = match rest.find(|&(kind, _)| kind != PADDING) {
-        Some((WIDE_PACKETS, wide)) => u64::from_ne_bytes(field(wide, 0)?),
+    let packets = match rest.find(|&(kind, _)| kind != TCA_STATS_PAD) {
+        Some((TCA_STATS_PKT64, wide)) => u64::from_ne_bytes(field(wide, 0)?),
         _ => u32::from_ne_bytes(field(basic, 8)?).into(),
     };
     Some(Traffic { packets, bytes: u64::from_ne_bytes(field(basic, 0)?) })
