@@ -13,6 +13,14 @@ use crate::model::{Failure, While};
 use crate::sys::Host;
 use crate::sys::steering::{Direction, Traffic};
 
+// infiniband/mlx5dv.h
+const MLX5DV_CONTEXT_FLAGS_DEVX: u32 = 1 << 0;
+const MLX5DV_DR_DOMAIN_SYNC_FLAGS_SW: u32 = 1 << 0;
+const MLX5DV_DR_DOMAIN_SYNC_FLAGS_HW: u32 = 1 << 1;
+const MLX5DV_DR_DOMAIN_SYNC_FLAGS_MEM: u32 = 1 << 2;
+const MLX5DV_DR_MATCHER_LAYOUT_RESIZABLE: u32 = 1 << 0;
+const MLX5DV_DR_MATCHER_LAYOUT_NUM_RULE: u32 = 1 << 1;
+
 struct Handle {
     pointer: Opaque,
     destroy: Destructor,
@@ -55,7 +63,6 @@ pub struct Domain {
 
 impl Domain {
     pub fn open(library: &'static Library, target: &Target) -> Result<Rc<Self>, Refusal> {
-        const DEVX: u32 = 1;
         // Listing the devices would load the module.
         if !Host::live().exists("/sys/class/infiniband_verbs") {
             return Err(Refusal::NoVerbs);
@@ -68,7 +75,7 @@ impl Domain {
         if !unsafe { (library.mlx5dv_is_supported)(device) } {
             return Err(Refusal::NotMlx5);
         }
-        let mut attributes = ContextAttributes { flags: DEVX, rest: [0; 2] };
+        let mut attributes = ContextAttributes { flags: MLX5DV_CONTEXT_FLAGS_DEVX, rest: [0; 2] };
         // SAFETY: the device is a listed one, and the attributes outlive the call.
         let open = || unsafe { (library.mlx5dv_open_device)(device, &mut attributes) };
         let context = Handle::new(library.ibv_close_device, open)
@@ -90,11 +97,12 @@ impl Domain {
 
     /// Returns once the hardware has all changes. Without software steering it has them anyway.
     pub fn sync(&self) -> Result<(), Failure> {
-        const SOFTWARE_HARDWARE_AND_MEMORY: u32 = 1 | 2 | 4;
+        let flags = MLX5DV_DR_DOMAIN_SYNC_FLAGS_SW
+            | MLX5DV_DR_DOMAIN_SYNC_FLAGS_HW
+            | MLX5DV_DR_DOMAIN_SYNC_FLAGS_MEM;
         let sync = self.library.mlx5dv_dr_domain_sync;
         // SAFETY: the domain is alive.
-        if_supported(unsafe { sync(self.handle.pointer, SOFTWARE_HARDWARE_AND_MEMORY) })
-            .cannot("sync the domain")
+        if_supported(unsafe { sync(self.handle.pointer, flags) }).cannot("sync the domain")
     }
 }
 
@@ -146,10 +154,10 @@ impl Matcher {
 
     /// Sizes it for so many rules, where its mask allows that. It can still grow.
     pub fn expect(&self, rules: u32) -> Result<(), Failure> {
-        const RESIZABLE_AND_SIZED: u32 = 1 | 2;
+        let flags = MLX5DV_DR_MATCHER_LAYOUT_RESIZABLE | MLX5DV_DR_MATCHER_LAYOUT_NUM_RULE;
         let set_layout = self.table.domain.library.mlx5dv_dr_matcher_set_layout.clone()?;
         let logarithm_of_rules = u64::from(rules).next_power_of_two().ilog2();
-        let mut layout = Layout { flags: RESIZABLE_AND_SIZED, logarithm_of_rules };
+        let mut layout = Layout { flags, logarithm_of_rules };
         // SAFETY: the matcher is alive, and the layout outlives the call.
         if_supported(unsafe { set_layout(self.handle.pointer, &mut layout) })
             .cannot(format_args!("size a matcher for {rules} rules"))
@@ -165,9 +173,10 @@ pub struct Counter {
 
 impl Counter {
     pub fn new(domain: &Rc<Domain>) -> Result<Rc<Self>, Errno> {
-        const ALLOCATE: [u8; 4] = [0x09, 0x39, 0, 0];
+        const MLX5_CMD_OP_ALLOC_FLOW_COUNTER: [u8; 4] = [0x09, 0x39, 0, 0];
         let library = domain.library;
-        let (command, mut reply) = ([ALLOCATE, [0; 4], [0; 4], [0; 4]], [[0; 4]; 4]);
+        let (command, mut reply) =
+            ([MLX5_CMD_OP_ALLOC_FLOW_COUNTER, [0; 4], [0; 4], [0; 4]], [[0; 4]; 4]);
         // SAFETY: the context is open, and both buffers hold 16 bytes.
         let handle = Handle::new(library.mlx5dv_devx_obj_destroy, || unsafe {
             let create = library.mlx5dv_devx_obj_create;
@@ -184,8 +193,17 @@ impl Counter {
     }
 
     pub fn read(&self) -> Option<Traffic> {
-        const QUERY: [u8; 4] = [0x09, 0x3b, 0, 0];
-        let command = [QUERY, [0; 4], [0; 4], [0; 4], [0; 4], [0; 4], [0; 4], self.number];
+        const MLX5_CMD_OP_QUERY_FLOW_COUNTER: [u8; 4] = [0x09, 0x3b, 0, 0];
+        let command = [
+            MLX5_CMD_OP_QUERY_FLOW_COUNTER,
+            [0; 4],
+            [0; 4],
+            [0; 4],
+            [0; 4],
+            [0; 4],
+            [0; 4],
+            self.number,
+        ];
         let mut reply = [[0; 8]; 4];
         // SAFETY: the counter is alive, and both buffers hold 32 bytes.
         let status = unsafe {
