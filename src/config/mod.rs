@@ -181,10 +181,11 @@ impl Config {
             several => {
                 let mut tree = merge::all(several.iter().map(|document| &document.tree));
                 let mut problems = Vec::new();
-                match decode::document(&mut tree, 0, &mut problems).filter(|_| problems.is_empty())
-                {
-                    Some(spec) => Chosen::Several(Box::new(Document { tree, spec })),
-                    None => {
+                match decode::document(&mut tree, 0, &mut problems) {
+                    Some(spec) if problems.is_empty() => {
+                        Chosen::Several(Box::new(Document { tree, spec }))
+                    }
+                    _ => {
                         return Err(problems
                             .into_iter()
                             .map(|problem| problem.finding(&self.files))

@@ -19,11 +19,9 @@ fn block(value: &Value, indent: usize, yaml: &mut String) {
     let mut line = |head: String, value: &Value, may_flow: bool| {
         yaml.push_str(&" ".repeat(indent));
         yaml.push_str(&head);
-        match flow(value, WIDTH.saturating_sub(indent + head.len() + 1))
-            .filter(|_| may_flow || !is_filled_map(value))
-        {
-            Some(short) => yaml.extend([" ", &short, "\n"]),
-            None => {
+        match flow(value, WIDTH.saturating_sub(indent + head.len() + 1)) {
+            Some(short) if may_flow || !is_filled_map(value) => yaml.extend([" ", &short, "\n"]),
+            _ => {
                 yaml.push('\n');
                 block(value, indent + 2, yaml);
             }

@@ -15,8 +15,10 @@ pub fn adapter_model(name: &str, device: &Device) -> Option<String> {
     let driver = device.driver.clone().unwrap_or_else(stem);
     // Without a board's id: mlx5 serves many generations, each with its own major number.
     let generation = || Some(format!("{}.x", device.firmware.get()?.split('.').next()?));
-    let variant =
-        device.board.clone().or_else(|| generation().filter(|_| driver.starts_with("mlx5")));
+    let variant = match &device.board {
+        None if driver.starts_with("mlx5") => generation(),
+        board => board.clone(),
+    };
     Some(variant.map_or(driver.clone(), |variant| format!("{driver} {variant}")))
 }
 

@@ -122,7 +122,10 @@ impl Subject<'_> {
 
     /// An interface MTU that was meant as an RDMA MTU, and leaves no room for the headers.
     fn short_mtu(&self) -> Option<Problem> {
-        let (netdev, interface) = self.interface().filter(|_| self.is_roce())?;
+        if !self.is_roce() {
+            return None;
+        }
+        let (netdev, interface) = self.interface()?;
         let (mtu, overhead) = (*interface.mtu.get()?, self.device.overhead());
         let (meant, found) = (RdmaMtu::carried_by(mtu, 0), RdmaMtu::carried_by(mtu, overhead));
         if found == meant {

@@ -38,7 +38,7 @@ fn mismatch(observed: &Observed) -> Option<Problem> {
         ),
         (Some((limit, file)), None) => {
             // Without systemd, services inherit the limits of pid 1.
-            let init = observed.init.get().filter(|_| observed.manager == Seen::Absent);
+            let init = if observed.manager == Seen::Absent { observed.init.get() } else { None };
             let found = observed.manager.get().or(init).map_or(USUAL, |limits| limits.soft);
             let found = Some(found).filter(|found| found < limit)?;
             (format!("memlock is {limit} for logins ({file}), but services get {found}"), *limit)

@@ -91,7 +91,10 @@ impl Target<'_> {
                 Finding::unmet(Code::ProbeUnsupported, message).hint("test it with rping"),
             );
         }
-        let state = self.port.state.get().filter(|_| !self.is_active())?;
+        if self.is_active() {
+            return None;
+        }
+        let state = self.port.state.get()?;
         let physical = self.port.physical_state.get().map(|state| format!(" ({state})"));
         let message = format!("port {self} is {state}{}", physical.unwrap_or_default());
         let is_up = |name| topology.interfaces.get(name).and_then(|interface| interface.up.get());

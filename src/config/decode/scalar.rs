@@ -10,8 +10,10 @@ pub fn integer(typed: &str) -> Result<i128, String> {
     // Templates that compute a number often leave `.0` on it. `4.000` may mean four thousand.
     let digits = digits.strip_suffix(".0").unwrap_or(digits);
     let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |digits| (digits, 16));
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
-    let magnitude = magnitude.ok_or("write only digits, with no unit or separator")?;
+    let magnitude = match u64::from_str_radix(digits, radix) {
+        Ok(magnitude) if !digits.starts_with('+') => magnitude,
+        _ => return Err("write only digits, with no unit or separator".to_owned()),
+    };
     match u64::from_str_radix(digits, 8) {
         Ok(octal) if radix == 10 && digits.starts_with('0') && octal != magnitude => Err(format!(
             "some YAML readers take a leading zero for octal, so write {magnitude} or {octal}"

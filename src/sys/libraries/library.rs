@@ -55,11 +55,13 @@ impl Library {
         }
         // LD_PRELOAD would split such a path, so its folder goes by another name.
         let is_awkward = request.to_string_lossy().contains([' ', ':']);
-        match request.parent().zip(request.file_name()).filter(|_| is_awkward) {
-            None => Self::traced(request, request, None),
-            Some((folder, name)) => by_descriptor(folder).and_then(|(descriptor, alias)| {
-                Self::traced(request, &alias.join(name), Some(descriptor))
-            }),
+        match request.parent().zip(request.file_name()) {
+            Some((folder, name)) if is_awkward => {
+                by_descriptor(folder).and_then(|(descriptor, alias)| {
+                    Self::traced(request, &alias.join(name), Some(descriptor))
+                })
+            }
+            _ => Self::traced(request, request, None),
         }
     }
 
@@ -83,8 +85,8 @@ impl Library {
         };
         let listing = String::from_utf8_lossy(&trace.stdout);
         let mapped: Vec<_> = listing.lines().filter_map(mapped_object).collect();
-        match mapped.iter().find(|(name, _)| *name == spelling).filter(|_| status.success()) {
-            Some(&(_, path)) => Probe::Works(Self {
+        match mapped.iter().find(|(name, _)| *name == spelling) {
+            Some(&(_, path)) if status.success() => Probe::Works(Self {
                 request: request.to_owned(),
                 path: if request.is_absolute() { request } else { path }.to_owned(),
                 files: mapped.iter().map(|&(_, path)| path.to_owned()).collect(),
@@ -93,7 +95,7 @@ impl Library {
                 ),
                 _descriptor: descriptor,
             }),
-            None => Probe::Failed(match preload_refusal(&trace.stderr) {
+            _ => Probe::Failed(match preload_refusal(&trace.stderr) {
                 Some("cannot open shared object file") if !request.is_absolute() => {
                     Trouble::NotFound
                 }

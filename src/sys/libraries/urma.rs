@@ -114,7 +114,8 @@ extern "C" fn log(level: c_int, message: *const c_char) {
 
 /// A heading such as `[URMA][liburma][thread_id=7][-][function[Line=9]]` differs on each run.
 fn without_heading(mut message: &str) -> &str {
-    while let Some((_, rest)) = message.split_once(']').filter(|_| message.starts_with(['[', ']']))
+    while message.starts_with(['[', ']'])
+        && let Some((_, rest)) = message.split_once(']')
     {
         message = rest;
     }

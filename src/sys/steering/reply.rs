@@ -155,7 +155,7 @@ fn parse_actions(list: Attributes<'_>) -> Actions {
                 _ => {}
             }
         }
-        actions.verdict = verdict.filter(|_| is_generic && place == 0);
+        actions.verdict = if is_generic && place == 0 { verdict } else { None };
     }
     actions
 }

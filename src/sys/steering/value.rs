@@ -94,9 +94,9 @@ fn is_address(field: Field) -> bool {
 }
 
 fn parse_mask(field: Field, written: &str) -> Option<u128> {
-    match digits(written, 10).filter(|_| is_address(field)) {
-        Some(length) => prefix_mask(field, length.try_into().ok()?),
-        None => parse_plain(field, written),
+    match digits(written, 10) {
+        Some(length) if is_address(field) => prefix_mask(field, length.try_into().ok()?),
+        _ => parse_plain(field, written),
     }
 }
 
@@ -139,7 +139,7 @@ pub fn number(written: &str) -> Option<u128> {
 }
 
 fn digits(written: &str, radix: u32) -> Option<u128> {
-    u128::from_str_radix(written, radix).ok().filter(|_| !written.starts_with('+'))
+    if written.starts_with('+') { None } else { u128::from_str_radix(written, radix).ok() }
 }
 
 fn lookup(names: Names, written: &str) -> Option<u128> {
