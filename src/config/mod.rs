@@ -28,7 +28,7 @@ pub struct Config {
     files: Vec<SourceFile>,
     documents: Vec<Document>,
     /// Warnings about how the files are written.
-    remarks: Vec<Finding>,
+    syntax_warnings: Vec<Finding>,
     /// Those, and the warnings of the documents without `when`.
     warnings: Vec<Finding>,
 }
@@ -80,9 +80,9 @@ impl Config {
                 problems.into_iter().take(limits::ERRORS).map(|problem| problem.finding(&files));
             errors.extend(found);
         }
-        let remarks =
+        let syntax_warnings =
             errors.extract_if(.., |finding| finding.severity == Severity::Warning).collect();
-        let mut config = Self { files, documents, remarks, warnings: Vec::new() };
+        let mut config = Self { files, documents, syntax_warnings, warnings: Vec::new() };
         if errors.is_empty()
             && config
                 .documents
@@ -208,7 +208,7 @@ impl Config {
         let (errors, warnings): (Vec<_>, _) =
             errors.into_iter().partition(|finding| finding.severity == Severity::Error);
         if errors.is_empty() {
-            Ok(Merged { warnings: [self.remarks.clone(), warnings].concat(), ..merged })
+            Ok(Merged { warnings: [self.syntax_warnings.clone(), warnings].concat(), ..merged })
         } else {
             Err(errors)
         }

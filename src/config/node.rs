@@ -26,7 +26,7 @@ pub enum Value {
     Number(serde_json::Number),
     List(Vec<Node>),
     Map(Vec<Entry>),
-    /// Reported as wrong, and from then on passed over.
+    /// Reported as wrong, and from then on skipped.
     Refused,
 }
 
@@ -95,7 +95,7 @@ impl Node {
         matches!(self.value, Value::Refused)
     }
 
-    /// Whether decoding passes over it.
+    /// Whether decoding skips it.
     pub fn is_unset(&self) -> bool {
         matches!(self.value, Value::Null | Value::Refused)
     }

@@ -8,13 +8,13 @@ use crate::model::{Code, Finding, Kind, Seen, text};
 use crate::probe::PROVIDER_CURE;
 
 /// Each module that programs need, and what they lack without it.
-const GATEWAYS: [(&str, &str); 2] = [
+const USERSPACE_MODULES: [(&str, &str); 2] = [
     ("ib_uverbs", "no program can open an RDMA device"),
     ("rdma_ucm", "programs that connect with librdmacm fail"),
 ];
 
 /// Ethernet drivers whose adapters are bought for RDMA, with the module that adds it.
-const RDMA_HALVES: [(&str, &str); 2] = [("mlx5_core", "mlx5_ib"), ("mlx4_core", "mlx4_ib")];
+const RDMA_DRIVERS: [(&str, &str); 2] = [("mlx5_core", "mlx5_ib"), ("mlx4_core", "mlx4_ib")];
 
 pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
     let topology = &snapshot.topology;
@@ -23,10 +23,10 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
     };
     let load = |module: &str, finding: Finding| {
         let finding = finding.on(Kind::Module.id(module)).hint(format!("load {module}"));
-        Problem::cured_by(finding, json!({"modules": [module]}))
+        Problem::with_fix(finding, json!({"modules": [module]}))
     };
     let mut problems = Vec::new();
-    for (driver, module) in RDMA_HALVES {
+    for (driver, module) in RDMA_DRIVERS {
         let driven =
             topology.interfaces.iter().filter(|(_, own)| own.driver.as_deref() == Some(driver));
         let names: Vec<_> = driven.map(|(name, _)| name).collect();
@@ -36,7 +36,7 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
             problems.push(load(module, Finding::warning(Code::DriverNotLoaded, message)));
         }
     }
-    for (module, loss) in GATEWAYS {
+    for (module, loss) in USERSPACE_MODULES {
         if !topology.devices.is_empty() && unloaded(module).is_some() {
             let message = format!("{module} is not loaded, so {loss}");
             problems.push(load(module, Finding::warning(Code::ModuleNotLoaded, message)));

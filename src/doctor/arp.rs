@@ -46,7 +46,7 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
             json!({"sysctl": {"ipv4": {"arp_ignore": 1, "arp_announce": 2, "rp_filter": 2}}});
         let entries: Map<_, _> =
             names.iter().map(|name| (name.to_string(), hint.clone())).collect();
-        Some(Problem::cured_by(finding, json!({"interfaces": entries})))
+        Some(Problem::with_fix(finding, json!({"interfaces": entries})))
     });
     problems.collect()
 }

@@ -39,7 +39,7 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
         }
         problems.extend(subject.short_mtu());
     }
-    problems.extend(rival_mtus(snapshot));
+    problems.extend(conflicting_mtus(snapshot));
     problems
 }
 
@@ -97,7 +97,7 @@ impl Subject<'_> {
         let message = format!("{} is down{cause}", self.title());
         let finding = self.about(Finding::warning(Code::PortDown, message));
         match shut {
-            Some((netdev, _)) => Problem::cured_by(
+            Some((netdev, _)) => Problem::with_fix(
                 finding.hint(format!("bring {netdev} up")),
                 json!({"interfaces": {netdev.as_str(): {"state": "up"}}}),
             ),
@@ -138,14 +138,14 @@ impl Subject<'_> {
             self.title()
         );
         let finding = self.about(Finding::warning(Code::MtuJustShort, message));
-        Some(Problem::cured_by(
+        Some(Problem::with_fix(
             finding.hint(format!("raise it to at least {needed}, on the peers and switches too")),
             json!({"interfaces": {netdev.as_str(): {"mtu": needed}}}),
         ))
     }
 }
 
-fn rival_mtus(snapshot: &Snapshot) -> Vec<Problem> {
+fn conflicting_mtus(snapshot: &Snapshot) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (name, declarations) in &snapshot.managed_mtus {
         let interface = snapshot.topology.interfaces.get(name);

@@ -21,9 +21,9 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
     Vec::from_iter(problem)
 }
 
-fn cured(finding: Finding, limit: Limit) -> Problem {
+fn with_limit(finding: Finding, limit: Limit) -> Problem {
     let finding = finding.on(Kind::System.id("memlock"));
-    Problem::cured_by(
+    Problem::with_fix(
         finding.hint("`system.memlock` sets the limit for both logins and services"),
         json!({"system": {"memlock": limit}}),
     )
@@ -52,7 +52,7 @@ fn mismatch(observed: &Observed) -> Option<Problem> {
         }
         _ => return None,
     };
-    Some(cured(Finding::warning(Code::MemlockMismatch, message), limit))
+    Some(with_limit(Finding::warning(Code::MemlockMismatch, message), limit))
 }
 
 fn not_live(observed: &Observed) -> Option<Problem> {
@@ -88,5 +88,5 @@ fn low(snapshot: &Snapshot, observed: &Observed) -> Option<Problem> {
     let found = Some(observed.process.get()?.soft).filter(|&found| found < enough)?;
     let message =
         format!("memlock is {found}, so programs that are not root cannot register more memory");
-    Some(cured(Finding::warning(Code::MemlockLow, message), Limit::Unlimited))
+    Some(with_limit(Finding::warning(Code::MemlockLow, message), Limit::Unlimited))
 }

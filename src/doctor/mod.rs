@@ -21,7 +21,7 @@ use crate::model::{Code, Device, Finding, Pending, Seen, SoftwareType};
 pub struct Problem {
     #[serde(flatten)]
     pub finding: Finding,
-    /// YAML that cures it, where a config can.
+    /// YAML that fixes it, where a config can.
     pub config: Option<String>,
 }
 
@@ -38,7 +38,7 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
 }
 
 impl Problem {
-    fn cured_by(finding: Finding, config: Value) -> Self {
+    fn with_fix(finding: Finding, config: Value) -> Self {
         Self { finding, config: Some(config::to_yaml(&config)) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::diagnosis::{self, Scene};
+use super::diagnosis::{self, Context};
 use super::outcome::{ChosenGid, Probe, Reach, Verdict};
 use super::ports::Target;
 use super::{Request, gids};
@@ -77,8 +77,8 @@ impl Prober<'_> {
         };
         let avoids_ipv4 = !closed_to_ipv4.is_empty() && !ours.address.is_ipv4();
         (probe.sender.gid, probe.receiver.gid) = (Some(ours), Some(theirs));
-        let scene = Scene { host, ends, closed_to_ipv4: &closed_to_ipv4 };
-        let stop = |fault: Fault| Stopped(fault.stage(), scene.diagnose(fault).into());
+        let context = Context { host, ends, closed_to_ipv4: &closed_to_ipv4 };
+        let stop = |fault: Fault| Stopped(fault.stage(), context.diagnose(fault).into());
 
         progress(format!("{probe}: sending"));
         let traffic = verbs::exchange(host, &path, request.timed).map_err(stop)?;

@@ -23,13 +23,13 @@ const RAISE_PATH_MTU: &str =
     "raise the MTU of the switches, bridges and VLANs on the way, or lower the interfaces'";
 
 /// What is known of a probe besides its fault.
-pub struct Scene<'a> {
+pub struct Context<'a> {
     pub host: &'a Host,
     pub ends: [Target<'a>; 2],
     pub closed_to_ipv4: &'a [InterfaceName],
 }
 
-impl Scene<'_> {
+impl Context<'_> {
     pub fn diagnose(&self, fault: Fault) -> Finding {
         match fault {
             Fault::NoLibrary(Failure { message, hint, .. }) => {
@@ -180,7 +180,7 @@ mod tests {
         for port in topology.devices.values_mut().flat_map(|device| device.ports.values_mut()) {
             port.active_mtu = Seen::Is(RdmaMtu::try_from(4096).unwrap());
         }
-        Scene { host: &host, ends: samples::targets(&topology), closed_to_ipv4: &[] }
+        Context { host: &host, ends: samples::targets(&topology), closed_to_ipv4: &[] }
             .diagnose(fault)
             .code
     }

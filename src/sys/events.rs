@@ -99,7 +99,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn passes_over_uevents_of_other_subsystems() {
+    fn skips_uevents_of_other_subsystems() {
         assert!(concerns_rdma(b"add@/devices/virtual/net/va\0ACTION=add\0SUBSYSTEM=net\0"));
         assert!(!concerns_rdma(b"add@/devices/virtual/block/net\0ACTION=add\0SUBSYSTEM=block\0"));
     }

@@ -1,4 +1,4 @@
-//! Walking lists, maps and enums for serde, passing over what is null or refused.
+//! Walking lists, maps and enums for serde, skipping what is null or refused.
 
 use std::slice::IterMut;
 

@@ -58,7 +58,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Reports duplicates, and replaces `<<` by what it brings in.
-    fn settle(&mut self, mut entries: Vec<Entry>) -> Vec<Entry> {
+    fn resolve_merge_keys(&mut self, mut entries: Vec<Entry>) -> Vec<Entry> {
         let merges: Vec<_> = entries.extract_if(.., |entry| &*entry.key == "<<").collect();
         for merge in merges {
             let sources = match merge.node.value {
@@ -155,6 +155,6 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
         }
         self.take_shape();
         let span = entries.first().map_or(self.last, |entry| entry.span);
-        Ok(Node { value: Value::Map(self.settle(entries)), span })
+        Ok(Node { value: Value::Map(self.resolve_merge_keys(entries)), span })
     }
 }

@@ -82,7 +82,7 @@ fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
     (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
 }
 
-/// Whether the file is for another architecture or word size, so that the loader passes over it.
+/// Whether the file is for another architecture or word size, so that the loader skips it.
 pub fn is_foreign(host: &Host, path: &Path) -> bool {
     fn architecture(path: &Path) -> Option<[u8; 4]> {
         let mut header = [0; 20];

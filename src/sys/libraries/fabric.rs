@@ -60,8 +60,8 @@ pub fn list_providers(library: &Library) -> Probe<(Identity, Providers)> {
 fn inspect(library: &Library, with_providers: bool) -> Probe<(Identity, Providers)> {
     let task = Inspect { request: library.request.clone(), with_providers };
     let limit = if with_providers { LONG_DEADLINE } else { SHORT_DEADLINE };
-    library.run(&task, limit).map(|((identity, providers), words)| {
-        (Identity { printed: words.printed, ..identity }, providers)
+    library.run(&task, limit).map(|((identity, providers), output)| {
+        (Identity { printed: output.printed, ..identity }, providers)
     })
 }
 

@@ -33,7 +33,7 @@ pub struct Library {
 
 /// What a child said besides its reply.
 #[derive(Default)]
-pub struct Words {
+pub struct ChildOutput {
     /// An excerpt of what the library wrote to stdout and stderr.
     pub printed: Option<String>,
     /// The lines that it gave to a log callback, each with the call that it was in.
@@ -50,7 +50,7 @@ impl Library {
         if !request.is_absolute() {
             return Self::traced(request, request, None);
         }
-        if let Err(trouble) = vet_file(request) {
+        if let Err(trouble) = check_file(request) {
             return Probe::Failed(trouble);
         }
         // LD_PRELOAD would split such a path, so its folder goes by another name.
@@ -123,7 +123,7 @@ impl Library {
         self.files.iter().find_map(|file| trust::only_root_writes(file).err())
     }
 
-    pub fn run<T, Report>(&self, task: &T, limit: Duration) -> Probe<(Report, Words)>
+    pub fn run<T, Report>(&self, task: &T, limit: Duration) -> Probe<(Report, ChildOutput)>
     where
         T: Task<Reply = Result<Report, Trouble>>,
     {
@@ -151,7 +151,7 @@ pub fn run_with_all<T, Report>(
     libraries: &[Library],
     task: &T,
     limit: Duration,
-) -> Probe<(Report, Words)>
+) -> Probe<(Report, ChildOutput)>
 where
     T: Task<Reply = Result<Report, Trouble>>,
 {
@@ -160,13 +160,15 @@ where
         return Probe::Failed(Trouble::Untrusted(failure));
     }
     let fate = |how: String, printed: &str| {
-        let words = Words::sort_out(printed);
-        let last = words.printed.or_else(|| words.log.last().map(|(_, line)| line.clone()));
+        let output = ChildOutput::parse(printed);
+        let last = output.printed.or_else(|| output.log.last().map(|(_, line)| line.clone()));
         let last = last.map(|last| format!(", after it said: {last}")).unwrap_or_default();
-        format!("{how} in {}{last}", words.last_stage)
+        format!("{how} in {}{last}", output.last_stage)
     };
     match child::run(task, deadline(limit)) {
-        Ok(answer) => answer.reply.map(|report| (report, Words::sort_out(&answer.printed))).into(),
+        Ok(answer) => {
+            answer.reply.map(|report| (report, ChildOutput::parse(&answer.printed))).into()
+        }
         Err(ChildError::NotStarted(failure)) => Probe::Unknown(failure.message),
         Err(ChildError::Hung { limit, printed }) => {
             let how = format!("hung for {}", humantime::format_duration(limit));
@@ -181,20 +183,20 @@ where
     }
 }
 
-impl Words {
-    fn sort_out(output: &str) -> Self {
-        let mut words = Self { last_stage: "start-up".to_owned(), ..Self::default() };
+impl ChildOutput {
+    fn parse(text: &str) -> Self {
+        let mut output = Self { last_stage: "start-up".to_owned(), ..Self::default() };
         let mut printed = Vec::new();
-        for line in output.lines() {
+        for line in text.lines() {
             if let Some(stage) = line.strip_prefix(STAGE_MARK) {
-                stage.clone_into(&mut words.last_stage);
+                stage.clone_into(&mut output.last_stage);
             } else if let Some(message) = line.strip_prefix(LOG_MARK) {
-                words.log.push((words.last_stage.clone(), message.to_owned()));
+                output.log.push((output.last_stage.clone(), message.to_owned()));
             } else {
                 printed.push(line);
             }
         }
-        Self { printed: excerpt(printed), ..words }
+        Self { printed: excerpt(printed), ..output }
     }
 }
 
@@ -232,7 +234,7 @@ fn deadline(usual: Duration) -> Duration {
     chosen.map_or(usual, |chosen| chosen.min(Duration::from_secs(3600)))
 }
 
-fn vet_file(path: &Path) -> Result<(), Trouble> {
+fn check_file(path: &Path) -> Result<(), Trouble> {
     match fs::metadata(path) {
         Ok(metadata) if metadata.is_file() => trust::check(path).map_err(Trouble::Untrusted),
         Ok(_) => Err(Trouble::Unloadable("it is not a regular file".to_owned())),

@@ -103,8 +103,8 @@ impl Trouble {
     }
 
     /// The warning for a library that worked and wrote to stdout or stderr.
-    pub fn printed(library: impl Display, words: Option<&String>) -> Option<Finding> {
-        let message = format!("{library} printed: {}", words?);
+    pub fn printed(library: impl Display, output: Option<&String>) -> Option<Finding> {
+        let message = format!("{library} printed: {}", output?);
         Some(Finding::warning(Code::LibraryPrinted, message).hint("programs will print this too"))
     }
 }

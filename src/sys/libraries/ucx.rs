@@ -99,9 +99,9 @@ pub fn inspect(host: &Host, request: &Path, settings: BTreeMap<String, String>) 
         files.iter().for_each(|file| library.steered_by(file));
         library.steered_by(&services.with_file_name("ucx"));
         let task = Inspect { request: request.to_owned(), settings };
-        library.run(&task, LONG_DEADLINE).map(|(report, words)| Report {
+        library.run(&task, LONG_DEADLINE).map(|(report, output)| Report {
             files,
-            printed: words.printed,
+            printed: output.printed,
             ..report
         })
     })
@@ -164,7 +164,7 @@ impl Task for Inspect {
     }
 }
 
-/// UCX parses its environment anew for each listing, into a scratch copy. So a value that is set
+/// UCX parses its environment again for each listing, into a scratch copy. So a value that is set
 /// only now is checked and normalised, and has no effect.
 fn try_settings(
     library: &Loaded,

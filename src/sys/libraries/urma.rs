@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::child::{self, Loaded, string};
-use super::library::{LONG_DEADLINE, Words, excerpt};
+use super::library::{ChildOutput, LONG_DEADLINE, excerpt};
 use super::{Library, Probe, Trouble};
 use crate::sys::child::Task;
 
@@ -73,12 +73,12 @@ pub fn inspect(library: &mut Library, providers: Vec<PathBuf>) -> Probe<Report> 
     library.steered_by(&own_provider_folder(&library.path));
     providers.iter().for_each(|provider| library.steered_by(provider));
     let task = Inspect { request: library.request.clone(), providers };
-    library.run(&task, LONG_DEADLINE).map(|(mut report, words)| {
-        explain(&mut report.init_failure, "urma_init", &words);
+    library.run(&task, LONG_DEADLINE).map(|(mut report, output)| {
+        explain(&mut report.init_failure, "urma_init", &output);
         for (name, device) in &mut report.devices {
-            explain(&mut device.query_failure, &query_stage(name), &words);
+            explain(&mut device.query_failure, &query_stage(name), &output);
         }
-        Report { printed: words.printed, ..report }
+        Report { printed: output.printed, ..report }
     })
 }
 
@@ -87,8 +87,8 @@ pub fn own_provider_folder(library: &Path) -> PathBuf {
     library.with_file_name("urma")
 }
 
-fn explain(failure: &mut Option<String>, stage: &str, words: &Words) {
-    let lines = words.log.iter().filter(|(during, _)| during == stage);
+fn explain(failure: &mut Option<String>, stage: &str, output: &ChildOutput) {
+    let lines = output.log.iter().filter(|(during, _)| during == stage);
     if let Some((failure, log)) = failure.as_mut().zip(excerpt(lines.map(|(_, line)| &**line))) {
         *failure = format!("{failure}: {log}");
     }

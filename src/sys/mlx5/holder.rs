@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::worker::{Order, Worker};
+use super::worker::{Worker, WorkerRequest};
 use super::{Held, Program, Refusal, Target};
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ impl Flows {
     pub fn list(&self, counters: bool) -> BTreeMap<String, Held> {
         let mut held = BTreeMap::new();
         self.lock().retain(|flow, (target, worker)| {
-            let Ok(rules) = worker.ask(&Order::List { counters }) else { return false };
+            let Ok(rules) = worker.ask(&WorkerRequest::List { counters }) else { return false };
             held.insert(flow.clone(), Held { target: target.clone(), rules });
             true
         });
@@ -26,7 +26,7 @@ impl Flows {
     }
 
     pub fn rehearse(program: Program) -> Result<(), Refusal> {
-        Worker::start()?.ask(&Order::Rehearse(program))?
+        Worker::start()?.ask(&WorkerRequest::Rehearse(program))?
     }
 
     pub fn set(&self, flow: String, program: Option<Program>) -> Result<(), Refusal> {
@@ -39,7 +39,7 @@ impl Flows {
         let running = flows.remove(&flow).filter(|(held, _)| *held == target);
         let was_running = running.is_some();
         let mut worker = running.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
-        let outcome: Result<(), Refusal> = worker.ask(&Order::Set(program))?;
+        let outcome: Result<(), Refusal> = worker.ask(&WorkerRequest::Set(program))?;
         // After a failed update the other rules stay in force until the caller has undone it.
         if outcome.is_ok() || was_running {
             flows.insert(flow, (target, worker));

@@ -216,7 +216,7 @@ impl Counter {
 }
 
 /// What an action does.
-pub enum Deed {
+pub enum ActionKind {
     Drop,
     DefaultMiss,
     Tag(u32),
@@ -229,36 +229,36 @@ pub enum Deed {
 
 pub struct Action {
     handle: Handle,
-    _deed: Deed,
+    _kind: ActionKind,
     _domain: Rc<Domain>,
 }
 
 impl Action {
-    pub fn new(domain: &Rc<Domain>, deed: Deed) -> Result<Rc<Self>, Failure> {
+    pub fn new(domain: &Rc<Domain>, kind: ActionKind) -> Result<Rc<Self>, Failure> {
         let library = domain.library;
         let to_root = &library.mlx5dv_dr_action_create_dest_root_table;
-        // SAFETY: the domain, and the table or counter in the deed, are alive.
+        // SAFETY: the domain, and the table or counter in the kind, are alive.
         let handle = Handle::new(library.mlx5dv_dr_action_destroy, || unsafe {
-            match &deed {
-                Deed::Drop => (library.mlx5dv_dr_action_create_drop)(),
-                Deed::DefaultMiss => (library.mlx5dv_dr_action_create_default_miss)(),
-                Deed::Tag(tag) => (library.mlx5dv_dr_action_create_tag)(*tag),
-                Deed::Count(counter) => {
+            match &kind {
+                ActionKind::Drop => (library.mlx5dv_dr_action_create_drop)(),
+                ActionKind::DefaultMiss => (library.mlx5dv_dr_action_create_default_miss)(),
+                ActionKind::Tag(tag) => (library.mlx5dv_dr_action_create_tag)(*tag),
+                ActionKind::Count(counter) => {
                     (library.mlx5dv_dr_action_create_flow_counter)(counter.handle.pointer, 0)
                 }
-                Deed::Goto(table) => {
+                ActionKind::Goto(table) => {
                     (library.mlx5dv_dr_action_create_dest_table)(table.handle.pointer)
                 }
-                Deed::Return(root, priority) => to_root
+                ActionKind::Return(root, priority) => to_root
                     .as_ref()
                     .map_or(std::ptr::null_mut(), |create| create(root.handle.pointer, *priority)),
-                Deed::Vport(vport) => {
+                ActionKind::Vport(vport) => {
                     let create = library.mlx5dv_dr_action_create_dest_vport;
                     create(domain.handle.pointer, (*vport).into())
                 }
             }
         })?;
-        Ok(Rc::new(Self { handle, _deed: deed, _domain: domain.clone() }))
+        Ok(Rc::new(Self { handle, _kind: kind, _domain: domain.clone() }))
     }
 }
 

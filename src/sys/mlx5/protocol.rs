@@ -118,16 +118,16 @@ pub fn receive<T: DeserializeOwned>(mut stream: &UnixStream, limit: u32) -> io::
 pub fn ask<T: DeserializeOwned>(
     stream: &UnixStream,
     message: &impl Serialize,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<T, Failure> {
     let exchange = || {
-        stream.set_read_timeout(Some(patience))?;
-        stream.set_write_timeout(Some(patience))?;
+        stream.set_read_timeout(Some(timeout))?;
+        stream.set_write_timeout(Some(timeout))?;
         send(stream, message)?;
         receive(stream, MESSAGE_LIMIT)
     };
     exchange().map_err(|error| match error.kind() {
-        io::ErrorKind::WouldBlock => Failure::new(format!("it hung for {} s", patience.as_secs())),
+        io::ErrorKind::WouldBlock => Failure::new(format!("it hung for {} s", timeout.as_secs())),
         io::ErrorKind::UnexpectedEof => Failure::new("it hung up without an answer"),
         _ => error.into(),
     })

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 
 use super::buffer::{self, Buffers};
 use super::library::Library;
-use super::objects::{Action, Counter, Deed, DirectRule, Domain, Matcher, Table};
+use super::objects::{Action, ActionKind, Counter, DirectRule, Domain, Matcher, Table};
 use super::{Program, Refusal};
 use crate::model::{Failure, While};
 use crate::sys::steering::{Direction, Match, Rule, Traffic, Verdict};
@@ -137,7 +137,7 @@ impl Ruleset {
         let buffers = Buffers::new(&rule.matching, rule.table == 0);
         let Parts { mut actions, matcher, stages } = self.parts(rule, &buffers)?;
         let counter = Counter::new(&self.domain).cannot("allocate a counter")?;
-        let count = Action::new(&self.domain, Deed::Count(counter.clone()));
+        let count = Action::new(&self.domain, ActionKind::Count(counter.clone()));
         actions.insert(0, count.cannot("create a counting action")?);
         // The library cannot replace a rule, nor be relied on to hold two with one match.
         self.live.remove(&key);
@@ -154,7 +154,9 @@ impl Ruleset {
         let mut stages = vec![stage];
         let mut actions = Vec::new();
         if let Some(tag) = rule.tag {
-            actions.push(Action::new(&self.domain, Deed::Tag(tag)).cannot("create a tag action")?);
+            actions.push(
+                Action::new(&self.domain, ActionKind::Tag(tag)).cannot("create a tag action")?,
+            );
         }
         let verdict = match (rule.verdict, rule.table, self.direction) {
             (Verdict::Pass, 0, Direction::Fdb) => Verdict::Goto(PASSING_LEVEL),
@@ -218,21 +220,21 @@ impl Ruleset {
         if let Some(action) = self.endings.get(&(verdict, in_root)).and_then(Weak::upgrade) {
             return Ok(action);
         }
-        let (deed, purpose) = match verdict {
-            Verdict::Drop => (Deed::Drop, "drop".into()),
-            Verdict::Vport(vport) => (Deed::Vport(vport), format!("send to vport {vport}")),
+        let (kind, purpose) = match verdict {
+            Verdict::Drop => (ActionKind::Drop, "drop".into()),
+            Verdict::Vport(vport) => (ActionKind::Vport(vport), format!("send to vport {vport}")),
             Verdict::Goto(level) => {
-                (Deed::Goto(self.stage(level)?.table.clone()), format!("go to table {level}"))
+                (ActionKind::Goto(self.stage(level)?.table.clone()), format!("go to table {level}"))
             }
             Verdict::Pass if in_root || self.direction == Direction::Tx => {
-                (Deed::DefaultMiss, "pass".into())
+                (ActionKind::DefaultMiss, "pass".into())
             }
             Verdict::Pass => {
                 let root = self.stage(0)?.table.clone();
-                (Deed::Return(root, RETURN_PRIORITY), "return to table 0".into())
+                (ActionKind::Return(root, RETURN_PRIORITY), "return to table 0".into())
             }
         };
-        let action = Action::new(&self.domain, deed)
+        let action = Action::new(&self.domain, kind)
             .cannot(format_args!("create an action to {purpose}"))?;
         self.endings.insert((verdict, in_root), Rc::downgrade(&action));
         Ok(action)

@@ -24,7 +24,7 @@ pub const NAME: &str = "mlx5";
 const LEAVING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum WorkerRequest {
     List { counters: bool },
     Rehearse(Program),
     Set(Program),
@@ -50,9 +50,10 @@ impl Worker {
     }
 
     /// After a failure the process is gone.
-    pub fn ask<T: DeserializeOwned>(&mut self, order: &Order) -> Result<T, Failure> {
-        let patience = if matches!(order, Order::Set(_)) { CHANGING_TIME } else { READING_TIME };
-        protocol::ask(&self.stream, order, patience).map_err(|failure| {
+    pub fn ask<T: DeserializeOwned>(&mut self, request: &WorkerRequest) -> Result<T, Failure> {
+        let timeout =
+            if matches!(request, WorkerRequest::Set(_)) { CHANGING_TIME } else { READING_TIME };
+        protocol::ask(&self.stream, request, timeout).map_err(|failure| {
             let signal = self.end(Duration::from_secs(1)).and_then(|status| status.signal());
             match signal.and_then(|number| Signal::try_from(number).ok()) {
                 Some(signal) => Failure::new(format!("libmlx5 crashed with {signal}")),
@@ -62,17 +63,17 @@ impl Worker {
     }
 
     /// Gives the status if the process ends by itself in time.
-    fn end(&mut self, patience: Duration) -> Option<ExitStatus> {
+    fn end(&mut self, timeout: Duration) -> Option<ExitStatus> {
         let _ = self.stream.shutdown(Shutdown::Both);
-        let status = self.wait(patience);
+        let status = self.wait(timeout);
         if status.is_none() && self.process.kill().is_ok() {
             self.wait(Duration::from_secs(1));
         }
         status
     }
 
-    fn wait(&mut self, patience: Duration) -> Option<ExitStatus> {
-        let deadline = Instant::now() + patience;
+    fn wait(&mut self, timeout: Duration) -> Option<ExitStatus> {
+        let deadline = Instant::now() + timeout;
         loop {
             match self.process.try_wait() {
                 Ok(None) if Instant::now() < deadline => {
@@ -95,26 +96,26 @@ pub fn serve() -> ! {
     let _ = SigSet::empty().thread_set_mask();
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
     if let Ok(descriptor) = io::stdin().as_fd().try_clone_to_owned() {
-        let _ = obey(&descriptor.into());
+        let _ = handle_requests(&descriptor.into());
     }
     // SAFETY: _exit takes no pointer. It skips the library's destructors, which can hang or crash.
     unsafe { nix::libc::_exit(0) }
 }
 
-fn obey(stream: &UnixStream) -> io::Result<()> {
+fn handle_requests(stream: &UnixStream) -> io::Result<()> {
     let mut ruleset: Option<Ruleset> = None;
     loop {
         match protocol::receive(stream, MESSAGE_LIMIT)? {
-            Order::List { counters } => {
+            WorkerRequest::List { counters } => {
                 let rules = ruleset.as_ref().map(|ruleset| ruleset.list(counters));
                 protocol::send(stream, &rules.unwrap_or_default())?;
             }
-            Order::Rehearse(program) => {
+            WorkerRequest::Rehearse(program) => {
                 let outcome =
                     Ruleset::open(&program).and_then(|mut scratch| scratch.rehearse(&program));
                 protocol::send(stream, &outcome)?;
             }
-            Order::Set(program) => protocol::send(stream, &set(&mut ruleset, &program))?,
+            WorkerRequest::Set(program) => protocol::send(stream, &set(&mut ruleset, &program))?,
         }
     }
 }

@@ -35,12 +35,12 @@ impl Environment {
                 check_installation(&library, trust::check)?;
             }
             check_folder(Path::new("/etc/libibverbs.d"), trust::check)?;
-            Self::screen(std::env::vars_os(), trust::check)
+            Self::sanitize(std::env::vars_os(), trust::check)
         };
         vet().cannot(format_args!("load {SONAME}"))
     }
 
-    fn screen(
+    fn sanitize(
         variables: impl IntoIterator<Item = (OsString, OsString)>,
         check: Check,
     ) -> Result<Self, Failure> {
@@ -62,7 +62,7 @@ impl Environment {
     }
 
     pub fn run<T: child::Task>(self, task: T, limit: Duration) -> Result<T::Reply, Failure> {
-        Ok(child::run(&Dressed { task, variables: self.0 }, limit)?.reply)
+        Ok(child::run(&WithEnvironment { task, variables: self.0 }, limit)?.reply)
     }
 }
 
@@ -107,13 +107,13 @@ fn check_folder(folder: &Path, check: Check) -> Result<(), Failure> {
 /// A task with its environment. The child sees only the task.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
-struct Dressed<T> {
+struct WithEnvironment<T> {
     task: T,
     #[serde(skip)]
     variables: Vec<(String, String)>,
 }
 
-impl<T: child::Task> child::Task for Dressed<T> {
+impl<T: child::Task> child::Task for WithEnvironment<T> {
     const NAME: &'static str = T::NAME;
     type Reply = T::Reply;
 
@@ -133,9 +133,9 @@ mod tests {
 
     use super::*;
 
-    fn screen(variables: &[(&str, &str)]) -> Result<Vec<(String, String)>, Failure> {
+    fn sanitize(variables: &[(&str, &str)]) -> Result<Vec<(String, String)>, Failure> {
         let variables = variables.iter().map(|(name, value)| (name.into(), value.into()));
-        Environment::screen(variables, trust::only_root_writes).map(|kept| kept.0)
+        Environment::sanitize(variables, trust::only_root_writes).map(|kept| kept.0)
     }
 
     fn open_folder() -> tempfile::TempDir {
@@ -146,7 +146,8 @@ mod tests {
 
     #[test]
     fn passes_on_only_what_chooses_libraries() {
-        let kept = screen(&[("LD_PRELOAD", "x"), ("RDMAV_DRIVERS", "rxe"), ("IBV_FORK_SAFE", "1")]);
+        let kept =
+            sanitize(&[("LD_PRELOAD", "x"), ("RDMAV_DRIVERS", "rxe"), ("IBV_FORK_SAFE", "1")]);
         let names: Vec<_> = kept.unwrap().into_iter().map(|(name, _)| name).collect();
         assert_eq!(names, ["RDMAV_DRIVERS", "IBV_FORK_SAFE"]);
     }
@@ -155,7 +156,7 @@ mod tests {
     fn leaves_out_folders_that_others_can_fill() {
         let open = open_folder();
         let path = format!("{}:/usr/lib::/no/such/folder", open.path().display());
-        assert_eq!(screen(&[(SEARCH_PATH, &path)]).unwrap()[0].1, "/usr/lib");
+        assert_eq!(sanitize(&[(SEARCH_PATH, &path)]).unwrap()[0].1, "/usr/lib");
     }
 
     #[test]
@@ -164,7 +165,7 @@ mod tests {
         fs::write(open.path().join(SONAME), "").unwrap();
         let folder = open.path().to_str().unwrap();
         for variable in [(SEARCH_PATH, folder), ("RDMAV_DRIVERS", &format!("rxe:{folder}/libx"))] {
-            assert!(screen(&[variable]).unwrap_err().message.contains("other than root"));
+            assert!(sanitize(&[variable]).unwrap_err().message.contains("other than root"));
         }
     }
 }
