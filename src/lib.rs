@@ -15,6 +15,7 @@ mod probe;
 mod report;
 mod resolve;
 mod resources;
+mod settings;
 mod sys;
 mod watch;
 mod workflow;

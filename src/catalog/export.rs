@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use super::Snapshot;
-use crate::model::{Device, DeviceName, Interface, InterfaceName, Kind, Owner, Seen};
+use crate::model::{Device, DeviceName, Interface, InterfaceName, Kind, Owner, Seen, Target};
 use crate::resources::{devices, flows, interfaces, libfabric, modules, system, ucx, urma};
+use crate::settings::{self, Subject};
 
 type Fields = Map<String, Value>;
 
@@ -91,7 +92,7 @@ fn modules(snapshot: &Snapshot) -> Value {
     let entries = snapshot.modules.modules.iter().filter_map(|(name, module)| {
         let is_chosen = CHOSEN_MODULES.contains(&name.as_str());
         let is_related = is_chosen || SUPPORTING_MODULES.contains(&name.as_str());
-        let parameters = modules::export_parameters(module).filter(|_| is_related);
+        let parameters = if is_related { modules::export_parameters(module) } else { None };
         let entry = match (&module.presence, parameters) {
             (Seen::Absent, _) if implied.contains(name) => json!({"state": "absent"}),
             (Seen::Is(_), Some(parameters)) => json!({"parameters": parameters}),
@@ -118,7 +119,9 @@ fn interfaces(snapshot: &Snapshot) -> Value {
     related.extend(parents.collect::<Vec<_>>());
 
     let entries = topology.interfaces.iter().filter_map(|(name, own)| {
-        let settings = interfaces::settings::export(&snapshot.interface_settings, name);
+        let subject = Subject { target: &Target::Interface(name.clone()), device: None };
+        let mut settings = interfaces::sriov::export(&snapshot.functions, name);
+        settings.extend(settings::export(&snapshot.readings, subject));
         (related.contains(name) || !settings.is_empty()).then(|| {
             let mut entry = interface(snapshot, name, own);
             entry.extend(settings);
@@ -142,7 +145,8 @@ fn interface(snapshot: &Snapshot, name: &InterfaceName, interface: &Interface) -
 
 /// None for a software device that belongs to another network namespace.
 fn device(snapshot: &Snapshot, name: &DeviceName, device: &Device) -> Option<Value> {
-    let mut entry = devices::settings::export(&snapshot.device_settings, name, device);
+    let subject = Subject { target: &Target::Device(name.clone()), device: Some(device) };
+    let mut entry = settings::export(&snapshot.readings, subject);
     if let Some(software) = device.software.get() {
         let binding = [
             ("type", Some(json!(software))),

@@ -1,12 +1,14 @@
-//! The one list of kinds. It only delegates.
+//! The one list of kinds: what each observes, plans and records, and in which order.
 
+pub mod compat;
 pub mod export;
 pub mod needs;
 mod operation;
 mod plan;
-mod restoration;
+mod record;
 mod snapshot;
 mod spec;
+mod usage;
 
 pub use operation::Operation;
 pub use plan::{Desired, draft};

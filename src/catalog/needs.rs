@@ -4,27 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Spec;
 use crate::model::{
-    Device, DeviceName, KeyPath, Kind, ModuleName, Observing, SysctlName, Topology,
+    Declared, Device, DeviceName, InterfaceName, KeyPath, ModuleName, SysctlName, Target, Topology,
 };
-use crate::resources::common::declared::Declared;
-use crate::resources::common::reference::NameOrReference;
 use crate::resources::common::value::KernelValue;
-use crate::resources::devices::settings::Interest;
 use crate::resources::devices::{DeviceSpec, State};
+use crate::resources::interfaces::{InterfaceSpec, sriov};
+use crate::resources::modules;
 use crate::resources::system::NetnsMode;
-use crate::resources::{interfaces, modules};
+use crate::settings::Definition;
 
 /// The modules that the config declares or implies, each with whether it may be unloaded.
 pub fn modules(
     spec: &Spec,
     topology: &Topology,
-    settings: &interfaces::settings::Observed,
+    functions: &sriov::Observed,
 ) -> BTreeMap<ModuleName, bool> {
     let types: BTreeSet<_> = spec.devices.values().filter_map(|entry| entry.software).collect();
-    let functions = settings.sriov.keys().filter_map(|name| topology.interfaces.get(name));
+    let functions = functions.sriov.keys().filter_map(|name| topology.interfaces.get(name));
     let implied = (types.into_iter().flat_map(|software| software.implied_modules()))
-        .chain(functions.filter_map(interfaces::settings::virtual_function_driver))
-        .chain(spec.devices.values().any(DeviceSpec::sets_roce).then(ModuleName::rdma_cm))
+        .chain(functions.filter_map(sriov::virtual_function_driver))
+        .chain(
+            spec.devices.values().flat_map(DeviceSpec::all_settings).filter_map(Definition::module),
+        )
         .chain(netns_mode(spec).map(|_| ModuleName::ib_core()));
     let declared =
         spec.modules.iter().map(|(name, entry)| (name.clone(), entry.is(modules::State::Absent)));
@@ -57,17 +58,14 @@ pub fn netns_parameter(spec: &Spec) -> Option<Declared<NetnsMode>> {
     Some(Declared::new(NetnsMode::shared_if(declared.value.as_flag()?), declared.key))
 }
 
-/// Whether a setting may cost interfaces their addresses.
-pub fn addresses(spec: &Spec) -> bool {
-    let mut of_host = spec.system.iter().flat_map(|system| system.sysctl.keys());
-    of_host.any(|name| name.ends_with("disable_ipv6"))
-        || spec
-            .modules
-            .values()
-            .any(|entry| entry.is(modules::State::Absent) || !entry.parameters.is_empty())
-        || spec.interfaces.values().any(|entry| {
-            entry.sriov.is_some() || entry.sysctl.as_ref().is_some_and(|own| !own.ipv6.is_empty())
-        })
+/// The interfaces that the entries of which `picks` holds stand for.
+pub fn interfaces<'a>(
+    spec: &Spec,
+    topology: &'a Topology,
+    picks: fn(&InterfaceSpec) -> bool,
+) -> Vec<&'a InterfaceName> {
+    let entries = spec.interface_entries().filter(|(.., entry)| picks(entry));
+    entries.flat_map(|(label, _, entry)| entry.select(label, topology)).collect()
 }
 
 pub fn declares_an_mtu(spec: &Spec) -> bool {
@@ -78,62 +76,35 @@ pub fn declares_an_mtu(spec: &Spec) -> bool {
             .any(|entry| entry.mtu.is_some() || entry.ports.values().any(|port| port.mtu.is_some()))
 }
 
-/// The devices whose settings the config may declare, and those that a plan may destroy, as
-/// undoing that must bring their settings back.
-pub fn device_settings(
-    spec: &Spec,
-    may_destroy_any: bool,
-    observing: Observing<'_>,
-) -> BTreeMap<DeviceName, Interest> {
-    let entries = || spec.device_entries(State::Present).map(|(label, _, entry)| (label, entry));
-    // The others are found by their key.
-    let labelled: Vec<_> =
-        entries().filter(|(_, entry)| entry.selector.is_some() || entry.name.is_some()).collect();
+/// The keys of the settings that the config may declare, by interface or device.
+pub fn settings(spec: &Spec, topology: &Topology) -> BTreeMap<Target, BTreeSet<&'static str>> {
+    let mut keys: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for (label, _, entry) in spec.interface_entries() {
+        for (setting, _) in entry.settings() {
+            for name in entry.select(label, topology) {
+                keys.entry(Target::Interface(name.clone())).or_default().insert(setting.key);
+            }
+        }
+    }
     // A device may get any entry's settings with its new name.
     let renames =
-        labelled.iter().any(|(_, entry)| entry.selector.is_some() && entry.name.is_some());
-    let of_renamed = union(entries().filter(|_| renames));
-    let removes = spec.device_entries(State::Absent).next().is_some();
-    let ours: BTreeSet<_> =
-        observing.ours(Kind::Device).map(|record| record.resource.name.as_str()).collect();
-
-    let interest = |name: &DeviceName, device: &Device| {
-        let own = spec.devices.get_key_value(name.as_str());
-        let own = own.map(|(label, entry)| (label.as_str(), entry));
-        let candidates = || own.into_iter().chain(labelled.iter().copied());
-        let may_go = device.software.get().is_some()
-            && (removes || own.is_some() || ours.contains(name.as_str()))
-            && !candidates().any(|(label, entry)| keeps(label, entry, name, device));
-        if observing.everything || may_destroy_any || may_go {
-            return Interest::ALL;
+        spec.devices.values().any(|entry| entry.selector.is_some() && entry.name.is_some());
+    for (label, _, entry) in spec.device_entries(State::Present) {
+        let own: Vec<_> = entry.all_settings().map(|setting| setting.key).collect();
+        let candidates: Vec<_> = match () {
+            () if own.is_empty() => continue,
+            () if renames || entry.selector.is_some() || entry.name.is_some() => {
+                topology.devices.iter().collect()
+            }
+            () => topology.devices.get_key_value(label).into_iter().collect(),
+        };
+        for (name, device) in candidates {
+            if renames || may_name(label, entry, name, device) {
+                keys.entry(Target::Device(name.clone())).or_default().extend(&own);
+            }
         }
-        of_renamed.union(union(candidates().filter(|(label, entry)| {
-            entry.is(State::Present)
-                && entry.interest().any()
-                && may_name(label, entry, name, device)
-        })))
-    };
-    let devices = observing.topology.devices.iter();
-    let interests = devices.map(|(name, device)| (name.clone(), interest(name, device)));
-    interests.filter(|(_, interest)| interest.any()).collect()
-}
-
-fn union<'a>(entries: impl Iterator<Item = (&'a str, &'a DeviceSpec)>) -> Interest {
-    entries.fold(Interest::default(), |all, (_, entry)| all.union(entry.interest()))
-}
-
-/// Whether a plan might destroy virtual functions.
-pub fn may_remove_functions(
-    spec: &Spec,
-    topology: &Topology,
-    observed: &interfaces::settings::Observed,
-) -> bool {
-    spec.interface_entries().any(|(label, _, entry)| {
-        let Some(count) = entry.sriov.as_ref().and_then(|sriov| sriov.vfs) else { return false };
-        let names = entry.select(label, topology).into_iter();
-        let mut found = names.filter_map(|name| observed.sriov.get(name)?.get());
-        found.any(|functions| functions.enabled > 0 && functions.enabled != count)
-    })
+    }
+    keys
 }
 
 fn may_name(label: &str, entry: &DeviceSpec, name: &DeviceName, device: &Device) -> bool {
@@ -146,18 +117,4 @@ fn may_name(label: &str, entry: &DeviceSpec, name: &DeviceName, device: &Device)
             entry.name_on(label, netdev).is_ok_and(|own| own == *name)
         }
     }
-}
-
-/// Whether the entry plainly declares the software device as it is.
-fn keeps(label: &str, entry: &DeviceSpec, name: &DeviceName, device: &Device) -> bool {
-    let is_bound_so = match (&entry.netdev, device.parent.get()) {
-        (Some(NameOrReference::Name(pattern)), Some(netdev)) => pattern.matches(netdev),
-        (Some(NameOrReference::Reference(_)), _) => entry.names_each(),
-        _ => true,
-    };
-    !entry.is(State::Absent)
-        && entry.selector.is_none()
-        && is_bound_so
-        && entry.software.is_none_or(|software| device.software.get() == Some(&software))
-        && may_name(label, entry, name, device)
 }

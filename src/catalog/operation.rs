@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, Claim, Failure, Verification};
+use crate::model::{self, Claim, Effect, Failure, Item, Lifetime, Moves, ResourceId, Verification};
 use crate::resources::common::file::FileOperation;
-use crate::resources::{
-    devices, flows, interfaces, libfabric, modules, persist, system, ucx, urma,
-};
+use crate::resources::interfaces::sriov::SetFunctions;
+use crate::resources::{devices, flows, interfaces, libfabric, modules, persist, system, ucx};
+use crate::settings;
 use crate::sys::Host;
 
 macro_rules! operations {
@@ -33,6 +33,12 @@ macro_rules! operations {
                     $(Self::$variant(operation) => operation),*
                 }
             }
+
+            fn inner_mut(&mut self) -> &mut dyn model::Operation<Host> {
+                match self {
+                    $(Self::$variant(operation) => operation),*
+                }
+            }
         }
     };
 }
@@ -40,14 +46,14 @@ macro_rules! operations {
 operations! {
     Module(modules::Operation),
     Interface(interfaces::Operation),
+    Restore(interfaces::Restore),
+    Functions(SetFunctions),
     Device(devices::Operation),
-    InterfaceSetting(interfaces::settings::Operation),
-    DeviceSetting(devices::settings::Operation),
+    Set(settings::Set),
     System(system::Operation),
     Flow(flows::Operation),
     Libfabric(libfabric::Operation),
     Ucx(ucx::Operation),
-    Urma(urma::Operation),
     Persist(persist::Operation),
     File(FileOperation),
 }
@@ -67,16 +73,32 @@ impl model::Operation<Host> for Operation {
         self.inner().run(host)
     }
 
+    fn lifetime(&self) -> Lifetime {
+        self.inner().lifetime()
+    }
+
     fn settle_time(&self) -> Duration {
         self.inner().settle_time()
     }
 
-    fn disruption(&self, host: &Host) -> Option<String> {
-        self.inner().disruption(host)
+    fn effects(&self) -> Vec<Effect> {
+        self.inner().effects()
     }
 
-    fn outlives_boot(&self) -> bool {
-        self.inner().outlives_boot()
+    fn item(&self) -> Option<Item> {
+        self.inner().item()
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        self.inner().objects()
+    }
+
+    fn creates(&self) -> Option<ResourceId> {
+        self.inner().creates()
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        self.inner_mut().follow(moves)
     }
 
     fn claim(&self, host: &Host) -> Option<Claim> {

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Operation, Snapshot, Spec, restoration};
+use super::{Operation, Snapshot, Spec};
 use crate::model::{Context, DeviceName, Draft, InterfaceName};
 use crate::resources::common::file;
 use crate::resources::{
     devices, flows, interfaces, libfabric, modules, persist, system, ucx, urma,
 };
+use crate::settings;
 
 /// The config as it applies to one host: selectors resolved, and implied state filled in.
 #[derive(Debug, Default)]
@@ -16,13 +17,15 @@ pub struct Desired<'a> {
     pub parameters: modules::Parameters,
     pub system: system::Wanted,
     pub interfaces: interfaces::Wanted,
-    pub interface_settings: interfaces::settings::Wanted,
+    pub functions: interfaces::sriov::Wanted,
+    pub settings: settings::Wanted<'a>,
     pub devices: devices::Wanted<'a>,
     pub labels: BTreeMap<String, Vec<InterfaceName>>,
     pub final_devices: BTreeSet<DeviceName>,
 }
 
-/// The order here only breaks ties. `config_yaml` is the merged config, for `persist`.
+/// Each planner sees the host as those before it leave it, so their order matters.
+/// `config_yaml` is the merged config, for `persist`.
 pub fn draft(
     spec: &Spec,
     desired: &Desired<'_>,
@@ -42,19 +45,21 @@ pub fn draft(
         final_devices: &desired.final_devices,
     };
     modules::plan(&desired.modules, &desired.parameters, &snapshot.modules, context, draft);
-    // A link should come up with its ARP sysctls in place.
-    system::plan(spec.system.as_ref(), &desired.system, &snapshot.system, context, draft);
-    interfaces::plan(&desired.interfaces, &snapshot.attachments, context, draft);
-    interfaces::settings::plan(
-        &desired.interface_settings,
-        &snapshot.interface_settings,
-        context,
-        draft,
+    // An MTU can reset sysctls, but a link should come up with its ARP sysctls in place.
+    draft.in_turn_but_second_first(
+        |draft| interfaces::plan_links(&desired.interfaces, draft),
+        |draft| {
+            system::plan(spec.system.as_ref(), &desired.system, &snapshot.system, context, draft)
+        },
     );
+    let sysctls = &snapshot.system.sysctls;
+    let has_ipv6 =
+        |name: &_, draft: &Draft<_>| system::sysctl::has_ipv6(name, sysctls, &draft.planned);
+    interfaces::plan_addresses(&desired.interfaces, has_ipv6, draft);
+    interfaces::sriov::plan(&desired.functions, &snapshot.functions, draft);
     interfaces::managers::warn_of_conflicts(&desired.interfaces, &snapshot.managed_mtus, draft);
     devices::plan(&desired.devices, context, draft);
-    devices::settings::plan(&desired.devices, &snapshot.device_settings, context, draft);
-    draft.steps.iter_mut().for_each(|step| restoration::complete_undo(step, desired, snapshot));
+    settings::plan(&desired.settings, &snapshot.readings, draft);
     flows::plan(spec.flows.as_ref(), &snapshot.flows, context, draft);
     libfabric::plan(spec.libfabric.as_ref(), &snapshot.libfabric, context, draft);
     ucx::plan(spec.ucx.as_ref(), &snapshot.ucx, context, draft);

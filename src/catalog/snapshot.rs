@@ -1,16 +1,20 @@
 //! All that is observed of a host, and how much of it a config calls for.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Spec, needs};
 use crate::model::{
-    Fact, Failure, HostIdentity, InterfaceName, Kind, Observing, Owned, Pending, Slot, Topology,
+    Attachments, Fact, Failure, HostIdentity, Kind, Observing, Owned, Pending, Slot, Target,
+    Topology, Users,
 };
 use crate::resources::common::file::ObservedFile;
 use crate::resources::devices::{self, Detail};
 use crate::resources::{flows, interfaces, libfabric, modules, persist, system, ucx, urma};
+use crate::settings::{self, Readings, Subject};
 use crate::sys::Host;
-use crate::sys::users::Users;
 
 /// Plain data, so that planning is a pure function. Stored by `rdmactl snapshot`, so fields may
 /// only be added.
@@ -18,13 +22,15 @@ use crate::sys::users::Users;
 #[serde(default)]
 pub struct Snapshot {
     pub identity: HostIdentity,
-    pub topology: Topology,
+    pub topology: Arc<Topology>,
     pub modules: modules::Observed,
-    pub attachments: interfaces::Observed,
-    pub interface_settings: interfaces::settings::Observed,
+    /// Read only when a plan bears on a link.
+    pub attachments: Attachments,
+    #[serde(rename = "interface_settings")]
+    pub functions: interfaces::sriov::Observed,
     /// The MTUs that netplan and its like declare.
     pub managed_mtus: interfaces::managers::Observed,
-    pub device_settings: devices::settings::Observed,
+    pub readings: Readings,
     /// Looked for only when a plan would cut off a device's users.
     pub users: Users,
     pub system: system::Observed,
@@ -52,7 +58,7 @@ pub enum Scope {
     Kernel,
     /// That, and those libraries.
     Libraries,
-    /// That, and each device's RoCE settings, to read which root makes a folder in configfs.
+    /// That, and every setting. To read the RoCE defaults, root makes a folder in configfs.
     Everything,
 }
 
@@ -61,7 +67,7 @@ pub fn topology(host: &Host) -> Result<Topology, Failure> {
     observe_topology(host, true, Detail::ALL)
 }
 
-fn observe_topology(
+pub(super) fn observe_topology(
     host: &Host,
     with_addresses: bool,
     detail: Detail,
@@ -80,10 +86,7 @@ impl Snapshot {
         mut owned: Vec<Owned>,
     ) -> Result<Self, Failure> {
         let everything = matches!(scope, Scope::Kernel | Scope::Libraries | Scope::Everything);
-        let may_lose = everything
-            || spec.interfaces.values().any(interfaces::InterfaceSpec::may_lose_addresses);
-        let with_addresses = may_lose
-            || needs::addresses(spec)
+        let with_addresses = everything
             || spec.libfabric.is_some()
             || spec.interfaces.values().any(|entry| !entry.addresses.is_empty());
         let topology = observe_topology(
@@ -91,14 +94,11 @@ impl Snapshot {
             with_addresses,
             if everything { Detail::ALL } else { detail(spec, scope) },
         )?;
-        let attachments = match may_lose {
+        let attachments = match everything {
             true => interfaces::observe_attachments(host, &topology.interfaces)?,
-            false => Default::default(),
+            false => Attachments::default(),
         };
-        owned.retain(|record| {
-            record.resource.kind != Kind::Device
-                || devices::is_still_there(&topology.devices, record)
-        });
+        follow_devices(&mut owned, &topology);
 
         let owner = spec.owner();
         let observing = Observing {
@@ -113,33 +113,37 @@ impl Snapshot {
         let files = owned.iter().filter(|record| {
             record.resource.kind == Kind::File && (everything || record.owner == owner)
         });
-        let interface_settings = interfaces::settings::observe(host, &spec.interfaces, observing);
-        let names = needs::modules(spec, &topology, &interface_settings);
+        let with_sriov = needs::interfaces(spec, &topology, |entry| entry.sriov.is_some());
+        let mut functions = interfaces::sriov::observe(host, with_sriov.into_iter());
+        let names = needs::modules(spec, &topology, &functions);
         let mut modules = modules::observe(host, &names, everything, &identity);
         modules::observe_parameters(host, &spec.modules, observing, &mut modules);
         let sysctls = needs::sysctls(spec, &topology);
-        let may_destroy = modules.may_unload(&spec.modules)
-            || needs::may_remove_functions(spec, &topology, &interface_settings);
-        let tuned = needs::device_settings(
-            spec,
-            may_destroy,
-            Observing { everything: scope == Scope::Everything, ..observing },
-        );
+        // A driver takes its virtual functions along, and software devices keep their settings.
+        let may_unload = modules.may_unload(&spec.modules);
+        if everything || may_unload {
+            functions = interfaces::sriov::observe(host, topology.interfaces.keys());
+        }
+        let with_ipv6 = needs::interfaces(spec, &topology, |entry| {
+            entry.addresses.iter().any(|own| own.0.addr().is_ipv6())
+        });
+        let with_ipv6 = if everything { topology.interfaces.keys().collect() } else { with_ipv6 };
         Ok(Self {
             managed_mtus: match everything || needs::declares_an_mtu(spec) {
                 true => interfaces::managers::observe(host, &topology),
                 false => Default::default(),
             },
-            device_settings: devices::settings::observe(host, &tuned, &topology),
+            readings: readings(host, spec, &topology, scope == Scope::Everything || may_unload),
             system: system::observe(
                 host,
                 spec.system.as_ref(),
                 &sysctls,
+                &with_ipv6,
                 needs::netns_mode(spec).map(|mode| mode.value),
                 observing,
             ),
             modules,
-            interface_settings,
+            functions,
             attachments,
             flows: flows::observe(host, spec.flows.as_ref(), observing),
             libfabric: libfabric::observe(host, spec.libfabric.as_ref(), libraries),
@@ -150,7 +154,7 @@ impl Snapshot {
                 .map(|record| ObservedFile::read(host, &record.resource.name))
                 .collect(),
             identity,
-            topology,
+            topology: topology.into(),
             owned,
             ..Self::default()
         })
@@ -158,8 +162,7 @@ impl Snapshot {
 
     /// Whether a fact holds before any step has run.
     pub fn holds(&self, fact: &Fact) -> bool {
-        let Topology { interfaces, devices } = &self.topology;
-        let mtu = |name: &InterfaceName| interfaces.get(name)?.mtu.get();
+        let Topology { interfaces, devices } = &*self.topology;
         match fact {
             Fact::Loaded(name) => self.modules.is_present(name),
             Fact::Exists(resource) => match resource.kind {
@@ -167,18 +170,47 @@ impl Snapshot {
                 Kind::Interface => interfaces.contains_key(resource.name.as_str()),
                 _ => false,
             },
-            Fact::Up(name) => {
-                interfaces.get(name).is_some_and(|interface| interface.up.get() == Some(&true))
-            }
             Fact::Free(Slot::Name(name)) => !devices.contains_key(name),
             Fact::Free(Slot::Interface(name, software)) => !devices.values().any(|device| {
                 device.parent.get() == Some(name) && device.software.get() == Some(software)
             }),
-            Fact::MtuAtLeast(name, least) => mtu(name).is_some_and(|mtu| mtu >= least),
-            Fact::MtuAtMost(name, most) => mtu(name).is_some_and(|mtu| mtu <= most),
-            Fact::Done(..) => false,
+            Fact::Settled(..) | Fact::Finished(..) => false,
         }
     }
+}
+
+/// Keeps the records of the devices that are still there, under the names that they have now.
+fn follow_devices(owned: &mut Vec<Owned>, topology: &Topology) {
+    let devices = topology.devices.iter();
+    let names: BTreeMap<_, _> =
+        devices.filter_map(|(name, own)| Some((own.instance?, name))).collect();
+    owned.retain_mut(|record| match record.device().map(|own| names.get(&own.instance)) {
+        Some(Some(name)) => {
+            record.resource.name = name.to_string();
+            true
+        }
+        _ => record.resource.kind != Kind::Device,
+    });
+}
+
+fn readings(host: &Host, spec: &Spec, topology: &Topology, all: bool) -> Readings {
+    let declared = needs::settings(spec, topology);
+    let interfaces = topology.interfaces.keys().cloned().map(Target::Interface);
+    let targets =
+        || interfaces.chain(topology.devices.keys().cloned().map(Target::Device)).collect();
+    let targets: Vec<_> = if all { targets() } else { declared.keys().cloned().collect() };
+    let mut readings = Readings::default();
+    for target in &targets {
+        let device = target.device().and_then(|name| topology.devices.get(name));
+        let is_declared = |key| declared.get(target).is_some_and(|keys| keys.contains(key));
+        settings::observe(
+            host,
+            Subject { target, device },
+            |own| all || is_declared(own.key),
+            &mut readings,
+        );
+    }
+    readings
 }
 
 fn detail(spec: &Spec, scope: Scope) -> Detail {

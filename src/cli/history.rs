@@ -6,7 +6,7 @@ use super::{Exit, Stop, TextOrJson, output};
 use crate::engine::Store;
 use crate::model::{Code, Finding};
 use crate::report;
-use crate::sys::identity;
+use crate::sys::{Host, identity};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -19,8 +19,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
-    let store = Store::system();
-    let ended = store.history()?.into_iter().map(|(_, path)| Store::read(&path));
+    let store = Store::system(identity::observe(&Host::live()));
+    let ended = store.history()?.into_iter().map(|(_, path)| store.read(&path));
     let unfinished = store.unfinished().transpose().map(|found| found.map(|(_, record)| record));
     let (mut records, mut damaged) = (Vec::new(), Vec::new());
     for record in ended.chain(unfinished) {

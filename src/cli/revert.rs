@@ -14,6 +14,9 @@ pub struct Arguments {
     /// Go ahead even if that cuts off users
     #[arg(long)]
     allow_disruption: bool,
+    /// Count the apply as reverted even if a part of it cannot be undone
+    #[arg(long)]
+    skip_failed: bool,
     /// Taken for symmetry with `apply`; `revert` never asks
     #[arg(short, long, hide = true)]
     yes: bool,
@@ -26,10 +29,12 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let mut progress = Progress::default();
-    let verdict =
-        workflow::revert(arguments.allow_disruption, arguments.lock.lock_timeout, &mut |event| {
-            progress.show(event)
-        });
+    let options = workflow::RevertOptions {
+        allow_disruption: arguments.allow_disruption,
+        skip_failed: arguments.skip_failed,
+        lock_timeout: arguments.lock.lock_timeout,
+    };
+    let verdict = workflow::revert(&options, &mut |event| progress.show(event));
     drop(progress);
     Ok(apply::conclude(&verdict, arguments.format, report::plan::reverted))
 }

@@ -8,7 +8,7 @@ use super::target::TargetArguments;
 use super::{Exit, Stop};
 use crate::catalog::Spec;
 use crate::config::{Config, Merged};
-use crate::fleet::{self, Stored};
+use crate::fleet;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -31,7 +31,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
         let merged = merged.transpose()?;
         let spec = merged.as_ref().map_or(&nothing, Merged::spec);
         let snapshot = target.look(|host| fleet::take(host, spec))?;
-        arguments.target.print_json(&Stored::new(&snapshot));
+        arguments.target.print_json(&fleet::to_json(snapshot.into_owned()));
         Ok(Exit::Success)
     }))
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Problem;
 use crate::catalog::Snapshot;
 use crate::model::{Code, Finding, Kind, Seen, text};
-use crate::probe::PROVIDER_CURE;
+use crate::probe::PROVIDER_HINT;
 
 /// Each module that programs need, and what they lack without it.
 const USERSPACE_MODULES: [(&str, &str); 2] = [
@@ -50,7 +50,7 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
             "libibverbs does not list {}: the user-space provider is missing",
             text::list(&names)
         );
-        let hint = format!("{PROVIDER_CURE}; a container also needs /dev/infiniband");
+        let hint = format!("{PROVIDER_HINT}; a container also needs /dev/infiniband");
         let finding = Finding::warning(Code::ProviderMissing, message).on(Kind::Device.id(first));
         problems.push(finding.hint(hint).into());
     }

@@ -62,7 +62,7 @@ impl Subject<'_> {
 
     fn has_address(&self) -> bool {
         let addresses = self.interface().and_then(|(_, interface)| interface.addresses.get());
-        addresses.into_iter().flatten().any(|address| address.configured)
+        addresses.into_iter().flatten().any(|address| address.is_assigned())
     }
 
     /// Without its interface, as in another namespace, a port's GIDs cannot be seen.

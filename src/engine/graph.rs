@@ -95,13 +95,8 @@ fn edges<Op>(steps: &[Step<Op>], holds: impl Fn(&Fact) -> bool) -> (Edges, Vec<(
     }
     for (consumer, step) in steps.iter().enumerate() {
         for fact in &step.needs {
-            let (least, most) = fact.implied_by();
-            let providing: Vec<usize> = providers
-                .range::<&Fact, _>(&least..=&most)
-                .flat_map(|(_, steps)| steps)
-                .copied()
-                .collect();
-            let holds_now = matches!(fact, Fact::Done(..)) || holds(fact);
+            let providing = providers.get(fact).map_or(&[][..], Vec::as_slice);
+            let holds_now = matches!(fact, Fact::Finished(..)) || holds(fact);
             // A step that uses up a present fact does not wait for it to come back.
             let uses_present = holds_now && (providing.is_empty() || step.removes.contains(fact));
             if !uses_present {
@@ -142,7 +137,21 @@ fn sort(graph: &DiGraph<(), ()>) -> Vec<NodeIndex> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Kind, Verb};
+    use crate::model::{Failure, Kind, Lifetime, Operation, Verb, Verification};
+
+    impl Operation<()> for &str {
+        fn verify(&self, _: &()) -> Result<Verification, Failure> {
+            Ok(Verification::Reached)
+        }
+
+        fn run(&self, _: &()) -> Result<(), Failure> {
+            Ok(())
+        }
+
+        fn lifetime(&self) -> Lifetime {
+            Lifetime::Boot
+        }
+    }
 
     fn step(name: &'static str) -> Step<&'static str> {
         Step::new(Verb::Update, Kind::System.id(name), name)
@@ -178,13 +187,8 @@ mod tests {
     }
 
     #[test]
-    fn a_larger_mtu_meets_the_need_for_a_smaller_one() {
-        let at_least = |mtu| Fact::MtuAtLeast("eth0".parse().unwrap(), mtu);
-        let steps = |provided| {
-            vec![step("vlan").needs(at_least(4000)), step("parent").provides(at_least(provided))]
-        };
-        assert_eq!(ordered(steps(9000), false), (vec!["parent", "vlan"], vec![]));
-        assert_eq!(ordered(steps(3000), false).1, ["unmet-need"]);
+    fn a_need_that_nothing_meets_is_a_blocker() {
+        assert_eq!(ordered(vec![step("use").needs(exists("a"))], false).1, ["unmet-need"]);
     }
 
     #[test]

@@ -65,9 +65,14 @@ pub struct Verdict<Op> {
 }
 
 impl<Op> Plan<Op> {
-    /// Orders a draft. With selections, keeps only them and what they rest on.
-    pub fn new(draft: Draft<Op>, only: &[Selection], holds: impl Fn(&Fact) -> bool) -> Self {
-        let Draft { steps, mut findings, reliances, .. } = draft;
+    /// Orders the steps of a draft. With selections, keeps only them and what they depend on.
+    pub fn new(
+        steps: Vec<Step<Op>>,
+        draft: Draft<Op>,
+        only: &[Selection],
+        holds: impl Fn(&Fact) -> bool,
+    ) -> Self {
+        let Draft { mut findings, reliances, .. } = draft;
         let actions = graph::order(steps, holds, &mut findings);
         let mut plan = Self { actions, findings };
         if !only.is_empty() {

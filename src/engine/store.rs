@@ -6,12 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-
-use super::journal::Record;
 use super::lock::{self, Lock};
 use super::ownership::Ownership;
-use crate::model::{Failure, Owned, Pending, While};
+use super::{Record, Stored};
+use crate::model::{Failure, HostIdentity, Owned, Pending, While};
 
 const HISTORY_RECORDS: usize = 50;
 const HISTORY_BYTES: u64 = 64 << 20;
@@ -20,15 +18,21 @@ const HISTORY_BYTES: u64 = 64 << 20;
 pub struct Store {
     state: PathBuf,
     runtime: PathBuf,
+    /// Of the host that reads it.
+    identity: HostIdentity,
 }
 
 impl Store {
-    pub fn system() -> Self {
-        Self::at(Path::new("/var/lib/rdmactl"), Path::new("/run/rdmactl"))
+    pub fn system(identity: HostIdentity) -> Self {
+        Self::at(Path::new("/var/lib/rdmactl"), Path::new("/run/rdmactl"), identity)
     }
 
-    pub fn at(state: &Path, runtime: &Path) -> Self {
-        Self { state: state.to_owned(), runtime: runtime.to_owned() }
+    pub fn at(state: &Path, runtime: &Path, identity: HostIdentity) -> Self {
+        Self { state: state.to_owned(), runtime: runtime.to_owned(), identity }
+    }
+
+    pub fn identity(&self) -> &HostIdentity {
+        &self.identity
     }
 
     pub fn runtime_folder(&self) -> &Path {
@@ -50,26 +54,28 @@ impl Store {
     }
 
     /// The apply that has not ended, and its file.
-    pub fn unfinished<Op: DeserializeOwned>(
-        &self,
-    ) -> Result<Option<(PathBuf, Record<Op>)>, Failure> {
+    pub fn unfinished<Op: Stored>(&self) -> Result<Option<(PathBuf, Record<Op>)>, Failure> {
         let Some(path) =
             [self.journal_path(), self.unconfirmed_path()].into_iter().find(|path| path.exists())
         else {
             return Ok(None);
         };
-        let record = Self::read(&path).map_err(|failure| {
-            let hint = "it tells what an unfinished apply changed; look the host over with `rdmactl plan`, then move the file away";
-            Failure { hint: failure.hint.clone().or(Some(hint.to_owned())), ..failure }
-        })?;
+        let record = self.read(&path)?;
         Ok(Some((path, record)))
     }
 
-    pub fn read<Op: DeserializeOwned>(path: &Path) -> Result<Record<Op>, Failure> {
-        fs::read(path)
-            .map_err(Failure::from)
-            .and_then(|bytes| Record::parse(&bytes))
-            .cannot(format_args!("read {}", path.display()))
+    pub fn read<Op: Stored>(&self, path: &Path) -> Result<Record<Op>, Failure> {
+        let is_history = path.starts_with(self.history_folder());
+        let read = || {
+            let record = Record::parse(&fs::read(path)?, &self.identity.boot_id)?;
+            match is_history && !record.has_ever_ended {
+                true => Err(Failure::new("it is cut short")),
+                false => Ok(record),
+            }
+        };
+        read().cannot(format_args!("read {}", path.display())).map_err(|failure| {
+            failure.or_hint("it tells what an apply changed; look the host over with `rdmactl plan`, then move the file away")
+        })
     }
 
     /// The ids and files of ended applies, oldest first.
@@ -92,12 +98,12 @@ impl Store {
         Ok(self.history()?.last().map_or(1, |(id, _)| id.saturating_add(1)))
     }
 
-    pub fn owned(&self, boot_id: &str) -> Result<Vec<Owned>, Failure> {
-        self.ownership(boot_id).map(Ownership::into_records)
+    pub fn owned(&self) -> Result<Vec<Owned>, Failure> {
+        self.ownership().map(Ownership::into_records)
     }
 
-    pub(super) fn ownership(&self, boot_id: &str) -> Result<Ownership, Failure> {
-        Ownership::load(&self.state.join("ownership.json"), boot_id)
+    pub(super) fn ownership(&self) -> Result<Ownership, Failure> {
+        Ownership::load(&self.state.join("ownership.json"), &self.identity)
     }
 
     pub(super) fn prepare(&self) -> Result<(), Failure> {

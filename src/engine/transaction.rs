@@ -1,24 +1,19 @@
-//! Running steps under the journal, verifying each, and undoing them.
+//! Running steps under the journal: recording what is there, changing it, and reading it back.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::fault::{self, Point};
-use super::journal::{Ending, Header, Journal, Line, Record};
+use super::journal::Journal;
 use super::ownership::Ownership;
 use super::plan::{Action, Outcome};
+use super::record::{Ending, Header, Line, Record};
 use super::store::Store;
+use super::stored::Undoable;
 use crate::model::{
-    Code, Failure, Finding, HostIdentity, Operation, Owner, Step, Verification, While,
+    Code, Failure, Finding, Key, Lifetime, Object, Owner, ResourceId, Step, Verification, While,
 };
-
-/// An operation that the journal can keep.
-pub trait Stored<Host>: Operation<Host> + Clone + Serialize + DeserializeOwned {}
-
-impl<Host, Op: Operation<Host> + Clone + Serialize + DeserializeOwned> Stored<Host> for Op {}
 
 pub enum Event<'a, Op> {
     /// This many more steps are about to run.
@@ -29,51 +24,58 @@ pub enum Event<'a, Op> {
 
 /// The caller holds the lock for as long as one lives.
 pub struct Transaction<'a, Op, Host> {
-    host: &'a Host,
-    store: &'a Store,
-    journal: Journal,
-    record: Record<Op>,
-    ownership: Ownership,
-    /// Whether the kernel state that the steps changed still exists.
-    same_kernel: bool,
+    pub(super) host: &'a Host,
+    pub(super) store: &'a Store,
+    pub(super) journal: Journal,
+    pub(super) record: Record<Op>,
+    pub(super) ownership: Ownership,
+    /// The least lifetime of a change that is still in force.
+    pub(super) lasting: Lifetime,
+    host_has_moved: bool,
 }
 
-impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
+impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
     pub fn begin(
         host: &'a Host,
         store: &'a Store,
-        identity: &HostIdentity,
         owner: &Owner,
         config_files: Vec<String>,
         repair: bool,
     ) -> Result<Self, Failure> {
         store.prepare()?;
         let header = Header {
-            format: super::journal::FORMAT,
             id: store.next_id()?,
             started: std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs()),
             owner: owner.clone(),
-            host: identity.clone(),
+            host: store.identity().clone(),
             config_files,
             repair,
         };
-        let ownership = store.ownership(&identity.boot_id)?;
+        let ownership = store.ownership()?;
         let journal = Journal::create(&store.journal_path(), &header)?;
-        Ok(Self { host, store, journal, record: Record::new(header), ownership, same_kernel: true })
+        let (record, lasting) = (Record::new(header), Lifetime::Namespace);
+        Ok(Self { host, store, journal, record, ownership, lasting, host_has_moved: false })
     }
 
-    /// Takes up an earlier apply, unfinished or ended.
+    /// Takes up an earlier apply, unfinished or ended. Damaged ownership records do not stop that,
+    /// and are left as they are.
     pub fn resume(
         host: &'a Host,
         store: &'a Store,
-        same_kernel: bool,
-        boot_id: &str,
+        lasting: Lifetime,
         path: &Path,
         record: Record<Op>,
     ) -> Result<Self, Failure> {
         store.prepare()?;
-        let (ownership, journal) = (store.ownership(boot_id)?, Journal::reopen(path, &record)?);
-        Ok(Self { host, store, journal, same_kernel, record, ownership })
+        let mut ownership = store.ownership().unwrap_or_default();
+        if lasting == Lifetime::Namespace {
+            record.made.iter().cloned().for_each(|object| ownership.note_made_again(object));
+        }
+        let journal = Journal::reopen(path, &record)?;
+        let mut transaction =
+            Self { host, store, journal, record, ownership, lasting, host_has_moved: false };
+        transaction.update_ownership();
+        Ok(transaction)
     }
 
     pub fn record(&self) -> &Record<Op> {
@@ -87,9 +89,6 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
         interrupted: impl Fn() -> Option<&'static str>,
         tell: &mut dyn FnMut(Event<'_, Op>),
     ) -> Result<(), Finding> {
-        let unwritable = |failure: Failure| {
-            Finding::failed(Code::JournalUnwritable, failure).hint("free some room on that disk")
-        };
         let check_signals = || match interrupted() {
             Some(signal) => {
                 Err(Finding::blocker(Code::Signalled, format!("{signal} stopped the apply")))
@@ -97,78 +96,38 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
             None => Ok(()),
         };
         actions.iter_mut().for_each(|action| action.outcome = Outcome::Skipped);
-        let steps: Vec<_> = actions.iter().map(|action| &action.step).collect();
-        self.journal.add_steps(&steps).map_err(unwritable)?;
-        self.record.steps.extend(steps.into_iter().cloned());
+        self.update_ownership();
+        let first = self.record.steps.len();
+        let steps = actions.iter().map(|action| action.step.clone()).collect();
+        self.write(Line::Steps(steps), false).map_err(unwritable)?;
         tell(Event::Planned(actions.len()));
 
-        for Action { step, outcome, .. } in actions {
+        for (Action { step, outcome, .. }, index) in actions.iter_mut().zip(first..) {
             check_signals()?;
-            let index = self.record.started;
-            self.journal.note(&Line::Started(index), outlives_boot(step)).map_err(unwritable)?;
-            self.record.started += 1;
             tell(Event::Running(step));
             *outcome = Outcome::Failed;
-            fault::reach(Point::BeforeRun, index)
-                .and_then(|()| reach(&step.operation, self.host, &mut self.ownership))
-                .and_then(|()| fault::reach(Point::AfterRun, index))
-                .cannot(&step.operation)
-                .map_err(|failure| step.blame(Finding::failed(Code::ActionFailed, failure)))?;
+            self.run_step(index, step)?;
             *outcome = Outcome::Done;
         }
         self.ownership.save().map_err(unwritable)?;
         check_signals()
     }
 
-    /// Undoes every step that began, last first, and carries on past errors. Gives what is left.
-    pub fn undo(&mut self, tell: &mut dyn FnMut(Event<'_, Op>)) -> Vec<Finding> {
-        let mut left = Vec::new();
-        // Under this name, a crash from here on is recovered by finishing the undo.
-        let _ = self.journal.note(&Line::Undoing, true);
-        if self.journal.path != self.store.journal_path() {
-            let _ = self.journal.move_to(&self.store.journal_path());
-        }
-        for (index, step) in self.record.steps.iter().enumerate().take(self.record.started).rev() {
-            if self.record.undone.contains(&index) || step.undo.is_empty() {
-                continue;
-            }
-            tell(Event::Undoing(step));
-            let known = left.len();
-            for operation in
-                step.undo.iter().filter(|operation| self.same_kernel || operation.outlives_boot())
-            {
-                let undone = fault::reach(Point::BeforeUndo, index).and_then(|()| match operation
-                    .verify(self.host)
-                {
-                    Ok(Verification::Reached) => {
-                        claim(operation, self.host, &mut self.ownership);
-                        Ok(())
-                    }
-                    _ => reach(operation, self.host, &mut self.ownership),
-                });
-                if let Err(failure) = undone.cannot(operation) {
-                    left.push(step.blame(Finding::failed(Code::UndoFailed, failure)));
-                }
-            }
-            if left.len() == known {
-                self.record.undone.insert(index);
-                let _ = self.journal.note(&Line::Undone(index), outlives_boot(step));
-            }
-        }
-        left
+    /// Whether the last step failed because someone renamed, removed or made one of its objects.
+    pub fn host_has_moved(&self) -> bool {
+        self.host_has_moved
     }
 
     /// Leaves the apply in force, to be undone unless confirmed by this time of the boot.
     pub fn await_confirmation(&mut self, deadline: Duration) -> Result<(), Failure> {
-        self.journal
-            .note(&Line::ConfirmBy(deadline.as_millis().try_into().unwrap_or(u64::MAX)), false)?;
+        self.write(Line::ConfirmBy(deadline.as_millis().try_into().unwrap_or(u64::MAX)), false)?;
         self.journal.move_to(&self.store.unconfirmed_path()).cannot("record the deadline")
     }
 
     /// Moves the journal into the history.
     pub fn end(&mut self, ending: Ending) -> Result<(), Failure> {
         let saved = self.ownership.save();
-        self.journal.note(&Line::Ended(ending), self.record.header.repair)?;
+        self.write(Line::Ended(ending), self.record.header.repair)?;
         if self.record.header.repair {
             return std::fs::remove_file(&self.journal.path)
                 .cannot("remove the journal")
@@ -180,38 +139,144 @@ impl<'a, Op: Stored<Host>, Host> Transaction<'a, Op, Host> {
         self.store.trim_history();
         saved
     }
-}
 
-fn outlives_boot<Op: Operation<Host>, Host>(step: &Step<Op>) -> bool {
-    step.undo.iter().any(Op::outlives_boot)
-}
-
-fn claim<Host>(operation: &impl Operation<Host>, host: &Host, ownership: &mut Ownership) {
-    if let Some(claim) = operation.claim(host) {
-        ownership.record(claim);
-    }
-}
-
-/// Runs an operation, and reads the host until the effect shows.
-fn reach<Host>(
-    operation: &impl Operation<Host>,
-    host: &Host,
-    ownership: &mut Ownership,
-) -> Result<(), Failure> {
-    operation.run(host)?;
-    let began = Instant::now();
-    let mut pause = Duration::from_millis(1);
-    loop {
-        match operation.verify(host) {
-            Ok(Verification::Reached) => break,
-            _ if began.elapsed() < operation.settle_time() => std::thread::sleep(pause),
-            Ok(Verification::Differs(found)) => {
-                return Err(Failure::new(format!("no error was reported, but {found}")));
-            }
-            Err(failure) => return Err(failure).cannot("read the effect back"),
+    /// The record in memory takes the line even if the disk does not, as an undo goes on regardless.
+    pub(super) fn write(&mut self, line: Line<Op>, flush: bool) -> Result<(), Failure> {
+        let written = self.journal.write(&line, flush);
+        if written.is_ok() || !matches!(line, Line::Started(_)) {
+            self.record.take(line);
         }
-        pause = (pause * 2).min(Duration::from_millis(100));
+        written
     }
-    claim(operation, host, ownership);
-    Ok(())
+
+    pub(super) fn read(&self, keys: &[Key]) -> Result<Vec<Op>, Failure> {
+        let values: Result<Vec<_>, _> = keys.iter().map(|key| Op::record(self.host, key)).collect();
+        Ok(each_item_once(values?.into_iter().flatten()))
+    }
+
+    /// Runs an operation, and reads the host until the effect shows.
+    pub(super) fn reach(&mut self, operation: &Op) -> Result<(), Failure> {
+        operation.run(self.host)?;
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(1);
+        loop {
+            match operation.verify(self.host) {
+                Ok(Verification::Reached) => break,
+                _ if began.elapsed() < operation.settle_time() => std::thread::sleep(pause),
+                Ok(Verification::Differs(found)) => {
+                    return Err(Failure::new(format!("no error was reported, but {found}")));
+                }
+                Err(failure) => return Err(failure).cannot("read the effect back"),
+            }
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+        self.claim(operation);
+        Ok(())
+    }
+
+    pub(super) fn claim(&mut self, operation: &Op) {
+        if let Some(claim) = operation.claim(self.host) {
+            self.ownership.record(claim);
+        }
+    }
+
+    /// Stale records do no harm, so a failure to list the objects stops nothing.
+    fn update_ownership(&mut self) {
+        if self.ownership.names_objects()
+            && let Ok(present) = Op::all_objects(self.host)
+        {
+            self.ownership.keep_up_with(&present);
+        }
+    }
+
+    fn run_step(&mut self, index: usize, step: &Step<Op>) -> Result<(), Finding> {
+        let failed = |failure| {
+            step.blame(Finding::failed(Code::ActionFailed, failure_to(&step.operation, failure)))
+        };
+        self.check_objects(step, step.operation.creates()).map_err(failed)?;
+        let (values, staying) = self.record_prior(step).map_err(failed)?;
+        let named = values.iter().chain([&step.operation]).flat_map(Op::objects);
+        let named = named.chain(values.iter().filter_map(Op::creates));
+        let objects = self.identify(named.chain(step.reach.keys.iter().filter_map(Key::resource)));
+        let objects = objects.map_err(failed)?;
+        if !objects.is_empty() || !values.is_empty() {
+            self.write(Line::Prior { step: index, objects, values }, false).map_err(unwritable)?;
+        }
+        self.write(Line::Started(index), is_permanent(step)).map_err(unwritable)?;
+        fault::reach(Point::BeforeRun, index).map_err(failed)?;
+        if let Err(failure) = self.reach(&step.operation) {
+            let _ = self.check_objects(step, None);
+            return Err(failed(failure));
+        }
+        let finished = self.compare(index, step, staying).map_err(failed)?;
+        self.write(finished, false).map_err(unwritable)?;
+        fault::reach(Point::AfterRun, index).map_err(failed)
+    }
+
+    /// A step must meet the objects that it was planned for, and find a new one's name free.
+    fn check_objects(&mut self, step: &Step<Op>, new: Option<ResourceId>) -> Result<(), Failure> {
+        let mut changes = Vec::new();
+        for resource in step.operation.objects() {
+            let found = Op::identify(self.host, &resource)?;
+            let planned = step.reach.objects.iter().find(|planned| planned.resource == resource);
+            if found.is_none() || planned.is_some_and(|planned| found.as_ref() != Some(planned)) {
+                changes.push(format!("{} no longer exists, or was renamed", resource.name));
+            }
+        }
+        let taken = self.identify(new.into_iter())?.into_iter();
+        changes
+            .extend(taken.map(|own| format!("something else has the name {}", own.resource.name)));
+        let Some(change) = changes.pop() else { return Ok(()) };
+        self.host_has_moved = true;
+        Err(Failure::new(change).hint("plan again to see what changed"))
+    }
+
+    fn identify(&self, named: impl Iterator<Item = ResourceId>) -> Result<Vec<Object>, Failure> {
+        let named = BTreeSet::from_iter(named);
+        named.iter().filter_map(|own| Op::identify(self.host, own).transpose()).collect()
+    }
+
+    /// Also says how many of the values, from the first, are of objects that stay.
+    fn record_prior(&self, step: &Step<Op>) -> Result<(Vec<Op>, usize), Failure> {
+        let read = |keys| self.read(keys).cannot("record what is there");
+        let mut values = read(&step.reach.keys)?;
+        let staying = values.len();
+        values.extend(read(&step.reach.removed)?);
+        Ok((values, staying))
+    }
+
+    /// Reads again, so that an undo leaves alone what the step did not change.
+    fn compare(&self, index: usize, step: &Step<Op>, staying: usize) -> Result<Line<Op>, Failure> {
+        let prior = self.record.recorded.get(&index).map_or(&[][..], |own| &own.prior);
+        let now = if staying == 0 { Vec::new() } else { self.read(&step.reach.keys)? };
+        let now: BTreeMap<_, _> = now.iter().map(|value| (value.item(), value)).collect();
+        let holds = |(_, value): &(usize, &Op)| now.get(&value.item()) == Some(value);
+        let unchanged = prior.iter().enumerate().take(staying).filter(holds);
+        let known = step.operation.objects();
+        let named = step.undo.iter().flat_map(Op::objects).filter(|own| !known.contains(own));
+        Ok(Line::Finished {
+            step: index,
+            objects: self.identify(named)?,
+            unchanged: unchanged.map(|(index, _)| index).collect(),
+        })
+    }
+}
+
+pub(super) fn each_item_once<Op: Undoable<Host>, Host>(
+    values: impl Iterator<Item = Op>,
+) -> Vec<Op> {
+    let mut seen = BTreeSet::new();
+    values.filter(|value| seen.insert(value.item())).collect()
+}
+
+pub(super) fn failure_to(operation: &impl std::fmt::Display, failure: Failure) -> Failure {
+    Failure { message: format!("cannot {operation}: {}", failure.message), ..failure }
+}
+
+fn unwritable(failure: Failure) -> Finding {
+    Finding::failed(Code::JournalUnwritable, failure).hint("free some room on that disk")
+}
+
+pub(super) fn is_permanent<Op: Undoable<Host>, Host>(step: &Step<Op>) -> bool {
+    step.undo.iter().any(|operation| operation.lifetime() == Lifetime::Permanent)
 }

@@ -5,5 +5,5 @@ mod snapshot_file;
 mod summary;
 
 pub use export::{cause, export};
-pub use snapshot_file::{Stored, expand, is_folder, read, take};
+pub use snapshot_file::{expand, is_folder, read, take, to_json};
 pub use summary::FleetSummary;

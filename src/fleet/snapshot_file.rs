@@ -4,31 +4,29 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use crate::catalog::compat::OldSettings;
 use crate::catalog::{Scope, Snapshot, Spec};
 use crate::model::{Failure, While};
-use crate::sys::{Host, users};
+use crate::sys::Host;
 use crate::{engine, workflow};
 
 const FORMAT: u32 = 1;
 const SIZE_LIMIT: u64 = 128 << 20;
 const HINT: &str = "take one with `rdmactl snapshot >FILE`";
 
-#[derive(Serialize)]
-pub struct Stored<'a> {
-    format: u32,
-    /// The release that wrote it.
-    rdmactl: &'static str,
-    #[serde(flatten)]
-    snapshot: &'a Snapshot,
-}
-
-impl<'a> Stored<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { format: FORMAT, rdmactl: env!("CARGO_PKG_VERSION"), snapshot }
+/// The snapshot as its file holds it.
+pub fn to_json(mut snapshot: Snapshot) -> Value {
+    let old = OldSettings::take_from(&mut snapshot.readings);
+    let mut stored = json!({"format": FORMAT, "rdmactl": env!("CARGO_PKG_VERSION")});
+    if let (Some(stored), Value::Object(fields)) = (stored.as_object_mut(), json!(snapshot)) {
+        stored.extend(fields);
     }
+    old.write_to(&mut stored);
+    stored
 }
 
 /// Every field of a snapshot has a default, so without these any JSON would read as a bare host.
@@ -43,8 +41,7 @@ struct Outline {
 pub fn take(host: &Host, spec: &Spec) -> Result<Snapshot, Failure> {
     let mut snapshot = workflow::observe(host, spec, Scope::Everything)?;
     if host.is_live() {
-        snapshot.users =
-            users::find(host, &Vec::from_iter(snapshot.topology.devices.keys().cloned()));
+        snapshot.observe_users(host, &Vec::from_iter(snapshot.topology.devices.keys().cloned()));
     }
     Ok(snapshot)
 }
@@ -72,7 +69,7 @@ pub fn read(path: &Path) -> Result<Snapshot, Failure> {
     bytes(path)
         .and_then(|bytes| parse(&bytes))
         .cannot(format_args!("read the snapshot {}", path.display()))
-        .map_err(|failure| if failure.hint.is_some() { failure } else { failure.hint(HINT) })
+        .map_err(|failure| failure.or_hint(HINT))
 }
 
 pub fn is_folder(path: &Path) -> bool {
@@ -105,5 +102,7 @@ fn parse(bytes: &[u8]) -> Result<Snapshot, Failure> {
     if format.is_none() || identity.is_none() || topology.is_none() {
         return Err(Failure::new("it is JSON, but not a snapshot"));
     }
-    Ok(serde_json::from_slice(bytes)?)
+    let mut snapshot: Snapshot = serde_json::from_slice(bytes)?;
+    serde_json::from_slice::<OldSettings>(bytes)?.add_to(&mut snapshot.readings);
+    Ok(snapshot)
 }

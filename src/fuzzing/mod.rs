@@ -14,13 +14,16 @@ use crate::engine::Record;
 use crate::report;
 use crate::resources::libfabric::version::{Requirement, Version};
 use crate::sys::libraries::cache;
-use crate::sys::netlink::{self, Attributes, route, routes};
+use crate::sys::netlink::{self, Attributes, address, link, neighbour, route};
 use crate::sys::steering::{Field, Match, reply, value};
 use crate::workflow::{self, PlanOptions, Verdict};
 
 pub fn netlink_replies(bytes: &[u8]) {
     for body in netlink::frames(bytes).map(|frame| frame.body).chain([bytes]) {
-        let _ = (route::parse_link(body), route::parse_address(body), routes::parse(body));
+        let _ = (link::parse(body), address::parse(body), neighbour::parse(body));
+        if let Some(mut parsed) = route::parse(body) {
+            route::follow(&mut parsed, |index| *index = 1);
+        }
         let _ = (reply::parse_qdisc(body), reply::parse_filter(body));
         let framed: usize = Attributes(body).into_iter().map(|(_, value)| 4 + value.len()).sum();
         assert!(framed <= body.len());
@@ -59,12 +62,12 @@ pub fn loader_cache(bytes: &[u8]) {
 }
 
 pub fn journal(bytes: &[u8]) {
-    if let Ok(record) = Record::<Operation>::parse(bytes) {
+    if let Ok(record) = Record::<Operation>::parse(bytes, "") {
         assert!(record.started <= record.steps.len());
         record
-            .steps
-            .iter()
-            .flat_map(|step| &step.undo)
+            .standing()
+            .into_iter()
+            .flat_map(|index| record.undo_of(index))
             .for_each(|operation| _ = operation.to_string());
         let records = [record];
         let _ = (report::history::text(&records), report::history::json(&records));

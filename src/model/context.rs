@@ -14,10 +14,22 @@ pub struct HostIdentity {
     pub machine_id: String,
     pub boot_id: String,
     pub network_namespace: String,
+    /// Tells the namespace from a later one with its inode number. Linux has it since 5.14.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_cookie: Option<u64>,
     /// As `uname -r` prints it.
     pub kernel: String,
     /// `ID` and then `ID_LIKE` of os-release.
     pub distribution: Vec<String>,
+}
+
+impl HostIdentity {
+    /// Whether both are of one network namespace, given that they are of one boot.
+    pub fn shares_namespace(&self, other: &Self) -> bool {
+        let cookies = self.namespace_cookie.zip(other.namespace_cookie);
+        self.network_namespace == other.network_namespace
+            && cookies.is_none_or(|(own, other)| own == other)
+    }
 }
 
 /// Given to a kind that observes.
@@ -43,7 +55,7 @@ pub struct Context<'a> {
     pub prune: bool,
     pub persist: bool,
     pub identity: &'a HostIdentity,
-    /// As it is now.
+    /// As it is now. `Draft::planned` has it as the steps so far leave it.
     pub topology: &'a Topology,
     /// The interfaces that each key under `interfaces` stands for.
     pub labels: &'a BTreeMap<String, Vec<InterfaceName>>,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[error("{message}")]
 pub struct Failure {
     pub message: String,
-    /// The hint, where one is known.
+    /// How to fix it, where that is known.
     pub hint: Option<String>,
     /// The system's error number, where it gave one.
     pub errno: Option<i32>,
@@ -23,6 +23,10 @@ impl Failure {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
+    }
+
+    pub fn or_hint(self, hint: &str) -> Self {
+        if self.hint.is_some() { self } else { self.hint(hint) }
     }
 
     pub fn is(&self, errno: nix::errno::Errno) -> bool {

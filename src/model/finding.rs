@@ -7,7 +7,10 @@ use serde::Serialize;
 
 use super::{Code, Failure, KeyPath, ResourceId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// The config is invalid on any host.
@@ -27,15 +30,7 @@ pub enum Severity {
 
 impl Severity {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Blocker => "blocker",
-            Self::Unmet => "unmet",
-            Self::Unknown => "unknown",
-            Self::Deferred => "deferred",
-            Self::Pending => "pending",
-            Self::Warning => "warning",
-        }
+        self.into()
     }
 
     pub fn stops_apply(self) -> bool {
@@ -66,7 +61,7 @@ pub struct Finding {
     pub code: Code,
     pub resource: Option<ResourceId>,
     pub message: String,
-    /// The hint.
+    /// How to fix it.
     pub hint: Option<String>,
     pub source: Option<Source>,
     /// Other lines that take part, such as the second of two that disagree.
@@ -86,6 +81,12 @@ macro_rules! constructors {
             Self::new(Severity::$severity, code, message)
         }
     )*};
+}
+
+impl From<Finding> for Vec<Finding> {
+    fn from(finding: Finding) -> Self {
+        vec![finding]
+    }
 }
 
 impl Finding {

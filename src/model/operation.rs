@@ -3,9 +3,13 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Owner, ResourceId};
+use super::{
+    Address, DeviceName, Failure, InterfaceName, Item, Key, Kind, ModuleName, Moves, Object, Owner,
+    ResourceId, SysctlName,
+};
 
 /// Whether the host is as an operation would leave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +25,35 @@ impl Verification {
     }
 }
 
+/// What an operation asks of the kernel. `Planned::play` tells what else follows from it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Mtu(InterfaceName, u32),
+    State(InterfaceName, bool),
+    AddAddress(InterfaceName, Address),
+    DeleteAddress(InterfaceName, IpNet),
+    /// The link loses its carrier for a moment.
+    ResetLink(InterfaceName),
+    Sysctl(SysctlName, String),
+    Functions(InterfaceName, u16),
+    Load(ModuleName),
+    Unload(ModuleName),
+    DeleteDevice(DeviceName),
+    RenameDevice(DeviceName, DeviceName),
+    /// A value on which nothing depends.
+    Write(Key),
+}
+
+/// How long the result of an operation lasts by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lifetime {
+    /// Until the network namespace ends.
+    Namespace,
+    Boot,
+    /// It is on disk.
+    Permanent,
+}
+
 /// A state to put the host in. The same type serves for doing and for undoing, and is stored in
 /// the journal, so its serialized form may only grow. `Display` reads like "set the MTU of eth0
 /// to 4176".
@@ -32,22 +65,36 @@ pub trait Operation<Host>: Display {
     /// Must cope with any state that an interrupted run, or its undo, can have left.
     fn run(&self, host: &Host) -> Result<(), Failure>;
 
+    fn lifetime(&self) -> Lifetime;
+
     /// How long the kernel may take to show the effect.
     fn settle_time(&self) -> Duration {
         Duration::from_secs(2)
     }
 
-    /// Whom running it now would cut off. `revert` asks, as it has no plan to tell it.
-    fn disruption(&self, _host: &Host) -> Option<String> {
+    fn effects(&self) -> Vec<Effect> {
+        Vec::new()
+    }
+
+    /// The one value that it sets, if it is of a kind that undo records.
+    fn item(&self) -> Option<Item> {
         None
     }
 
-    /// Whether the effect is on disk, and so must be undone even after a reboot.
-    fn outlives_boot(&self) -> bool {
-        false
+    /// The interfaces and devices that must exist for it to run.
+    fn objects(&self) -> Vec<ResourceId> {
+        Vec::new()
     }
 
-    /// How the ownership records change once the position is reached.
+    /// The interface or device that it brings into being.
+    fn creates(&self) -> Option<ResourceId> {
+        None
+    }
+
+    /// Gives its objects the names that they have now.
+    fn follow(&mut self, _moves: &Moves) {}
+
+    /// How the ownership records change once it is reached.
     fn claim(&self, _host: &Host) -> Option<Claim> {
         None
     }
@@ -64,11 +111,25 @@ pub struct Owned {
     pub outlives_boot: bool,
 }
 
+impl Owned {
+    /// The device that it is the record of, if it is of one.
+    pub fn device(&self) -> Option<Object> {
+        let instance =
+            (self.resource.kind == Kind::Device).then(|| self.identity.parse().ok())??;
+        Some(Object { resource: self.resource.clone(), instance })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
     Take(Owned),
+    /// The record holds only in this network namespace.
+    TakeInNamespace(Owned),
     Release(ResourceId),
-    Move { from: ResourceId, to: ResourceId },
+    Move {
+        from: ResourceId,
+        to: ResourceId,
+    },
 }
 
 /// An apply that has not ended.

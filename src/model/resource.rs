@@ -5,10 +5,23 @@ use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     Module,
     Interface,
@@ -22,30 +35,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 9] = [
-        Self::Module,
-        Self::Interface,
-        Self::Device,
-        Self::System,
-        Self::Flow,
-        Self::Libfabric,
-        Self::Ucx,
-        Self::Urma,
-        Self::File,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Module => "module",
-            Self::Interface => "interface",
-            Self::Device => "device",
-            Self::System => "system",
-            Self::Flow => "flow",
-            Self::Libfabric => "libfabric",
-            Self::Ucx => "ucx",
-            Self::Urma => "urma",
-            Self::File => "file",
-        }
+        self.into()
     }
 
     /// The resource of this kind with the given name.
@@ -60,14 +51,16 @@ impl FromStr for Kind {
     /// Also takes the plural, which is how the config's sections are spelled.
     fn from_str(name: &str) -> Result<Self, String> {
         let singular = name.strip_suffix('s').unwrap_or(name);
-        Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(singular)).ok_or_else(
-            || {
+        Self::VARIANTS
+            .iter()
+            .copied()
+            .find(|kind| kind.name().eq_ignore_ascii_case(singular))
+            .ok_or_else(|| {
                 format!(
                     "{name:?} is not a kind; the kinds are {}",
-                    text::list(Self::ALL.map(Self::name))
+                    text::list(Self::VARIANTS.iter().map(|kind| kind.name()))
                 )
-            },
-        )
+            })
     }
 }
 

@@ -1,68 +1,13 @@
-//! What planners produce: steps that state facts, from which the engine derives their order.
+//! What planners produce: one action each.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    DeviceName, Finding, InterfaceName, KeyPath, Kind, ModuleName, Removed, ResourceId, Topology,
-};
+use super::{Effect, Fact, Finding, Key, KeyPath, Object, Operation, ResourceId};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fact {
-    Loaded(ModuleName),
-    Exists(ResourceId),
-    Up(InterfaceName),
-    Free(Slot),
-    /// Met by any provider of as much or more.
-    MtuAtLeast(InterfaceName, u32),
-    /// Met by any provider of as much or less.
-    MtuAtMost(InterfaceName, u32),
-    /// A stage of work on a resource. It only orders: where no step provides it, it holds.
-    Done(ResourceId, &'static str),
-}
-
-impl Fact {
-    /// The software devices that a change of this resource would destroy have been deleted.
-    pub fn cleared(resource: ResourceId) -> Self {
-        Self::Done(resource, "clearing")
-    }
-
-    /// The least and the greatest fact whose provider meets a need for this one.
-    pub fn implied_by(&self) -> (Self, Self) {
-        match self {
-            Self::MtuAtLeast(name, _) => (self.clone(), Self::MtuAtLeast(name.clone(), u32::MAX)),
-            Self::MtuAtMost(name, _) => (Self::MtuAtMost(name.clone(), 0), self.clone()),
-            _ => (self.clone(), self.clone()),
-        }
-    }
-}
-
-impl std::fmt::Display for Fact {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Loaded(module) => write!(formatter, "{module} to be loaded"),
-            Self::Exists(resource) => write!(formatter, "{resource} to exist"),
-            Self::Up(name) => write!(formatter, "{name} to be up"),
-            Self::Free(Slot::Name(name)) => write!(formatter, "the name {name} to be free"),
-            Self::Free(Slot::Interface(name, software)) => {
-                write!(formatter, "{name} to have no {software} device")
-            }
-            Self::MtuAtLeast(name, mtu) => write!(formatter, "an MTU of at least {mtu} on {name}"),
-            Self::MtuAtMost(name, mtu) => write!(formatter, "an MTU of at most {mtu} on {name}"),
-            Self::Done(resource, stage) => write!(formatter, "the {stage} of {resource}"),
-        }
-    }
-}
-
-/// Something that only one RDMA device can have at a time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slot {
-    Name(DeviceName),
-    Interface(InterfaceName, super::SoftwareType),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "snake_case")]
 pub enum Verb {
     Create,
@@ -75,16 +20,6 @@ pub struct Change {
     pub field: String,
     pub before: Value,
     pub after: Value,
-}
-
-impl std::fmt::Display for Verb {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(match self {
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Delete => "delete",
-        })
-    }
 }
 
 /// `mtu 1500 → 4176`.
@@ -105,7 +40,7 @@ pub struct Step<Op> {
     pub resource: ResourceId,
     pub verb: Verb,
     pub operation: Op,
-    /// Run in this order, these put back all that the operation changed, on the side too.
+    /// The inverse of creating or deleting something. Values are recorded just before the step.
     pub undo: Vec<Op>,
     /// The config key that caused it; none when pruning.
     pub entry: Option<KeyPath>,
@@ -120,11 +55,19 @@ pub struct Step<Op> {
     pub diff: Option<String>,
     /// Why it needs `--allow-disruption`.
     pub disruptions: Vec<String>,
-    /// A later step of the same plan replaces its effect, so `revert` does not look for it.
+    /// What no undo brings back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub irreversible: Vec<String>,
+    /// A later step of the same plan takes it back, so `revert` does not look for its result.
     pub transient: bool,
-    /// Devices whose users it would cut off. It is disruptive if they have any.
     #[serde(skip)]
-    pub cuts_off: Vec<DeviceName>,
+    pub effects: Vec<Effect>,
+    /// The guard fills this in.
+    #[serde(skip)]
+    pub reach: Reach,
+    /// It waits for the plan's earlier changes of these.
+    #[serde(skip)]
+    pub after: Vec<Key>,
     #[serde(skip)]
     pub needs: Vec<Fact>,
     #[serde(skip)]
@@ -133,9 +76,25 @@ pub struct Step<Op> {
     pub removes: Vec<Fact>,
 }
 
+/// What to read just before a step runs, so that it can be undone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reach {
+    /// What the step or its undo may change.
+    pub keys: Vec<Key>,
+    /// The state of the objects that it removes.
+    pub removed: Vec<Key>,
+    /// The objects that it was planned for.
+    pub objects: Vec<Object>,
+}
+
 impl<Op> Step<Op> {
-    pub fn new(verb: Verb, resource: ResourceId, operation: impl Into<Op>) -> Self {
+    pub fn new<Host>(
+        verb: Verb,
+        resource: ResourceId,
+        operation: impl Into<Op> + Operation<Host>,
+    ) -> Self {
         Self {
+            effects: operation.effects(),
             resource,
             verb,
             operation: operation.into(),
@@ -148,7 +107,9 @@ impl<Op> Step<Op> {
             diff: None,
             disruptions: Vec::new(),
             transient: false,
-            cuts_off: Vec::new(),
+            irreversible: Vec::new(),
+            reach: Reach::default(),
+            after: Vec::new(),
             needs: Vec::new(),
             provides: Vec::new(),
             removes: Vec::new(),
@@ -194,16 +155,9 @@ impl<Op> Step<Op> {
         self
     }
 
-    /// The kernel removes these as the step runs, and much of their state with them.
-    pub fn destroys(mut self, lost: &Removed, topology: &Topology) -> Self {
-        let dependents = lost.interfaces.iter().flat_map(|name| topology.devices_on(name));
-        self.cuts_off.extend(dependents.map(|(name, _)| name).chain(&lost.devices).cloned());
-        self.removes
-            .extend(lost.interfaces.iter().map(|name| Fact::Exists(Kind::Interface.id(name))));
-        if lost.is_empty() {
-            return self;
-        }
-        self.disruptive(format!("it removes {lost}, which cannot be undone in full"))
+    pub fn after(mut self, key: Key) -> Self {
+        self.after.push(key);
+        self
     }
 
     pub fn needs(mut self, fact: Fact) -> Self {
@@ -221,28 +175,6 @@ impl<Op> Step<Op> {
         self
     }
 
-    /// The same step, with its operations wrapped in the type that holds every kind's.
-    pub fn widen<Wide: From<Op>>(self) -> Step<Wide> {
-        Step {
-            operation: self.operation.into(),
-            undo: self.undo.into_iter().map(Wide::from).collect(),
-            resource: self.resource,
-            verb: self.verb,
-            entry: self.entry,
-            changes: self.changes,
-            summary: self.summary,
-            reason: self.reason,
-            notes: self.notes,
-            diff: self.diff,
-            disruptions: self.disruptions,
-            transient: self.transient,
-            cuts_off: self.cuts_off,
-            needs: self.needs,
-            provides: self.provides,
-            removes: self.removes,
-        }
-    }
-
     /// Ties a finding to this step's resource and entry.
     pub fn blame(&self, finding: Finding) -> Finding {
         Finding { keys: self.entry.iter().cloned().collect(), ..finding }.on(self.resource.clone())
@@ -250,46 +182,5 @@ impl<Op> Step<Op> {
 
     pub fn is_disruptive(&self) -> bool {
         !self.disruptions.is_empty()
-    }
-}
-
-/// Steps and findings in no particular order, as the kinds' planners add them.
-#[derive(Debug)]
-pub struct Draft<Op> {
-    pub steps: Vec<Step<Op>>,
-    pub findings: Vec<Finding>,
-    /// Pairs of a resource and one that it rests on, so that `--only` selects both.
-    pub reliances: Vec<(ResourceId, ResourceId)>,
-    /// The drop-ins that some kind has dealt with. The owner's others are left over.
-    pub declared_files: Vec<std::path::PathBuf>,
-}
-
-impl<Op> Default for Draft<Op> {
-    fn default() -> Self {
-        Self {
-            steps: Vec::new(),
-            findings: Vec::new(),
-            reliances: Vec::new(),
-            declared_files: Vec::new(),
-        }
-    }
-}
-
-impl<Op> Draft<Op> {
-    pub fn step(&mut self, step: Step<Op>) {
-        self.steps.push(step);
-    }
-
-    pub fn add_finding(&mut self, finding: Finding) {
-        self.findings.push(finding);
-    }
-
-    pub fn relies(&mut self, resource: ResourceId, on: ResourceId) {
-        self.reliances.push((resource, on));
-    }
-
-    /// Whether a step so far changes a resource of one of these kinds.
-    pub fn changes_any(&self, kinds: &[Kind]) -> bool {
-        self.steps.iter().any(|step| kinds.contains(&step.resource.kind))
     }
 }

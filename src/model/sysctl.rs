@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InterfaceName, text};
+use super::{InterfaceName, IpVersion, text};
 
 /// Holds the path below /proc/sys, which cannot lead out of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -63,8 +63,57 @@ impl SysctlName {
 
     /// The one interface that it is about.
     pub fn interface(&self) -> Option<InterfaceName> {
-        let name = self.per_interface()?.interface;
-        name.parse().ok().filter(|_| name != "all" && name != "default")
+        match self.per_interface()?.interface {
+            "all" | "default" => None,
+            name => name.parse().ok(),
+        }
+    }
+
+    /// `net.ipv6.conf.INTERFACE.LEAF`, for a leaf written in the source.
+    pub fn ipv6(interface: &str, leaf: &'static str) -> Self {
+        Self(format!("net/ipv6/conf/{interface}/{leaf}"))
+    }
+
+    /// The version of IP whose end on an interface takes this sysctl along.
+    pub fn version(&self) -> Option<IpVersion> {
+        let family = self.per_interface()?.family;
+        IpVersion::ALL.into_iter().find(|version| version.family() == family)
+    }
+
+    pub fn is_ipv6_mtu(&self) -> bool {
+        self.interface().is_some_and(|interface| *self == Self::ipv6(&interface, "mtu"))
+    }
+
+    /// The same sysctl of another interface, or of `default`.
+    pub fn on_interface(&self, interface: &str) -> Self {
+        let moved = self.per_interface().map(|parts| PerInterface { interface, ..parts }.name());
+        moved.and_then(Result::ok).unwrap_or_else(|| self.clone())
+    }
+
+    /// The sysctls that the kernel may overwrite when this one is written.
+    pub fn followers<'a>(&self, interfaces: impl Iterator<Item = &'a InterfaceName>) -> Vec<Self> {
+        const COPIED: [&str; 3] = ["disable_ipv6", "addr_gen_mode", "ignore_routes_with_linkdown"];
+        let Some(parts) = self.per_interface() else { return Vec::new() };
+        let spreads = match (parts.family, parts.table, parts.interface) {
+            (_, "conf", "all") => {
+                parts.leaf == "forwarding"
+                    || (parts.family == "ipv6" && COPIED.contains(&parts.leaf))
+            }
+            // These reach each interface on which nobody has set them.
+            ("ipv4", _, "default") => {
+                parts.leaf != "forwarding" && !parts.leaf.starts_with("gc_thresh")
+            }
+            _ => false,
+        };
+        if !spreads {
+            return Vec::new();
+        }
+        let interfaces = ["default"].into_iter().chain(interfaces.map(InterfaceName::as_str));
+        let others = interfaces.filter(|interface| *interface != parts.interface);
+        let redirects = ((parts.family, parts.leaf) == ("ipv4", "forwarding"))
+            .then_some(PerInterface { leaf: "accept_redirects", ..parts });
+        let all = others.map(|interface| PerInterface { interface, ..parts }).chain(redirects);
+        all.filter_map(|follower| follower.name().ok()).collect()
     }
 
     /// The same for all names of one setting.

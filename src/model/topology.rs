@@ -1,15 +1,13 @@
 //! A host's interfaces and RDMA devices as observed. Snapshots store these, so fields may only
 //! be added.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
+use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
 
-use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceName, InterfaceName, ModuleName, RdmaMtu, Seen};
+use super::{Address, DeviceName, InterfaceName, ModuleName, RdmaMtu, Seen};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,28 +34,6 @@ impl Topology {
     }
 }
 
-/// The interfaces and hardware devices that go with a driver, or with virtual functions.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Removed {
-    pub interfaces: BTreeSet<InterfaceName>,
-    pub devices: BTreeSet<DeviceName>,
-}
-
-impl Removed {
-    pub fn is_empty(&self) -> bool {
-        self.interfaces.is_empty() && self.devices.is_empty()
-    }
-}
-
-impl Display for Removed {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let devices = self.devices.iter().map(DeviceName::as_str);
-        let names = devices.chain(self.interfaces.iter().map(InterfaceName::as_str));
-        formatter.write_str(&super::text::list(names))
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Interface {
@@ -77,6 +53,9 @@ pub struct Interface {
     pub mac: Option<String>,
     /// The interface under a VLAN, macvlan or the like.
     pub parent: Option<InterfaceName>,
+    /// The other end of a veth, or the interface that a tunnel is bound to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<InterfaceName>,
     /// The bond or bridge that it is a member of.
     pub master: Option<InterfaceName>,
     pub driver: Option<String>,
@@ -85,6 +64,18 @@ pub struct Interface {
 }
 
 impl Interface {
+    /// The kinds that have a parent, and cannot exceed its MTU.
+    pub const STACKED: [&str; 5] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap"];
+
+    pub fn is_bond(&self) -> bool {
+        self.is("bond") || self.is("team")
+    }
+
+    /// Those that were observed.
+    pub fn known_addresses(&self) -> &[Address] {
+        self.addresses.get().map_or(&[], Vec::as_slice)
+    }
+
     pub fn is(&self, kind: &str) -> bool {
         self.kind.as_deref() == Some(kind)
     }
@@ -101,20 +92,21 @@ impl Interface {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Address {
-    pub network: IpNet,
-    /// Someone set it. The kernel makes the others again by itself.
-    pub configured: bool,
-    /// `IFA_F_*`, to put it back as it was.
-    #[serde(default)]
-    pub flags: u32,
-}
-
 /// A driver that runs RDMA in software, on any interface.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
 )]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum SoftwareType {
     /// Soft-RoCE.
@@ -144,15 +136,6 @@ impl SoftwareType {
             Self::Rxe => 80,
             Self::Siw => 0,
         }
-    }
-}
-
-impl Display for SoftwareType {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Rxe => "rxe",
-            Self::Siw => "siw",
-        })
     }
 }
 
@@ -221,7 +204,8 @@ pub struct Port {
     pub gids: Seen<Vec<Gid>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum PortState {
     Down,
@@ -231,32 +215,12 @@ pub enum PortState {
     ActiveDefer,
 }
 
-impl Display for PortState {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Down => "down",
-            Self::Init => "init",
-            Self::Armed => "armed",
-            Self::Active => "active",
-            Self::ActiveDefer => "active-defer",
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum LinkLayer {
     Infiniband,
     Ethernet,
-}
-
-impl Display for LinkLayer {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Infiniband => "infiniband",
-            Self::Ethernet => "ethernet",
-        })
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -267,29 +231,4 @@ pub struct Gid {
     #[serde(rename = "type")]
     pub gid_type: Option<String>,
     pub netdev: Option<InterfaceName>,
-}
-
-/// A process or a kernel module that uses an RDMA device.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum User {
-    Process {
-        pid: u32,
-        command: String,
-    },
-    Kernel {
-        module: String,
-    },
-    /// Users cannot be ruled out, for this reason.
-    Unseen(String),
-}
-
-impl Display for User {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Process { pid, command } => write!(formatter, "pid {pid} ({command})"),
-            Self::Kernel { module } => write!(formatter, "the kernel's {module}"),
-            Self::Unseen(reason) => write!(formatter, "users that cannot be ruled out ({reason})"),
-        }
-    }
 }

@@ -13,7 +13,7 @@ const AMPLE_MEMLOCK: u64 = 8 << 20;
 const KERNEL_LOG: &str = "look at the kernel's log and at `rdma statistic`";
 const ONE_RELEASE: &str =
     "look at the kernel's log, and check that libibverbs and its providers are of one release";
-pub const PROVIDER_CURE: &str = "install ibverbs-providers (Debian, Ubuntu), \
+pub const PROVIDER_HINT: &str = "install ibverbs-providers (Debian, Ubuntu), \
     libibverbs (Fedora, RHEL, SUSE) or the vendor's own";
 const RAISE_MEMLOCK: &str = "declare `system: {memlock: unlimited}` and log in again; \
     in a container, raise its memlock ulimit";
@@ -41,7 +41,7 @@ impl Context<'_> {
             }
             Fault::NotListed(side) => self.no_access(side).unwrap_or_else(|| {
                 let message = format!("libibverbs has no provider for {}", self.end(side).name);
-                Finding::unmet(Code::ProbeNoProvider, message).hint(PROVIDER_CURE)
+                Finding::unmet(Code::ProbeNoProvider, message).hint(PROVIDER_HINT)
             }),
             Fault::Refused { stage, side, failure } => self.refused(stage, side, failure),
             Fault::UnequalMtus { sender: ours, receiver: theirs } => {

@@ -14,7 +14,7 @@ mod samples;
 
 use std::time::Duration;
 
-pub use diagnosis::PROVIDER_CURE;
+pub use diagnosis::PROVIDER_HINT;
 pub use moderation::{Measured, Trial};
 pub use outcome::{Outcome, Probe, Reach, Terminal, Verdict};
 pub use ports::Selection;

@@ -21,7 +21,7 @@ pub fn topology(first: &[&str], second: &[&str]) -> Topology {
             let gid_type = if entry.starts_with("v1 ") { "IB/RoCE v1" } else { "RoCE v2" };
             let gid_type = Some(gid_type.to_owned());
             gids.push(Gid { index, address, gid_type, netdev: netdev.clone() });
-            addresses.push(Address { network, configured: true, flags: 0 });
+            addresses.push(Address::new(network));
         }
         let port = Port {
             state: Seen::Is(PortState::Active),

@@ -40,6 +40,9 @@ struct Action<'a> {
     /// Why it is disruptive.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     disruptions: &'a [String],
+    /// What no undo brings back. It makes the action disruptive.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    irreversible: &'a [String],
     /// Details, such as what the kernel changes besides.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     notes: &'a [String],
@@ -60,6 +63,7 @@ pub fn document(verdict: &Verdict) -> Document<'_> {
         disruptive: action.step.is_disruptive(),
         outcome: action.outcome,
         disruptions: &action.step.disruptions,
+        irreversible: &action.step.irreversible,
         notes: &action.step.notes,
         diff: action.step.diff.as_deref(),
     });

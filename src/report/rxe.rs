@@ -38,7 +38,8 @@ pub fn lines(rows: &[Row]) -> Vec<String> {
 fn fields(row: &Row) -> [String; 8] {
     let text =
         |text: Option<&String>| text.map(|text| printable(text).into_owned()).unwrap_or_default();
-    let speed = match row.megabits.filter(|_| row.carrier) {
+    let speed = match row.megabits {
+        _ if !row.carrier => String::new(),
         None | Some(0) => String::new(),
         Some(megabits @ 1000..) => format!("{}GigE", megabits / 1000),
         Some(megabits) => format!("{megabits}Mb/s"),

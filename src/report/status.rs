@@ -6,7 +6,7 @@ use super::{flows, libraries, table};
 use crate::catalog::Snapshot;
 use crate::model::text::{list, printable};
 use crate::model::{Device, DeviceName, Gid, Interface, InterfaceName, Port, Seen, Topology};
-use crate::probe::{PROVIDER_CURE, usable_gid};
+use crate::probe::{PROVIDER_HINT, usable_gid};
 
 type Rows = Vec<Vec<String>>;
 
@@ -114,7 +114,7 @@ fn notes(topology: &Topology) -> String {
     if names.is_empty() {
         return String::new();
     }
-    format!("libibverbs does not list {}: {PROVIDER_CURE}.\n", printable(&list(names)))
+    format!("libibverbs does not list {}: {PROVIDER_HINT}.\n", printable(&list(names)))
 }
 
 fn lacks_provider(device: &Device) -> bool {
@@ -177,7 +177,7 @@ fn device_json(topology: &Topology, name: &DeviceName, device: &Device) -> Value
         "firmware": device.firmware.get(),
         "description": device.description.get(),
         "in_verbs": device.in_verbs.get(),
-        "hint": lacks_provider(device).then_some(PROVIDER_CURE),
+        "hint": lacks_provider(device).then_some(PROVIDER_HINT),
         "cq_moderation": moderation,
         "ports": Value::from_iter(device.ports.iter().map(port)),
     })

@@ -2,10 +2,8 @@
 
 use super::Resolver;
 use super::validate::mtu_too_small;
-use crate::model::{
-    DeviceName, InterfaceName, KeyPath, Kind, LinkLayer, ModuleName, RdmaMtu, Seen, Severity,
-};
-use crate::resources::common::declared::Declared;
+use crate::model::Declared;
+use crate::model::{DeviceName, InterfaceName, KeyPath, Kind, LinkLayer, RdmaMtu, Seen, Severity};
 use crate::resources::devices::Entry;
 
 impl Resolver<'_, '_> {
@@ -13,13 +11,6 @@ impl Resolver<'_, '_> {
         let entries = std::mem::take(&mut self.desired.devices.entries);
         for entry in &entries {
             for (name, present) in &entry.devices {
-                if entry.spec.sets_roce() {
-                    let reason = format!("the RoCE settings of {name} need it");
-                    let implied = Declared::implied(true, entry.key.join("roce"), reason);
-                    self.desired.modules.entry(ModuleName::rdma_cm()).or_insert(implied);
-                    self.draft
-                        .relies(Kind::Device.id(name), Kind::Module.id(ModuleName::rdma_cm()));
-                }
                 let created =
                     self.desired.devices.creations.get(name).map(|creation| creation.value.clone());
                 let device = present

@@ -1,27 +1,28 @@
 //! Which interfaces each entry stands for, and what is wanted of each.
 
 use super::Resolver;
-use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, text};
-use crate::resources::common::declared::Declared;
+use crate::model::Declared;
+use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, Target, text};
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
-use crate::resources::interfaces::settings::Coalesce;
 use crate::resources::interfaces::{InterfaceSpec, Selector, State};
+use crate::settings::Object;
 
 impl Resolver<'_, '_> {
     pub(super) fn resolve_interfaces(&mut self) {
         let topology = &self.snapshot.topology;
         for (label, key, entry) in self.spec.interface_entries() {
             let mut names: Vec<_> = entry.select(label, topology).into_iter().cloned().collect();
-            names.retain(|name| self.upheaval.spares_interface(name));
+            names.retain(|name| self.stays(Kind::Interface, name));
             // More may match later.
             if entry.selector.is_some() {
-                self.defer(&key, Kind::Interface.id(label));
+                self.defer(&key, Kind::Interface.id(label), (Kind::Interface, None));
             }
             if names.is_empty() {
                 self.nothing_matches(
                     key.join("match"),
                     Kind::Interface.id(label),
+                    (Kind::Interface, entry.selector.is_none().then_some(label)),
                     entry.optional,
                     |resolver| match &entry.selector {
                         Some(selector) => resolver.no_interface_matches(selector),
@@ -68,17 +69,16 @@ impl Resolver<'_, '_> {
                 resource(),
             ));
         }
-        for (field, value) in entry.coalesce.iter().flat_map(Coalesce::fields) {
-            let fields =
-                self.desired.interface_settings.coalescing.entry(name.clone()).or_default();
-            let declared = Declared::new(value, key.join("coalesce").join(field));
-            self.draft.findings.extend(declared.claim(
-                fields.entry(field).or_default(),
-                field,
-                resource(),
-            ));
+        let (target, settings) = (Target::Interface(name.clone()), (key.clone(), entry.settings()));
+        self.draft.findings.extend(self.desired.settings.declare(
+            &target,
+            &Object::Interface,
+            &settings,
+        ));
+        if !alone {
+            return;
         }
-        for (index, address) in entry.addresses.iter().enumerate().filter(|_| alone) {
+        for (index, address) in entry.addresses.iter().enumerate() {
             let address = Declared::new(address.0, key.join("addresses").join(index));
             // IPv6 knows an address by itself, and IPv4 together with its prefix.
             let is_same = |other: &&Declared<ipnet::IpNet>| {
@@ -115,15 +115,13 @@ impl Resolver<'_, '_> {
                     .collect(),
             },
         };
-        names.retain(|name| self.upheaval.spares_interface(name));
+        names.retain(|name| self.stays(Kind::Interface, name));
         names
     }
 
     pub(super) fn missing_interface(&self, name: &str) -> Finding {
-        if let Some(cause) = self.upheaval.destroyer_of(name) {
-            let message = format!("{name} is declared, but {} destroys it", cause.action);
-            let hint = format!("remove this entry, or change {}", cause.key);
-            return Finding::blocker(Code::Conflict, message).hint(hint);
+        if let Some(cause) = self.draft.planned.remover(Kind::Interface, name) {
+            return cause.conflict(name);
         }
         let interfaces = &self.snapshot.topology.interfaces;
         let candidates =
@@ -147,7 +145,7 @@ impl Resolver<'_, '_> {
 
     fn no_interface_matches(&self, selector: &Selector) -> Finding {
         let described = self.snapshot.topology.interfaces.iter().map(|(name, interface)| {
-            let mac = interface.mac.as_deref().filter(|_| selector.mac.is_some());
+            let mac = selector.mac.as_ref().and(interface.mac.as_deref());
             let properties = [
                 interface.driver.as_deref().or(interface.kind_name()),
                 interface.pci.as_deref(),

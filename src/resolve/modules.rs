@@ -1,9 +1,8 @@
 //! Declared modules and their parameters, and what loading and unloading them does to hardware.
 
 use super::Resolver;
-use super::upheaval::Cause;
-use crate::model::{KeyPath, Kind};
-use crate::resources::common::declared::Declared;
+use crate::model::Declared;
+use crate::model::{Cause, KeyPath, Kind, Node};
 use crate::resources::modules::{self, State};
 
 impl Resolver<'_, '_> {
@@ -23,7 +22,7 @@ impl Resolver<'_, '_> {
         desired.parameters.reloads =
             modules::reloads(&desired.modules, &desired.parameters, observed);
 
-        let lost_with = |name| modules::driven_by(name, &self.snapshot.topology);
+        let planned = &mut self.draft.planned;
         let cause = |action, name, wanted: &Declared<bool>| Cause {
             action,
             resource: Kind::Module.id(name),
@@ -32,29 +31,40 @@ impl Resolver<'_, '_> {
         for (name, wanted) in &desired.modules {
             let file = observed.modules.get(name).and_then(|module| module.file.get());
             match (wanted.value, observed.is_present(name)) {
-                (true, false) if file.is_some_and(|path| may_add_objects(path)) => {
-                    self.upheaval.awaited.push(cause(format!("loading {name}"), name, wanted));
+                (true, false) => {
+                    let cause = cause(format!("loading {name}"), name, wanted);
+                    for &kind in file.map_or(&[][..], |path| may_bring(path)) {
+                        planned.expect_arrivals(kind, &cause);
+                    }
                 }
                 (false, true) => {
                     let cause = cause(format!("unloading {name}"), name, wanted);
-                    self.upheaval.losses.push((cause, lost_with(name)));
+                    planned.expect_removal(Node::Module(name.clone()), &cause);
                 }
                 _ => {}
             }
         }
         for (name, wanted) in &desired.parameters.reloads {
-            let lost = lost_with(name);
-            if !lost.is_empty() {
-                let cause = cause(format!("loading {name} again"), name, wanted);
-                self.upheaval.awaited.push(cause.clone());
-                self.upheaval.losses.push((cause, lost));
+            let cause = cause(format!("loading {name} again"), name, wanted);
+            for kind in planned.expect_removal(Node::Module(name.clone()), &cause) {
+                planned.expect_arrivals(kind, &cause);
             }
         }
     }
 }
 
-/// Drivers do; the RDMA core and the software drivers do not. A vendor's module might.
-fn may_add_objects(path: &str) -> bool {
-    ["drivers/net/", "infiniband/hw/", "ipoib"].iter().any(|part| path.contains(part))
-        || !(path.starts_with("kernel/") || path.contains("infiniband/"))
+/// What loading the module with this file may bring. The RDMA core and the software drivers bring
+/// nothing, and a vendor's module might bring anything.
+fn may_bring(path: &str) -> &'static [Kind] {
+    const ONLY_ON_REQUEST: [&str; 7] =
+        ["/veth.", "/macvlan.", "/macvtap.", "/ipvlan/", "/tun.", "/tap.", "/vxlan"];
+    let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
+    match () {
+        () if has(&ONLY_ON_REQUEST) => &[],
+        () if has(&["ipoib", "/dummy.", "/bonding/"]) => &[Kind::Interface],
+        // With a device come its IPoIB interfaces, and udev loads an RDMA driver for an interface.
+        () if has(&["drivers/net/", "infiniband/hw/"]) => &[Kind::Interface, Kind::Device],
+        () if path.starts_with("kernel/") || path.contains("infiniband/") => &[],
+        () => &[Kind::Interface, Kind::Device],
+    }
 }

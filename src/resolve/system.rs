@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Resolver;
 use crate::catalog::{Spec, needs};
+use crate::model::Declared;
 use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, ModuleName, SysctlName};
-use crate::resources::common::declared::Declared;
 use crate::resources::common::value::KernelValue;
 use crate::resources::modules::{NETNS_MODE, State};
 use crate::resources::system::NetnsMode;
@@ -32,8 +32,17 @@ impl Resolver<'_, '_> {
                 let message = format!("{name} is planned after loading {module} again");
                 let finding = Finding::deferred(Code::Deferred, message).at(declared.key);
                 self.draft.add_finding(finding.on(Kind::System.id(&name)));
-            } else if name.interface().is_some_and(|own| !self.upheaval.spares_interface(&own)) {
-                self.defer(&declared.key, Kind::System.id(&name));
+            } else if let Some(own) =
+                name.interface().filter(|own| !self.stays(Kind::Interface, own))
+            {
+                let (resource, awaited) =
+                    (Kind::System.id(&name), (Kind::Interface, Some(own.as_str())));
+                // An entry under `interfaces` has been dealt with as a whole.
+                if declared.key.keys().next() == Some("system") {
+                    self.nothing_matches(declared.key, resource, awaited, None, |resolver| {
+                        resolver.missing_interface(&own)
+                    });
+                }
             } else {
                 let (name, slot) = settings.entry(name.setting()).or_insert((name, None));
                 self.draft.findings.extend(declared.claim(slot, "value", Kind::System.id(name)));
@@ -42,7 +51,7 @@ impl Resolver<'_, '_> {
         let sysctls = &mut self.desired.system.sysctls;
         sysctls.values =
             settings.into_values().filter_map(|(name, slot)| Some((name, slot?))).collect();
-        sysctls.awaits_interfaces = !self.upheaval.awaited.is_empty();
+        sysctls.named_modules = self.spec.modules.keys().cloned().collect();
     }
 }
 
@@ -63,7 +72,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         let is_told = other.key.entry() == declared.key.entry()
             && name.interface().is_some()
             && declared.key.keys().next() == Some("interfaces");
-        declared.spelled_twice(&other, name).filter(|_| !is_told)
+        if is_told { None } else { declared.spelled_twice(&other, name) }
     });
     conflicts.chain(netns_errors(spec)).collect()
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::catalog::Spec;
+use crate::model::Declared;
 use crate::model::{Code, Finding, KeyPath, ModuleName, RdmaMtu, Severity, SoftwareType, text};
-use crate::resources::common::declared::Declared;
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::devices::{DeviceSpec, State};
@@ -25,8 +25,10 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             matched
                 .and_then(|netdev| unknown_label(spec, netdev, key.join("match").join("netdev"))),
         );
-        if entry.sets_roce() {
-            errors.extend(absent_module(spec, label, &ModuleName::rdma_cm(), key.join("roce")));
+        let kept =
+            entry.all_settings().filter_map(|setting| Some((setting.module()?, setting.key)));
+        for (module, setting) in BTreeMap::from_iter(kept) {
+            errors.extend(absent_module(spec, label, &module, key.join(setting)));
         }
         let (Some(software), Some(netdev)) = (entry.software, &entry.netdev) else { continue };
 
@@ -89,7 +91,7 @@ fn too_small_for(
             .filter(|(_, entry)| entry.selector.is_none())?,
     };
     let declared = Declared::new(
-        interface.mtu.filter(|_| !interface.is_ignored())?,
+        (!interface.is_ignored()).then_some(interface.mtu)??,
         KeyPath::new("interfaces").join(name).join("mtu"),
     );
     mtu_too_small(Severity::Error, (label, least, software.overhead(), key), name, &declared)

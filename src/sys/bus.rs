@@ -1,5 +1,7 @@
 //! The hardware behind a sysfs class entry.
 
+use std::time::{Duration, Instant};
+
 use super::Host;
 
 /// Its driver and PCI address, where it has them.
@@ -38,4 +40,23 @@ fn is_pci_address(name: &str) -> bool {
     matches!(parts.as_slice(), [domain, bus, slot, function]
         if domain.len() >= 4 && [bus.len(), slot.len(), function.len()] == [2, 2, 1])
         && parts.iter().all(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// Waits for a driver to show `name` in a class, such as `net`. If the PCI function's only entry
+/// there has another name, this gives that.
+pub fn await_entry(host: &Host, pci: Option<&str>, class: &str, name: &str) -> Option<String> {
+    const LIMIT: Duration = Duration::from_secs(15);
+    let began = Instant::now();
+    while !host.exists(format!("/sys/class/{class}/{name}")) && began.elapsed() < LIMIT {
+        let own = |entry: &String| {
+            hardware(host, &format!("/sys/class/{class}/{entry}")).1.as_deref() == pci
+        };
+        let mut entries = host.list(format!("/sys/class/{class}")).ok().unwrap_or_default();
+        entries.retain(|entry| pci.is_some() && own(entry));
+        if entries.len() == 1 {
+            return entries.pop().filter(|other| other != name);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    None
 }

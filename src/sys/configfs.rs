@@ -16,8 +16,6 @@ const MOUNT_POINT: &str = "/sys/kernel/config";
 pub struct RdmaCm<'a> {
     host: &'a Host,
     folder: String,
-    /// Where configfs is not mounted: a mount that is attached nowhere, and ends with us.
-    _mount: Option<OwnedFd>,
     /// Keeps another rdmactl from removing a device's folder under us.
     _lock: Option<File>,
 }
@@ -30,10 +28,15 @@ pub struct DeviceFolder<'a> {
 }
 
 impl<'a> RdmaCm<'a> {
+    pub fn is_unloaded(host: &Host) -> bool {
+        let signs =
+            ["/sys/module/rdma_cm", "/sys/class/misc/rdma_cm", "/sys/kernel/config/rdma_cm"];
+        host.exists("/sys/module") && !signs.iter().any(|sign| host.exists(sign))
+    }
+
     /// Loads no module.
     pub fn open(host: &'a Host) -> Result<Self, Failure> {
         let mut folder = format!("{MOUNT_POINT}/rdma_cm");
-        let mut mount = None;
         if !host.exists(&folder) {
             host.require_live()?;
             // The mount point comes with configfs, so mounting cannot load that.
@@ -43,14 +46,18 @@ impl<'a> RdmaCm<'a> {
             if !identity::is_root() {
                 return Err(Failure::new("only root can read it"));
             }
-            let detached = mount.insert(mount_detached().cannot("mount configfs")?);
+            let mut mount = super::host::lock(&host.configfs);
+            let detached = match &mut *mount {
+                Some(detached) => detached,
+                None => mount.insert(mount_detached().cannot("mount configfs")?),
+            };
             folder = format!("/proc/self/fd/{}/rdma_cm", detached.as_raw_fd());
             if !host.exists(&folder) {
                 return Err(Failure::new("rdma_cm is not loaded, or was built without configfs"));
             }
         }
         let lock = host.is_live().then(|| lock(&folder)).flatten();
-        Ok(Self { host, folder, _mount: mount, _lock: lock })
+        Ok(Self { host, folder, _lock: lock })
     }
 
     pub fn device(&self, name: &DeviceName) -> Result<DeviceFolder<'_>, Failure> {
@@ -97,20 +104,21 @@ fn lock(folder: &str) -> Option<File> {
 }
 
 fn mount_detached() -> Result<OwnedFd, Errno> {
-    const CLOSE_ON_EXEC: libc::c_uint = 1;
-    const CREATE: libc::c_uint = 6;
+    const FSOPEN_CLOEXEC: libc::c_uint = 1;
+    const FSMOUNT_CLOEXEC: libc::c_uint = 1;
+    const FSCONFIG_CMD_CREATE: libc::c_uint = 6;
     let own = |result: libc::c_long| {
         // SAFETY: both callers pass what a call returned that makes a new descriptor.
         Errno::result(result).map(|number| unsafe { OwnedFd::from_raw_fd(number as libc::c_int) })
     };
     // SAFETY: the name is a C string that outlives the call.
     let context =
-        own(unsafe { libc::syscall(libc::SYS_fsopen, c"configfs".as_ptr(), CLOSE_ON_EXEC) })?;
+        own(unsafe { libc::syscall(libc::SYS_fsopen, c"configfs".as_ptr(), FSOPEN_CLOEXEC) })?;
     let (descriptor, nothing) = (context.as_raw_fd(), std::ptr::null::<libc::c_char>());
     // SAFETY: the descriptor is open, and this command takes no key and no value.
     Errno::result(unsafe {
-        libc::syscall(libc::SYS_fsconfig, descriptor, CREATE, nothing, nothing, 0)
+        libc::syscall(libc::SYS_fsconfig, descriptor, FSCONFIG_CMD_CREATE, nothing, nothing, 0)
     })?;
     // SAFETY: the descriptor is open, and the call takes no pointer.
-    own(unsafe { libc::syscall(libc::SYS_fsmount, descriptor, CLOSE_ON_EXEC, 0) })
+    own(unsafe { libc::syscall(libc::SYS_fsmount, descriptor, FSMOUNT_CLOEXEC, 0) })
 }

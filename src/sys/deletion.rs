@@ -22,10 +22,10 @@ impl Task for Deletion {
     type Reply = Result<(), Failure>;
 
     fn perform(self) -> Self::Reply {
-        let mut socket = Host::live().rdma()?;
+        let host = Host::live();
         // Gone from netlink, a device may linger in sysfs; the caller's read-back finds out.
-        rdma::index_of(&mut socket, &self.0)?
-            .map_or(Ok(()), |index| rdma::delete(&mut socket, index))
+        let device = host.rdma_device(&self.0)?;
+        device.map_or(Ok(()), |device| rdma::delete(&mut host.rdma()?, device.index))
     }
 }
 

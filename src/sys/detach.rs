@@ -17,26 +17,25 @@ pub fn start(host: &Host, description: &str, arguments: &[&str]) -> Result<(), F
     let own_program = format!("/proc/{}/exe", std::process::id());
     // logind may kill all that is in a login's scope, and systemd all that is in a service's. A
     // scope of its own escapes both, and unlike a service it keeps our namespaces.
-    let mut command =
-        match process::find("systemd-run").filter(|_| host.exists("/run/systemd/system")) {
-            Some(systemd_run) => {
-                let mut command = process::clean_command(systemd_run);
-                command.args([
-                    "--scope",
-                    "--quiet",
-                    "--collect",
-                    "--description",
-                    description,
-                    &own_program,
-                ]);
-                command
-            }
-            None => {
-                let mut command = process::clean_command(&own_program);
-                command.arg0("rdmactl");
-                command
-            }
-        };
+    let mut command = match process::find("systemd-run") {
+        Some(systemd_run) if host.exists("/run/systemd/system") => {
+            let mut command = process::clean_command(systemd_run);
+            command.args([
+                "--scope",
+                "--quiet",
+                "--collect",
+                "--description",
+                description,
+                &own_program,
+            ]);
+            command
+        }
+        _ => {
+            let mut command = process::clean_command(&own_program);
+            command.arg0("rdmactl");
+            command
+        }
+    };
     let (reader, writer) = std::io::pipe().cannot("make a pipe")?;
     command
         .args(arguments)
@@ -72,10 +71,4 @@ pub fn start(host: &Host, description: &str, arguments: &[&str]) -> Result<(), F
 
 pub fn announce_ready() {
     let _ = writeln!(std::io::stdout(), "{READY}");
-}
-
-/// The time since boot, which no change of the clock moves.
-pub fn boot_clock() -> Duration {
-    nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME)
-        .map_or(Duration::ZERO, Duration::from)
 }

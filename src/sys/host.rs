@@ -1,24 +1,30 @@
 //! The host as a tree of files: the live one, or a captured copy that nothing may lead out of.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirEntryExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
+use super::netlink::rdma::{self, Registered};
 use super::netlink::{Family, Socket};
-use crate::model::{Failure, HostIdentity, Seen, While};
+use crate::model::{DeviceName, Failure, HostIdentity, Seen, While};
 
 /// Paths given to a host are absolute, as the host itself would spell them.
 #[derive(Default)]
 pub struct Host {
     root: Option<PathBuf>,
     route: Mutex<Option<Socket>>,
+    /// The index that each RDMA device had when they were last listed.
+    rdma_indices: Mutex<BTreeMap<DeviceName, u32>>,
+    /// Where configfs is not mounted: a mount that is attached nowhere, and ends with us.
+    pub(super) configfs: Mutex<Option<OwnedFd>>,
     pub(super) identity: OnceLock<HostIdentity>,
     /// Whether an operation may go ahead when it finds users that the plan did not see.
     pub allow_disruption: bool,
@@ -166,7 +172,7 @@ impl Host {
         talk: impl FnOnce(&mut Socket) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         self.require_live()?;
-        let mut slot = self.route.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut slot = lock(&self.route);
         match &mut *slot {
             Some(socket) => talk(socket),
             None => talk(slot.insert(Socket::open(Family::Route)?)),
@@ -182,6 +188,28 @@ impl Host {
         }
         Socket::open(Family::Rdma)
     }
+
+    /// RDMA netlink finds a device only by its index, and listing all for each is slow.
+    pub fn rdma_device(&self, name: &DeviceName) -> Result<Option<Registered>, Failure> {
+        let (mut socket, mut indices) = (self.rdma()?, lock(&self.rdma_indices));
+        let known = indices.get(name).and_then(|&index| rdma::device(&mut socket, index).ok());
+        if let Some(device) = known.filter(|device| device.name == *name) {
+            return Ok(Some(device));
+        }
+        let devices = rdma::devices(&mut socket)?;
+        *indices = devices.iter().map(|device| (device.name.clone(), device.index)).collect();
+        Ok(devices.into_iter().find(|device| device.name == *name))
+    }
+
+    /// Lets go of what would keep a module loaded.
+    pub fn release_modules(&self) {
+        lock(&self.configfs).take();
+    }
+}
+
+/// What these mutexes guard is never half changed.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 fn seen<T>(path: &Path, result: io::Result<T>) -> Seen<T> {

@@ -26,6 +26,7 @@ fn read(host: &Host) -> HostIdentity {
         machine_id: read("/etc/machine-id").unwrap_or_default(),
         boot_id: read("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
         network_namespace: host.link_name("/proc/self/ns/net").unwrap_or_default(),
+        namespace_cookie: host.is_live().then(super::namespaces::own_cookie).flatten(),
         kernel: read("/proc/sys/kernel/osrelease").or_else(only_release).unwrap_or_default(),
         distribution: [words("ID="), words("ID_LIKE=")].concat(),
     }
@@ -33,12 +34,4 @@ fn read(host: &Host) -> HostIdentity {
 
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
-}
-
-/// Whether a process or a mount still keeps this network namespace alive.
-pub fn namespace_exists(host: &Host, namespace: &str) -> bool {
-    let pids = host.list("/proc").ok().unwrap_or_default();
-    pids.iter()
-        .any(|pid| host.link_name(format!("/proc/{pid}/ns/net")).as_deref() == Some(namespace))
-        || host.text("/proc/self/mountinfo").get().is_some_and(|mounts| mounts.contains(namespace))
 }

@@ -3,6 +3,7 @@
 
 pub mod bus;
 pub mod child;
+pub mod clock;
 pub mod configfs;
 pub mod deletion;
 pub mod detach;
@@ -23,6 +24,7 @@ pub mod service;
 pub mod signals;
 pub mod sockets;
 pub mod steering;
+pub mod syslog;
 pub mod udev;
 pub mod users;
 pub mod verbs;

@@ -119,7 +119,10 @@ fn read_ready(streams: &mut [Stream; 2], milliseconds: u8) -> bool {
     let ready: Vec<bool> = waits.iter().map(|wait| wait.any().unwrap_or(true)).collect();
     let mut buffer = [0; 16 << 10];
     for (stream, ready) in streams.iter_mut().filter(|stream| stream.pipe.is_some()).zip(ready) {
-        match stream.pipe.as_mut().filter(|_| ready).map(|pipe| pipe.read(&mut buffer)) {
+        if !ready {
+            continue;
+        }
+        match stream.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
             None => {}
             Some(Ok(0) | Err(_)) => stream.pipe = None,
             Some(Ok(length)) => {

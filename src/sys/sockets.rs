@@ -20,7 +20,9 @@ pub fn udp_port_is_bound(host: &Host, port: u16) -> bool {
 
 fn table(host: &Host, protocol: &str) -> Vec<(SocketAddr, SocketAddr, bool)> {
     let text = ["", "6"].map(|version| {
-        host.text(format!("/proc/net/{protocol}{version}")).ok().unwrap_or_default()
+        // /proc/net is the main thread's, which another may have left for a namespace.
+        let folder = if host.is_live() { "/proc/thread-self/net" } else { "/proc/net" };
+        host.text(format!("{folder}/{protocol}{version}")).ok().unwrap_or_default()
     });
     let row = |line: &str| {
         let mut columns = line.split_whitespace().skip(1);

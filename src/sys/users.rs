@@ -6,26 +6,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
+use std::net::IpAddr;
 
 use super::Host;
 use super::netlink::rdma::{self, Holder};
-use crate::model::{DeviceName, Failure, SoftwareType, User};
+use crate::model::{DeviceName, Failure, SoftwareType, User, Users};
 
-pub type Users = BTreeMap<DeviceName, BTreeSet<User>>;
+/// The local addresses of a device's users, where all are known.
+pub type Addresses = BTreeMap<DeviceName, BTreeSet<IpAddr>>;
 
-/// Has an entry for each device asked about; an empty one means idle for certain.
-pub fn find(host: &Host, devices: &[DeviceName]) -> Users {
+pub fn find(host: &Host, devices: &[DeviceName]) -> (Users, Addresses) {
     let mut users: Users = devices.iter().map(|device| (device.clone(), BTreeSet::new())).collect();
-    if users.is_empty() {
-        return users;
+    let mut addresses = Addresses::new();
+    match from_netlink(host, &mut users, &mut addresses) {
+        Ok(()) => from_descriptors(host, devices, &mut users),
+        Err(failure) => {
+            let doubt = User::Unseen(failure.message);
+            users.values_mut().for_each(|found| _ = found.insert(doubt.clone()));
+        }
     }
-    if let Err(failure) = from_netlink(host, &mut users) {
-        users
-            .values_mut()
-            .for_each(|found| _ = found.insert(User::Unseen(failure.message.clone())));
-        return users;
-    }
+    (users, addresses)
+}
 
+fn from_descriptors(host: &Host, devices: &[DeviceName], users: &mut Users) {
     // Each open descriptor pins rdma_rxe, so its count can both rule holders out and betray
     // one that /proc does not show.
     let pins = host.attribute(format!("/sys/module/{}/refcnt", SoftwareType::Rxe.module())).ok();
@@ -33,7 +36,7 @@ pub fn find(host: &Host, devices: &[DeviceName]) -> Users {
     let unpinned = pins.as_deref() == Some("0");
     let doubtful: Vec<_> = devices.iter().filter(|device| !(unpinned && is_rxe(device))).collect();
     if doubtful.is_empty() {
-        return users;
+        return;
     }
     let (holders, complete) = descriptor_holders(host);
     let unexplained = pins.is_some() && !unpinned && !holders.keys().any(|device| is_rxe(device));
@@ -48,29 +51,26 @@ pub fn find(host: &Host, devices: &[DeviceName]) -> Users {
             ));
         }
     }
-    users
 }
 
 /// `pid 7 (rping), the kernel's nvme_rdma`, unless the device is idle.
 pub fn describe(host: &Host, device: &DeviceName) -> Option<String> {
-    let users = find(host, std::slice::from_ref(device)).remove(device)?;
+    let users = find(host, std::slice::from_ref(device)).0.remove(device)?;
     (!users.is_empty()).then(|| crate::model::text::list(users))
 }
 
-fn from_netlink(host: &Host, users: &mut Users) -> Result<(), Failure> {
-    let mut socket = host.rdma()?;
-    for device in rdma::devices(&mut socket)? {
-        if let Some(found) = users.get_mut(&device.name) {
-            found.extend(rdma::holders(&mut socket, device.index)?.into_iter().map(|holder| {
-                match holder {
-                    Holder::Process(pid) => process(pid),
-                    Holder::Kernel(module) => User::Kernel { module },
-                    Holder::Hidden => User::Unseen(
-                        "a process in another pid namespace holds resources".to_owned(),
-                    ),
-                }
-            }));
-        }
+fn from_netlink(host: &Host, users: &mut Users, addresses: &mut Addresses) -> Result<(), Failure> {
+    for (name, found) in users {
+        let Some(device) = host.rdma_device(name)? else { continue };
+        let resources = rdma::resources(&mut host.rdma()?, device.index)?;
+        addresses.extend(resources.addresses.map(|own| (name.clone(), own)));
+        found.extend(resources.holders.into_iter().map(|holder| match holder {
+            Holder::Process(pid) => process(pid),
+            Holder::Kernel(module) => User::Kernel { module },
+            Holder::Hidden => {
+                User::Unseen("a process in another pid namespace holds resources".to_owned())
+            }
+        }));
     }
     Ok(())
 }

@@ -6,9 +6,9 @@ use std::time::SystemTime;
 
 use super::subject::Subject;
 use crate::catalog::Operation;
-use crate::engine::{Ending, Record, Store};
-use crate::model::{Operation as _, Verification};
-use crate::sys::{Host, identity};
+use crate::engine::{Ending, Store};
+use crate::model::{Operation as _, Step, Verification};
+use crate::sys::Host;
 
 /// Enough of the history to tell what is new in it: a revert appends to its apply's record.
 #[derive(Default, PartialEq)]
@@ -38,26 +38,27 @@ struct Decision {
 
 impl ManualChanges {
     /// Takes in what operators did between two readings of the history.
-    pub fn learn(&mut self, before: &History, now: &History) {
-        let boot_id = identity::observe(&Host::live()).boot_id;
-        let records = now.0.difference(&before.0).filter_map(|(.., path)| Store::read(path).ok());
+    pub fn learn(&mut self, store: &Store, before: &History, now: &History) {
+        let boot_id = &store.identity().boot_id;
+        let records =
+            now.0.difference(&before.0).filter_map(|(.., path)| store.read::<Operation>(path).ok());
         for record in records {
-            let Record::<Operation> { header, steps, ending, .. } = record;
-            let is_undone = match ending {
-                _ if header.host.boot_id != boot_id => continue,
+            let header = &record.header;
+            let is_undone = match record.ending {
+                _ if header.host.boot_id != *boot_id => continue,
                 Some(Ending::Applied | Ending::Incomplete) => false,
                 Some(Ending::Reverted | Ending::Unconfirmed) => true,
                 _ => continue,
             };
             let made_by =
                 format!("{}apply {}", if is_undone { "the undoing of " } else { "" }, header.id);
-            let mut decided: Vec<_> = steps
-                .into_iter()
-                .map(|step| {
-                    (Subject::of(&step), if is_undone { step.undo } else { vec![step.operation] })
-                })
-                .filter(|(_, state)| !state.is_empty())
-                .collect();
+            let state = |index, step: &Step<Operation>| match is_undone {
+                true => record.undo_of(index).into_iter().cloned().collect(),
+                false => vec![step.operation.clone()],
+            };
+            let steps = record.steps.iter().enumerate();
+            let decided = steps.map(|(index, step)| (Subject::of(step), state(index, step)));
+            let mut decided: Vec<_> = decided.filter(|(_, state)| !state.is_empty()).collect();
             // What ran last counts.
             if is_undone {
                 decided.reverse();

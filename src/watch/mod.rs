@@ -46,7 +46,7 @@ pub enum Notice<'a> {
 /// Returns when a signal asks it to stop.
 pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec<Finding>> {
     let failed = |failure| vec![Finding::failed(Code::WatchFailed, failure)];
-    let store = Store::system();
+    let store = Store::system(crate::sys::identity::observe(&crate::sys::Host::live()));
     // The history is noted first, so that an apply which ends meanwhile causes a reload.
     let mut repairer = Repairer::new(&store);
     let mut configs = Configs::load(options.origin, tell)?;

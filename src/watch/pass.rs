@@ -65,7 +65,7 @@ impl<'a> Repairer<'a> {
         self.pending = self.store.pending();
         let history = History::read(self.store);
         if history != self.history {
-            self.manual_changes.learn(&self.history, &history);
+            self.manual_changes.learn(self.store, &self.history, &history);
             self.history = history;
             configs.follow_applies(tell);
         }
@@ -214,8 +214,9 @@ fn interface_beneath(step: &Step<Operation>) -> Option<String> {
     let netdev = step.changes.iter().find(|change| change.field == "netdev");
     let needed = || {
         step.needs.iter().find_map(|fact| match fact {
-            Fact::Up(name) => Some(name.as_str()),
-            Fact::Exists(resource) if resource.kind == Kind::Interface => Some(&resource.name),
+            Fact::Exists(resource) if resource.kind == Kind::Interface => {
+                Some(resource.name.as_str())
+            }
             _ => None,
         })
     };

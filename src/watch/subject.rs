@@ -17,7 +17,7 @@ impl Subject {
         use crate::model::Kind::{Device, Interface};
         let has_fields =
             step.verb == Verb::Update && [Device, Interface].contains(&step.resource.kind);
-        let change = step.changes.first().filter(|_| has_fields);
+        let change = if has_fields { step.changes.first() } else { None };
         Self { resource: step.resource.clone(), field: change.map(|change| change.field.clone()) }
     }
 }

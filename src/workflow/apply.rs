@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::assess::{Assessment, PlanOptions, assess};
 use super::obstacles::{disruptions, leave_out_obstacles, objections};
+use super::undo::Preview;
 use super::{Event, Plan, SavedPlan, Transaction, Verdict, confirmation, undo};
 use crate::catalog::{Operation, Scope};
 use crate::config::{Config, Merged};
 use crate::engine::{Ending, Outcome, Status, Store};
-use crate::model::{Code, Finding, HostIdentity, Kind, Severity, Step, text};
+use crate::model::{Code, Finding, Kind, Severity, Step, text};
 use crate::sys::{Host, identity, signals};
 
 /// Objects that appear after an action can make others appear, but not for ever.
@@ -55,8 +56,7 @@ pub fn apply(config: &Config, options: &ApplyOptions<'_>, operator: &mut dyn Ope
     let verdict = Verdict::refused(&identity.hostname, Plan::of_findings(Vec::new()));
     let mut run = Run {
         host: &host,
-        store: &Store::system(),
-        identity: &identity,
+        store: &Store::system(identity.clone()),
         config: &merged,
         options,
         operator,
@@ -73,6 +73,13 @@ pub fn apply(config: &Config, options: &ApplyOptions<'_>, operator: &mut dyn Ope
     verdict
 }
 
+#[derive(PartialEq)]
+enum Attempt {
+    Finished,
+    /// Someone, such as udev, renamed or removed an object after it was planned for.
+    Overtaken,
+}
+
 struct Stopped(Vec<Finding>);
 
 impl From<Finding> for Stopped {
@@ -84,7 +91,6 @@ impl From<Finding> for Stopped {
 struct Run<'a> {
     host: &'a Host,
     store: &'a Store,
-    identity: &'a HostIdentity,
     config: &'a Merged<'a>,
     options: &'a ApplyOptions<'a>,
     operator: &'a mut dyn Operator,
@@ -95,11 +101,12 @@ impl Run<'_> {
     fn converge(&mut self, config_files: Vec<String>) -> Result<(), Stopped> {
         let _lock = super::lock(self.store, self.options.lock_timeout)?;
         if let Some(saved) = self.options.saved {
-            saved.check_host(self.identity)?;
+            saved.check_host(self.store.identity())?;
         }
-        if let Some(recovery) = undo::recover(self.host, self.store, self.identity, &mut |event| {
-            self.operator.tell(event)
-        })? {
+        if let Some(recovery) =
+            undo::recover(self.host, self.store, &mut |event| self.operator.tell(event))
+                .map_err(Stopped)?
+        {
             (self.verdict.changed, self.verdict.left_changes) =
                 (recovery.changed, recovery.left_changes);
             if recovery.left_changes {
@@ -107,7 +114,13 @@ impl Run<'_> {
             }
             self.verdict.plan.findings = recovery.plan.findings;
         }
+        let mut attempts = 1..ROUNDS;
+        while self.attempt(&config_files, attempts.next().is_some())? == Attempt::Overtaken {}
+        Ok(())
+    }
 
+    /// With `may_retry`, a repair that meets another host than it planned for keeps what it has done.
+    fn attempt(&mut self, config_files: &[String], may_retry: bool) -> Result<Attempt, Stopped> {
         let mut assessment =
             self.assess(Scope::Declared, self.options.wait, Assessment::is_absence)?;
         self.admit(&assessment.plan)?;
@@ -115,7 +128,7 @@ impl Run<'_> {
             if assessment.plan.has(Severity::Unmet) && !self.options.wait.is_zero() {
                 assessment = self.assess(Scope::Declared, self.options.wait, Assessment::is_lag)?;
             }
-            return self.finish(assessment);
+            return self.finish(assessment).map(|()| Attempt::Finished);
         }
 
         // From here on a signal waits for the step to end.
@@ -124,17 +137,24 @@ impl Run<'_> {
         let mut transaction = Transaction::begin(
             self.host,
             self.store,
-            self.identity,
             &owner,
-            config_files,
+            config_files.to_vec(),
             self.options.best_effort,
         )
         .map_err(super::unwritable)?;
-        let outcome = self.transact(&mut transaction, assessment.plan);
-        outcome.map_err(|Stopped(mut findings)| {
-            findings.extend(self.roll_back(&mut transaction));
-            Stopped(findings)
-        })
+        let earlier = self.verdict.plan.actions.len();
+        match self.transact(&mut transaction, assessment.plan) {
+            Ok(()) => Ok(Attempt::Finished),
+            Err(_) if self.options.best_effort && may_retry && transaction.host_has_moved() => {
+                self.verdict.plan.actions.retain(|action| action.outcome == Outcome::Done);
+                transaction.end(Ending::Applied).map_err(super::unwritable)?;
+                Ok(Attempt::Overtaken)
+            }
+            Err(Stopped(mut findings)) => {
+                findings.extend(self.roll_back(&mut transaction, earlier));
+                Err(Stopped(findings))
+            }
+        }
     }
 
     fn assess(
@@ -229,7 +249,16 @@ impl Run<'_> {
                 break;
             }
             plan = assessment.plan;
-            let objections = objections(&plan, &deferred, is_deferring && round < ROUNDS);
+            let is_expected = |step: &Step<Operation>| {
+                let was_deferred = is_deferring
+                    && step.entry.as_ref().is_none_or(|entry| deferred.contains(entry));
+                // A repair also takes on what has come up meanwhile, but does not repeat itself.
+                let is_new = || {
+                    transaction.record().steps.iter().all(|done| done.operation != step.operation)
+                };
+                round < ROUNDS && (was_deferred || (self.options.best_effort && is_new()))
+            };
+            let objections = objections(&plan, is_expected);
             if !objections.is_empty() {
                 return Err(Stopped(objections));
             }
@@ -270,29 +299,30 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn roll_back(&mut self, transaction: &mut Transaction<'_>) -> Vec<Finding> {
-        let began = transaction.record().started;
+    /// `earlier` counts the actions of the result that are not this transaction's.
+    fn roll_back(&mut self, transaction: &mut Transaction<'_>, earlier: usize) -> Vec<Finding> {
         let mut findings = Vec::new();
         if !self.options.no_rollback {
-            findings = transaction.undo(&mut |event| self.operator.tell(event));
+            let at_risk = Preview::of(self.host, transaction).map(Preview::at_risk);
+            findings =
+                transaction.undo(at_risk.ok().as_ref(), &mut |event| self.operator.tell(event));
         }
-        let mut loaded = Vec::new();
-        let mut left = Vec::new();
-        for (index, action) in self.verdict.plan.actions.iter_mut().enumerate().take(began) {
-            let is_undone = transaction.record().undone.contains(&index);
-            match (action.step.undo.is_empty(), action.outcome) {
-                (true, Outcome::Done) if action.step.resource.kind == Kind::Module => {
+        let (record, mut loaded, mut left) = (transaction.record(), Vec::new(), Vec::new());
+        let actions = self.verdict.plan.actions.iter_mut().skip(earlier);
+        for (index, action) in actions.enumerate().take(record.started) {
+            let is_undone = record.undone.contains(&index);
+            match (record.has_undo(index), action.outcome) {
+                (false, Outcome::Done) if action.step.resource.kind == Kind::Module => {
                     loaded.push(&action.step.resource.name)
                 }
-                (true, _) => {}
-                (false, Outcome::Done) if is_undone => action.outcome = Outcome::Undone,
-                (false, _) if !is_undone => left.push(action.step.resource.to_string()),
-                (false, _) => {}
+                (true, Outcome::Done) if is_undone => action.outcome = Outcome::Undone,
+                (true, _) if !is_undone => left.push(action.step.resource.to_string()),
+                _ => {}
             }
         }
         left.dedup();
-        self.verdict.left_changes = !left.is_empty();
-        self.verdict.changed |= !loaded.is_empty() || !left.is_empty();
+        self.verdict.left_changes = !left.is_empty() || undo::has_losses(&findings);
+        self.verdict.changed |= !loaded.is_empty() || self.verdict.left_changes;
         if !loaded.is_empty() {
             findings.push(Finding::warning(
                 Code::ModulesLeftLoaded,

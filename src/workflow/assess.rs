@@ -1,17 +1,16 @@
 //! Observing a host, and planning against what was seen.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::{Plan, guard};
 use crate::catalog::{self, Operation, Scope, Snapshot, Spec};
 use crate::config::{self, Merged};
 use crate::engine::{Selection, Store};
-use crate::model::{Code, Draft, Failure, Finding, Kind, Pending, Severity, Topology, text};
-use crate::resources::{devices, interfaces};
-use crate::sys::{Host, identity, signals, users};
+use crate::model::{Code, Draft, Failure, Finding, Kind, Pending, Severity, Step, Topology};
+use crate::resources::devices;
+use crate::sys::{Host, identity, signals};
 use crate::{probe, resolve};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,9 +31,9 @@ pub fn observe(host: &Host, spec: &Spec, scope: Scope) -> Result<Snapshot, Failu
     if !host.is_live() {
         return Snapshot::observe(host, spec, scope, identity, Vec::new());
     }
-    let store = Store::system();
+    let store = Store::system(identity.clone());
     let pending = store.pending();
-    let owned = store.owned(&identity.boot_id);
+    let owned = store.owned();
     let journal = (pending == Some(Pending::Interrupted) && identity::is_root())
         .then(|| store.unfinished::<Operation>());
     let damaged_state = owned.as_ref().err().cloned().or(journal.and_then(Result::err));
@@ -47,27 +46,23 @@ pub fn observe(host: &Host, spec: &Spec, scope: Scope) -> Result<Snapshot, Failu
 
 /// A pure function of the config and the snapshot.
 pub fn plan(config: &Merged<'_>, snapshot: &Snapshot, options: &PlanOptions) -> Plan {
+    let mut plan = unguarded_plan(config, snapshot, options);
+    let impacts = guard::play(snapshot, &guard::operations(&plan));
+    guard::mark(&mut plan, impacts);
+    plan
+}
+
+fn unguarded_plan(config: &Merged<'_>, snapshot: &Snapshot, options: &PlanOptions) -> Plan {
     let spec = config.spec();
-    let mut draft = Draft::default();
+    let mut draft = Draft::new(snapshot.planned());
     let desired = resolve::resolve(spec, snapshot, options.prune, &mut draft);
     let yaml = if spec.persists() { config::to_yaml(&config.to_value()) } else { String::new() };
     catalog::draft(spec, &desired, snapshot, options.prune, &yaml, &mut draft);
     draft.findings.extend_from_slice(config.warnings());
     draft.findings.extend(state_findings(snapshot));
-    draft.findings.extend(unknown_selections(&options.only, spec, snapshot, &draft));
-
-    for step in &mut draft.steps {
-        for device in step.cuts_off.iter().collect::<BTreeSet<_>>() {
-            match snapshot.users.get(device) {
-                Some(users) if users.is_empty() => {}
-                Some(users) => {
-                    step.disruptions.push(format!("{device} is in use by {}", text::list(users)))
-                }
-                None => step.disruptions.push(format!("users of {device} cannot be ruled out")),
-            }
-        }
-    }
-    let mut plan = Plan::new(draft, &options.only, |fact| snapshot.holds(fact));
+    let steps = draft.take_steps();
+    draft.findings.extend(unknown_selections(&options.only, spec, snapshot, &steps, &draft));
+    let mut plan = Plan::new(steps, draft, &options.only, |fact| snapshot.holds(fact));
     config.locate(&mut plan.findings);
     plan
 }
@@ -84,7 +79,7 @@ pub fn assess(
     let began = Instant::now();
     loop {
         let mut snapshot = observe(host, config.spec(), scope)?;
-        let mut plan = plan(config, &snapshot, options);
+        let mut plan = unguarded_plan(config, &snapshot, options);
         let remaining = wait.saturating_sub(began.elapsed());
         if host.is_live()
             && !remaining.is_zero()
@@ -94,29 +89,10 @@ pub fn assess(
             std::thread::sleep(remaining.min(Duration::from_millis(250)));
             continue;
         }
-        if host.is_live() && look_closer(host, &plan, &mut snapshot)? {
-            plan = self::plan(config, &snapshot, options);
-        }
+        let impacts = guard::impacts(host, &mut snapshot, &guard::operations(&plan))?;
+        guard::mark(&mut plan, impacts);
         return Ok(Assessment { snapshot, plan });
     }
-}
-
-/// Observes what matters only once there is something to change: who uses the devices at risk,
-/// and the addresses that an undo may have to put back. Says whether there was any.
-fn look_closer(host: &Host, plan: &Plan, snapshot: &mut Snapshot) -> Result<bool, Failure> {
-    let steps = || plan.actions.iter().map(|action| &action.step);
-    let at_risk: BTreeSet<_> = steps().flat_map(|step| &step.cuts_off).cloned().collect();
-    let lacks_addresses = steps().any(|step| step.resource.kind == Kind::Interface)
-        && snapshot
-            .topology
-            .interfaces
-            .values()
-            .any(|interface| interface.addresses.get().is_none());
-    if lacks_addresses {
-        snapshot.topology.interfaces = interfaces::observe(host, true)?;
-    }
-    snapshot.users = users::find(host, &Vec::from_iter(at_risk));
-    Ok(lacks_addresses || !snapshot.users.is_empty())
 }
 
 impl Assessment {
@@ -187,11 +163,11 @@ fn unknown_selections(
     only: &[Selection],
     spec: &Spec,
     snapshot: &Snapshot,
+    steps: &[Step<Operation>],
     draft: &Draft<Operation>,
 ) -> Vec<Finding> {
     let is_known = |selection: &Selection, name: &str| {
-        let planned = draft
-            .steps
+        let planned = steps
             .iter()
             .map(|step| &step.resource)
             .chain(draft.findings.iter().filter_map(|finding| finding.resource.as_ref()));

@@ -5,12 +5,13 @@ use std::time::Duration;
 use super::{Transaction, damaged, undo, unwritable};
 use crate::catalog::Operation;
 use crate::engine::{Ending, Record, Store};
-use crate::model::{Code, Finding, HostIdentity, Pending, While};
-use crate::sys::{Host, detach, identity};
+use crate::model::{Code, Finding, HostIdentity, Lifetime, Pending, While};
+use crate::sys::{Host, clock, detach, identity, syslog};
 
 /// The hidden first argument that makes rdmactl the timer of one apply.
 pub const TIMER_ARGUMENT: &str = "__undo-timer";
 const POLL: Duration = Duration::from_millis(250);
+const RETRY: Duration = Duration::from_secs(2);
 
 pub fn arm(host: &Host, id: u64) -> Result<(), Finding> {
     let description = format!("rdmactl: undo apply {id} unless it is confirmed");
@@ -27,7 +28,7 @@ pub fn start_countdown(
     limit: Duration,
 ) -> Result<Finding, Finding> {
     transaction
-        .await_confirmation(detach::boot_clock().saturating_add(limit))
+        .await_confirmation(clock::since_boot().saturating_add(limit))
         .map_err(unwritable)?;
     let finding = Finding::warning(
         Code::Unconfirmed,
@@ -38,15 +39,16 @@ pub fn start_countdown(
 
 /// The time that is left to confirm a record, if any is.
 pub fn remaining(record: &Record<Operation>, identity: &HostIdentity) -> Option<Duration> {
-    let deadline = Duration::from_millis(
-        record.confirm_by.filter(|_| record.header.host.boot_id == identity.boot_id)?,
-    );
-    deadline.checked_sub(detach::boot_clock())
+    if record.header.host.boot_id != identity.boot_id {
+        return None;
+    }
+    Duration::from_millis(record.confirm_by?).checked_sub(clock::since_boot())
 }
 
 /// Keeps the apply that awaits confirmation, and gives its id.
 pub fn confirm(lock_timeout: Duration) -> Result<u64, Finding> {
-    let (host, store) = (Host::live(), Store::system());
+    let host = Host::live();
+    let store = Store::system(identity::observe(&host));
     let _lock = super::lock(&store, lock_timeout)?;
     let Some((path, record)) = store
         .unfinished::<Operation>()
@@ -57,8 +59,7 @@ pub fn confirm(lock_timeout: Duration) -> Result<u64, Finding> {
         return Err(finding.hint("its time may have run out; `rdmactl history` tells"));
     };
     let id = record.header.id;
-    let transaction =
-        Transaction::resume(&host, &store, true, &identity::observe(&host).boot_id, &path, record);
+    let transaction = Transaction::resume(&host, &store, Lifetime::Permanent, &path, record);
     transaction.and_then(|mut transaction| transaction.end(Ending::Applied)).map_err(unwritable)?;
     Ok(id)
 }
@@ -68,31 +69,51 @@ pub fn run_timer(id: u64) {
     let mut host = Host::live();
     // Whoever asked for the timer wants the host back, whatever has started on it since.
     host.allow_disruption = true;
-    let (identity, store) = (identity::observe(&host), Store::system());
+    let store = Store::system(identity::observe(&host));
     detach::announce_ready();
+    let mut logged = Vec::new();
     loop {
-        let Ok(lock) = store.lock(Duration::from_secs(1)) else {
-            std::thread::sleep(POLL);
-            continue;
+        let outcome = tick(&host, &store, id);
+        let findings = match &outcome {
+            Ok(findings) => findings.as_deref().unwrap_or_default(),
+            Err(findings) => findings,
         };
-        let Some((_, record)) = store
-            .unfinished::<Operation>()
-            .ok()
-            .flatten()
-            .filter(|(_, record)| record.header.id == id)
-        else {
-            return;
-        };
-        if remaining(&record, &identity).is_none() {
-            // The history tells how it went.
-            let _ = undo::recover(&host, &store, &identity, &mut |_| {});
-            return;
+        for finding in findings.iter().filter(|finding| !logged.contains(*finding)) {
+            syslog::warn(&format!(
+                "undo timer of apply {id}: {}: {}",
+                finding.code, finding.message
+            ));
         }
-        drop(lock);
-        while let Some(left) = remaining(&record, &identity)
-            .filter(|_| store.pending() == Some(Pending::AwaitingConfirmation))
-        {
-            std::thread::sleep(left.min(POLL));
+        match outcome {
+            Ok(Some(_)) => return,
+            Ok(None) => {}
+            Err(findings) => {
+                logged = findings;
+                std::thread::sleep(RETRY);
+            }
         }
     }
+}
+
+/// Gives what there is to say once the timer's work is over, and None while it is not.
+fn tick(host: &Host, store: &Store, id: u64) -> Result<Option<Vec<Finding>>, Vec<Finding>> {
+    let Ok(lock) = store.lock(Duration::from_secs(1)) else {
+        std::thread::sleep(POLL);
+        return Ok(None);
+    };
+    let unfinished = store.unfinished::<Operation>().map_err(damaged)?;
+    let Some((_, record)) = unfinished.filter(|(_, record)| record.header.id == id) else {
+        return Ok(Some(Vec::new()));
+    };
+    if remaining(&record, store.identity()).is_none() {
+        let verdict = undo::recover(host, store, &mut |_| {})?;
+        return Ok(Some(verdict.map(|verdict| verdict.plan.findings).unwrap_or_default()));
+    }
+    drop(lock);
+    while let Some(left) = remaining(&record, store.identity())
+        && store.pending() == Some(Pending::AwaitingConfirmation)
+    {
+        std::thread::sleep(left.min(POLL));
+    }
+    Ok(None)
 }

@@ -3,6 +3,7 @@
 mod apply;
 mod assess;
 mod confirmation;
+mod guard;
 mod obstacles;
 mod saved_plan;
 #[cfg(test)]
@@ -13,7 +14,7 @@ pub use apply::{ApplyOptions, Operator, apply};
 pub use assess::{Assessment, PlanOptions, assess, observe, plan};
 pub use confirmation::{TIMER_ARGUMENT, confirm, run_timer};
 pub use saved_plan::SavedPlan;
-pub use undo::revert;
+pub use undo::{RevertOptions, revert};
 
 use crate::catalog::Operation;
 use crate::engine;
@@ -37,9 +38,10 @@ fn lock(store: &engine::Store, timeout: std::time::Duration) -> Result<engine::L
 }
 
 fn unwritable(failure: Failure) -> Finding {
-    let hint =
-        failure.hint.clone().unwrap_or_else(|| "make room there, or make it writable".to_owned());
-    Finding::failed(Code::JournalUnwritable, failure).hint(hint)
+    Finding::failed(
+        Code::JournalUnwritable,
+        failure.or_hint("make room there, or make it writable"),
+    )
 }
 
 fn damaged(failure: Failure) -> Finding {

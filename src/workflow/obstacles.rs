@@ -2,28 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use super::Plan;
+use super::{Plan, guard};
+use crate::catalog::Operation;
 use crate::model::{Code, Finding, KeyPath, Kind, Step};
 
 /// A blocker for each disruptive action.
 pub fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {
-    plan.actions.iter().map(|action| &action.step).filter(|step| step.is_disruptive()).map(|step| {
-        let finding = Finding::blocker(
-            Code::Disruptive,
-            format!("to {} is disruptive: {}", step.operation, step.disruptions.join("; ")),
-        );
-        step.blame(finding).hint("stop what would be cut off, or pass --allow-disruption")
-    })
+    plan.actions
+        .iter()
+        .map(|action| &action.step)
+        .filter(|step| step.is_disruptive())
+        .map(|step| step.blame(guard::refusal(&step.operation, &step.disruptions)))
 }
 
-/// A later round may add only harmless actions for entries that were deferred. Any other action
-/// means that a change did not hold.
-pub fn objections(plan: &Plan, deferred: &BTreeSet<KeyPath>, may_continue: bool) -> Vec<Finding> {
+/// A later round may add only harmless actions that `is_expected` allows. Any other action means
+/// that a change did not hold.
+pub fn objections(plan: &Plan, is_expected: impl Fn(&Step<Operation>) -> bool) -> Vec<Finding> {
     let steps = plan.actions.iter().map(|action| &action.step);
-    let expected = |step: &&Step<_>| {
-        may_continue && step.entry.as_ref().is_none_or(|entry| deferred.contains(entry))
-    };
-    let unexpected = steps.filter(|step| !expected(step)).map(|step| {
+    let unexpected = steps.filter(|step| !is_expected(step)).map(|step| {
         let changes: Vec<_> = step
             .changes
             .iter()

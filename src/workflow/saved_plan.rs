@@ -65,13 +65,7 @@ impl SavedPlan {
             engine::check_format(engine::format_of(&bytes)?, FORMAT)?;
             Ok(serde_json::from_slice(&bytes)?)
         };
-        let hint = |failure: Failure| Failure {
-            hint: failure
-                .hint
-                .clone()
-                .or(Some("save one with `rdmactl plan --out FILE`".to_owned())),
-            ..failure
-        };
+        let hint = |failure: Failure| failure.or_hint("save one with `rdmactl plan --out FILE`");
         read().cannot(format_args!("read the plan {}", path.display())).map_err(hint)
     }
 
@@ -105,7 +99,7 @@ impl SavedPlan {
                     then.boot_id, now.boot_id
                 ),
             )
-        } else if then.network_namespace != now.network_namespace {
+        } else if !then.shares_namespace(now) {
             Finding::blocker(Code::ForeignPlan, "the plan is for another network namespace")
         } else {
             return Ok(());
@@ -139,15 +133,9 @@ fn reviewed(plan: &Plan) -> Vec<Reviewed> {
 
 fn compare(then: &[Reviewed], now: &[Reviewed]) -> Option<Finding> {
     let identify = |action: &Reviewed| {
-        // Root can rule out users whom the planner could not; that is no reason to refuse.
-        serde_json::to_string(&(
-            &action.resource,
-            action.operation,
-            &action.changes,
-            &action.notes,
-            &action.diff,
-        ))
-        .unwrap_or_default()
+        // Notes are wording. Root can rule out users whom the planner could not.
+        let Reviewed { resource, operation, changes, diff, .. } = action;
+        serde_json::to_string(&(resource, operation, changes, diff)).unwrap_or_default()
     };
     let [known_then, known_now] =
         [then, now].map(|actions| actions.iter().map(identify).collect::<BTreeSet<_>>());

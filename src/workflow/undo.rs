@@ -1,46 +1,103 @@
-//! Undoing an apply from its journal: after a crash, at its deadline, or on request.
+//! Undoing an apply from its journal: after a failure, a crash, at its deadline, or on request.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Event, Plan, Transaction, Verdict, confirmation, damaged, unwritable};
-use crate::catalog::Operation;
-use crate::engine::{self, Action, Ending, Outcome, Status, Store};
-use crate::model::{Code, Finding, HostIdentity, Operation as _, Step, Verification};
-use crate::sys::{Host, identity, signals};
+use super::{Event, Plan, Transaction, Verdict, confirmation, damaged, guard, unwritable};
+use crate::catalog::{Operation, Snapshot};
+use crate::engine::{self, Action, AtRisk, Ending, Outcome, Status, Store};
+use crate::model::{Code, Failure, Finding, Impact, Lifetime, Operation as _, Severity};
+use crate::sys::{Host, identity, namespaces, signals};
 
 type Record = engine::Record<Operation>;
+
+pub struct RevertOptions {
+    pub allow_disruption: bool,
+    /// End the apply even if something cannot be restored.
+    pub skip_failed: bool,
+    pub lock_timeout: Duration,
+}
+
+/// The operations of an undo, each with the index of its step and with what it would cost.
+pub struct Preview(Vec<(usize, Operation, Impact)>);
+
+impl Preview {
+    pub fn of(host: &Host, transaction: &Transaction<'_>) -> Result<Self, Failure> {
+        let steps = transaction.preview_undo()?;
+        let effects: Vec<_> = steps.iter().flat_map(|(_, own)| own.effects()).collect();
+        let mut snapshot = Snapshot::for_effects(host, effects.iter())?;
+        let impacts =
+            guard::impacts(host, &mut snapshot, &Vec::from_iter(steps.iter().map(|(_, own)| own)))?;
+        Ok(Self(
+            steps
+                .into_iter()
+                .zip(impacts)
+                .map(|((step, own), impact)| (step, own, impact))
+                .collect(),
+        ))
+    }
+
+    pub fn at_risk(self) -> AtRisk {
+        let mut keys = AtRisk::new();
+        for (step, _, impact) in self.0 {
+            keys.entry(step).or_default().extend(impact.reach.keys);
+        }
+        for own in keys.values_mut() {
+            let mut seen = std::collections::BTreeSet::new();
+            own.retain(|key| seen.insert(key.clone()));
+        }
+        keys
+    }
+
+    fn refusals(&self, record: &Record, reasons: impl Fn(&Impact) -> Vec<String>) -> Vec<Finding> {
+        let refusal = |(step, operation, impact): &(usize, Operation, Impact)| {
+            let reasons = Some(reasons(impact)).filter(|reasons| !reasons.is_empty())?;
+            Some(guard::refusal(operation, &reasons).on(record.steps.get(*step)?.resource.clone()))
+        };
+        self.0.iter().filter_map(refusal).collect()
+    }
+}
 
 /// Undoes an apply that never ended, if there is one. The caller holds the lock.
 pub fn recover(
     host: &Host,
     store: &Store,
-    identity: &HostIdentity,
     tell: &mut dyn FnMut(Event<'_>),
-) -> Result<Option<Verdict>, Finding> {
+) -> Result<Option<Verdict>, Vec<Finding>> {
     let Some((path, record)) = store.unfinished::<Operation>().map_err(damaged)? else {
         return Ok(None);
     };
     let id = record.header.id;
     // It died between its last line and its move into the history.
     if let Some(ending) = record.ending {
-        let mut transaction =
-            Transaction::resume(host, store, true, &identity.boot_id, &path, record)
-                .map_err(unwritable)?;
-        return transaction.end(ending).map(|()| None).map_err(unwritable);
+        let transaction = Transaction::resume(host, store, Lifetime::Permanent, &path, record);
+        transaction.and_then(|mut own| own.end(ending)).map_err(unwritable)?;
+        return Ok(None);
     }
-    if let Some(remaining) = confirmation::remaining(&record, identity) {
+    if let Some(remaining) = confirmation::remaining(&record, store.identity()) {
         let message =
             format!("apply {id} awaits confirmation for another {} s", remaining.as_secs());
-        return Err(Finding::blocker(Code::Unconfirmed, message)
-            .hint("keep it with `rdmactl confirm`, or undo it with `rdmactl revert`"));
+        let hint = "keep it with `rdmactl confirm`, or undo it with `rdmactl revert`";
+        return Err(Finding::blocker(Code::Unconfirmed, message).hint(hint).into());
     }
     let (ending, fate) = match record.confirm_by {
         Some(_) => (Ending::Unconfirmed, "was never confirmed"),
         None => (Ending::Recovered, "was interrupted"),
     };
-    let mut verdict = undo(host, store, identity, &path, record, ending, tell)?;
-    let how = if verdict.left_changes { "could not be undone in full" } else { "has been undone" };
+    let transaction = resume(host, store, &path, record)?;
+    let preview = Preview::of(host, &transaction).map_err(unobserved)?;
+    // Nobody chose what a dead apply left, so only its users count.
+    let mut refusals = preview.refusals(transaction.record(), |impact| impact.cut_off.clone());
+    if !refusals.is_empty() && !host.allow_disruption {
+        let message = format!("apply {id} {fate}, and must be undone first");
+        refusals.push(
+            Finding::pending(Code::Interrupted, message).hint("`rdmactl revert` only undoes it"),
+        );
+        return Err(refusals);
+    }
+    let mut verdict = undo(store, transaction, preview, [ending, Ending::Incomplete], tell);
+    let is_whole = !verdict.left_changes && !has_losses(&verdict.plan.findings);
+    let how = if is_whole { "has been undone" } else { "could not be undone in full" };
     verdict
         .plan
         .findings
@@ -49,35 +106,35 @@ pub fn recover(
 }
 
 /// Undoes the last apply whose changes still stand.
-pub fn revert(
-    allow_disruption: bool,
-    lock_timeout: Duration,
-    tell: &mut dyn FnMut(Event<'_>),
-) -> Verdict {
+pub fn revert(options: &RevertOptions, tell: &mut dyn FnMut(Event<'_>)) -> Verdict {
     let mut host = Host::live();
-    host.allow_disruption = allow_disruption;
-    let (identity, store) = (identity::observe(&host), Store::system());
+    host.allow_disruption = options.allow_disruption;
+    let store = Store::system(identity::observe(&host));
     let mut revert = || {
-        let _lock = super::lock(&store, lock_timeout).map_err(|finding| vec![finding])?;
-        let (path, record) = last_standing(&store).map_err(|finding| vec![finding])?;
-        let same_kernel =
-            same_kernel(&host, &record, &identity).map_err(|finding| vec![finding])?;
-        let mut objections = Vec::new();
-        if record.ending == Some(Ending::Applied) {
-            objections.extend(moved(&host, &record, same_kernel));
+        let _lock = super::lock(&store, options.lock_timeout)?;
+        let (path, record) = last_standing(&store)?;
+        let transaction = resume(&host, &store, &path, record)?;
+        let preview = Preview::of(&host, &transaction).map_err(unobserved)?;
+        let mut objections = moved(&transaction).map_err(unobserved)?;
+        if !options.allow_disruption {
+            // An undo has no undo, so a route that goes with it is gone for good.
+            let reasons =
+                |impact: &Impact| [guard::reasons(impact), impact.lost_routes.clone()].concat();
+            objections.extend(preview.refusals(transaction.record(), reasons));
         }
-        if !allow_disruption && same_kernel {
-            objections.extend(disruptions(&host, &record));
-        }
+        let otherwise = if options.skip_failed { Ending::Reverted } else { Ending::Incomplete };
         match objections.is_empty() {
-            true => undo(&host, &store, &identity, &path, record, Ending::Reverted, tell)
-                .map_err(|finding| vec![finding]),
+            true => Ok(undo(&store, transaction, preview, [Ending::Reverted, otherwise], tell)),
             false => Err(objections),
         }
     };
     revert().unwrap_or_else(|findings| {
-        Verdict::refused(&identity.hostname, Plan::of_findings(findings))
+        Verdict::refused(&store.identity().hostname, Plan::of_findings(findings))
     })
+}
+
+pub fn has_losses(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.code == Code::NotRestored)
 }
 
 fn last_standing(store: &Store) -> Result<(PathBuf, Record), Finding> {
@@ -85,7 +142,7 @@ fn last_standing(store: &Store) -> Result<(PathBuf, Record), Finding> {
         return Ok(unfinished);
     }
     for (_, path) in store.history().map_err(damaged)?.into_iter().rev() {
-        let record: Record = Store::read(&path).map_err(damaged)?;
+        let record: Record = store.read(&path).map_err(damaged)?;
         if matches!(record.ending, None | Some(Ending::Applied | Ending::Incomplete)) {
             return Ok((path, record));
         }
@@ -94,119 +151,98 @@ fn last_standing(store: &Store) -> Result<(PathBuf, Record), Finding> {
         .hint("`rdmactl history` lists past applies"))
 }
 
-/// Whether the kernel state that a record speaks of is the one that this process sees.
-fn same_kernel(host: &Host, record: &Record, identity: &HostIdentity) -> Result<bool, Finding> {
-    let (then, now) = (&record.header.host, identity);
-    if then.boot_id != now.boot_id || then.network_namespace == now.network_namespace {
-        return Ok(then.boot_id == now.boot_id);
-    }
-    if !identity::namespace_exists(host, &then.network_namespace) {
-        return Ok(false);
-    }
-    let message = format!(
-        "apply {} ran in another network namespace, {}",
-        record.header.id, then.network_namespace
-    );
-    Err(Finding::blocker(Code::ForeignNamespace, message)
-        .hint("run `rdmactl revert` in that namespace"))
-}
-
-fn moved(host: &Host, record: &Record, same_kernel: bool) -> Vec<Finding> {
-    let id = record.header.id;
-    let lasting = record.steps.iter().filter(|step| !step.transient && !step.undo.is_empty());
-    let mut checked =
-        lasting.filter(|step| same_kernel || step.operation.outlives_boot()).peekable();
-    let hint = "revert would overwrite that; apply the former config instead";
-    if checked.peek().is_none() && !same_kernel {
-        return vec![
-            Finding::blocker(
-                Code::HostMoved,
-                format!("the host has rebooted since apply {id}, which changed no file"),
-            )
-            .hint(hint),
-        ];
-    }
-    let finding = |step: &Step<Operation>| {
-        let found = match step.operation.verify(host) {
-            Ok(Verification::Reached) => return None,
-            Ok(Verification::Differs(found)) => found,
-            Err(failure) => failure.message,
-        };
-        let message = format!("{} has changed since apply {id}: {found}", step.resource);
-        Some(Finding::blocker(Code::HostMoved, message).on(step.resource.clone()).hint(hint))
-    };
-    checked.filter_map(finding).collect()
-}
-
-fn disruptions(host: &Host, record: &Record) -> Vec<Finding> {
-    let standing = record
-        .steps
-        .iter()
-        .take(record.started)
-        .enumerate()
-        .filter(|(index, _)| !record.undone.contains(index));
-    let operations =
-        standing.flat_map(|(_, step)| step.undo.iter().map(move |operation| (step, operation)));
-    let finding = |(step, operation): (&Step<Operation>, &Operation)| {
-        let why = operation
-            .disruption(host)
-            .filter(|_| operation.verify(host) != Ok(Verification::Reached))?;
-        let finding =
-            Finding::blocker(Code::Disruptive, format!("to {operation} is disruptive: {why}"))
-                .on(step.resource.clone());
-        Some(finding.hint("stop what would be cut off, or pass --allow-disruption"))
-    };
-    operations.filter_map(finding).collect()
-}
-
-fn undo(
-    host: &Host,
-    store: &Store,
-    identity: &HostIdentity,
+fn resume<'a>(
+    host: &'a Host,
+    store: &'a Store,
     path: &Path,
     record: Record,
-    ending: Ending,
+) -> Result<Transaction<'a>, Finding> {
+    let (then, now) = (&record.header.host, store.identity());
+    let lasting = match () {
+        () if then.boot_id != now.boot_id => Lifetime::Permanent,
+        () if then.shares_namespace(now) => Lifetime::Namespace,
+        () if !namespaces::exists(host, then) => Lifetime::Boot,
+        () => {
+            let message = format!(
+                "apply {} ran in another network namespace, {}",
+                record.header.id, then.network_namespace
+            );
+            return Err(Finding::blocker(Code::ForeignNamespace, message)
+                .hint("run `rdmactl revert` in that namespace"));
+        }
+    };
+    Transaction::resume(host, store, lasting, path, record).map_err(unwritable)
+}
+
+fn moved(transaction: &Transaction<'_>) -> Result<Vec<Finding>, Failure> {
+    let record = transaction.record();
+    let changed = if record.ending == Some(Ending::Applied) {
+        transaction.changed_since()?
+    } else {
+        Vec::new()
+    };
+    let finding = |(index, found): (usize, String)| {
+        let resource = &record.steps.get(index)?.resource;
+        let message = format!("{resource} has changed since apply {}: {found}", record.header.id);
+        let hint = "revert would overwrite that; apply the former config instead";
+        Some(Finding::blocker(Code::HostMoved, message).on(resource.clone()).hint(hint))
+    };
+    Ok(changed.into_iter().filter_map(finding).collect())
+}
+
+fn unobserved(failure: Failure) -> Finding {
+    Finding::unobserved("the host's state", &failure.message)
+}
+
+/// The first ending is for an undo that succeeds.
+fn undo(
+    store: &Store,
+    mut transaction: Transaction<'_>,
+    preview: Preview,
+    [ending, otherwise]: [Ending; 2],
     tell: &mut dyn FnMut(Event<'_>),
-) -> Result<Verdict, Finding> {
-    let same_kernel = same_kernel(host, &record, identity)?;
-    let undone_before = record.undone.clone();
-    let mut transaction =
-        Transaction::resume(host, store, same_kernel, &identity.boot_id, path, record)
-            .map_err(unwritable)?;
+) -> Verdict {
+    let (lasting, ended): (Vec<_>, Vec<_>) = transaction
+        .record()
+        .standing()
+        .into_iter()
+        .rev()
+        .partition(|&index| transaction.is_in_force(index));
     signals::defer();
-    let mut findings = transaction.undo(tell);
-    let left_changes = !findings.is_empty();
-    findings.extend(
-        transaction
-            .end(if left_changes { Ending::Incomplete } else { ending })
-            .err()
-            .map(unwritable),
-    );
+    let mut findings = transaction.undo(Some(&preview.at_risk()), tell);
+    let left_changes = findings.iter().any(|finding| finding.severity == Severity::Blocker);
+    // The host is back all the same.
+    if let Err(failure) = transaction.end(if left_changes { otherwise } else { ending }) {
+        findings.push(Finding { severity: Severity::Warning, ..unwritable(failure) });
+    }
     // Their keys are of a config that is not at hand.
     findings.iter_mut().for_each(|finding| finding.keys.clear());
 
     let record = transaction.record();
-    let counts = |step: &Step<Operation>| {
-        step.undo.iter().any(|operation| same_kernel || operation.outlives_boot())
-    };
-    let steps = record
-        .steps
-        .iter()
-        .enumerate()
-        .take(record.started)
-        .filter(|(index, step)| counts(step) && !undone_before.contains(index));
-    let actions: Vec<_> = steps
-        .map(|(index, step)| {
-            let outcome =
-                if record.undone.contains(&index) { Outcome::Undone } else { Outcome::Failed };
-            Action { id: index + 1, step: step.clone(), depends_on: Vec::new(), outcome }
+    if !ended.is_empty() {
+        let is_same_boot = record.header.host.boot_id == store.identity().boot_id;
+        let end = if is_same_boot { "its network namespace" } else { "the last reboot" };
+        let message =
+            format!("what apply {} changed in the kernel has ended with {end}", record.header.id);
+        findings.push(
+            Finding::warning(Code::ObjectGone, message).hint("there was no need to undo that"),
+        );
+    }
+    let action = |index: usize| {
+        let outcome =
+            if record.undone.contains(&index) { Outcome::Undone } else { Outcome::Failed };
+        Some(Action {
+            id: index + 1,
+            step: record.steps.get(index)?.clone(),
+            depends_on: Vec::new(),
+            outcome,
         })
-        .collect();
-    let status = if findings.is_empty() { Status::InSync } else { Status::Failed };
-    Ok(Verdict {
-        status,
+    };
+    let actions: Vec<_> = lasting.into_iter().filter_map(action).collect();
+    Verdict {
+        status: if left_changes { Status::Failed } else { Status::InSync },
         changed: !actions.is_empty(),
         left_changes,
-        ..Verdict::observed(&identity.hostname, Plan { actions, findings })
-    })
+        ..Verdict::observed(&store.identity().hostname, Plan { actions, findings })
+    }
 }

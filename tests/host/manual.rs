@@ -107,6 +107,14 @@ fn every_finding_code_is_in_use() {
 }
 
 #[test]
+fn the_example_of_a_setting_is_the_real_one() {
+    let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
+    let page = read("docs/architecture.md");
+    let example = page.split_once("```rust\n").unwrap().1.split_once("```").unwrap().0;
+    assert!(read("src/settings/list/rings.rs").ends_with(example));
+}
+
+#[test]
 fn every_link_between_pages_leads_somewhere() {
     let link = Regex::new(r"\]\(([^):#]+)(#[^)]*)?\)").unwrap();
     for (path, text) in pages() {

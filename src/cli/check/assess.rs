@@ -28,9 +28,11 @@ impl Job<'_> {
 
     /// The only host. Every way to fail gives a verdict too, so that each format keeps its shape.
     pub fn alone(&self) -> (HostIdentity, Checked) {
-        match self.targets.targets().next().filter(|_| !self.targets.are_many()) {
-            Some(target) => (target.identity.clone(), self.check(&target)),
-            None => {
+        match self.targets.targets().next() {
+            Some(target) if !self.targets.are_many() => {
+                (target.identity.clone(), self.check(&target))
+            }
+            _ => {
                 let errors = self.configs.iter().filter_map(|config| config.as_ref().err());
                 let errors = errors.flatten().cloned().collect();
                 let verdict = Verdict::refused("", Plan::of_findings(errors));

@@ -4,7 +4,6 @@
 //! decoded again, until what is left decodes and every error has been seen.
 
 mod access;
-mod scalar;
 
 use std::fmt::Display;
 
@@ -14,7 +13,7 @@ use self::access::{Entries, Items, Variant};
 use super::limits;
 use super::node::{Node, Problem, Value};
 use crate::catalog::Spec;
-use crate::model::{Code, text};
+use crate::model::{Code, scalar, text};
 
 /// None when too much of it is wrong.
 pub fn document(tree: &mut Node, size: usize, problems: &mut Vec<Problem>) -> Option<Spec> {

@@ -1,18 +1,18 @@
 //! Which devices each entry stands for, and which are to come, go or change their name.
 
+mod destroyed;
 mod removal;
 mod rename;
 mod software;
-mod upheaval;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Resolver;
 use super::interfaces::with_properties;
+use crate::model::Declared;
 use crate::model::{
     Code, Device, DeviceName, Finding, KeyPath, Kind, LinkLayer, Owner, Port, Seen, text,
 };
-use crate::resources::common::declared::Declared;
 use crate::resources::devices::{Binding, DeviceSpec, Entry, Selector, State};
 
 /// What the passes over the entries have settled so far.
@@ -58,7 +58,7 @@ impl<'a> Resolver<'a, '_> {
             let devices = self.select(label, entry, resolved);
             // More may match later.
             if entry.selector.is_some() {
-                self.defer(&key, Kind::Device.id(label));
+                self.defer(&key, Kind::Device.id(label), (Kind::Device, None));
             }
             if let Some(doubt) = self.doubt(entry, &devices, resolved) {
                 self.draft.add_finding(doubt.on(Kind::Device.id(label)).at(key.join("match")));
@@ -70,6 +70,7 @@ impl<'a> Resolver<'a, '_> {
                 self.nothing_matches(
                     key.join("match"),
                     Kind::Device.id(label),
+                    (Kind::Device, entry.selector.is_none().then_some(label)),
                     entry.optional,
                     |resolver| resolver.no_device(label, entry),
                 );
@@ -154,6 +155,9 @@ impl<'a> Resolver<'a, '_> {
     fn no_device(&self, label: &str, entry: &DeviceSpec) -> Finding {
         let devices = &self.snapshot.topology.devices;
         let Some(selector) = &entry.selector else {
+            if let Some(cause) = self.draft.planned.remover(Kind::Device, label) {
+                return cause.conflict(label);
+            }
             let hint = match text::nearest(label, devices.keys().map(DeviceName::as_str)) {
                 Some(nearest) => format!("did you mean {nearest}?"),
                 None => "to create a software device, give it a `type` and a `netdev`.".to_owned(),
@@ -165,7 +169,7 @@ impl<'a> Resolver<'a, '_> {
             .hint(format!("{hint} This host has {}", text::list(devices.keys())));
         };
         let described = devices.iter().map(|(name, device)| {
-            let guid = device.guid.get().map(String::as_str).filter(|_| selector.guid.is_some());
+            let guid = selector.guid.as_ref().and(device.guid.get()).map(String::as_str);
             let layer =
                 device.ports.values().find_map(|port| Some(port.link_layer.get()?.to_string()));
             with_properties(
@@ -207,13 +211,17 @@ fn without_unreadable<'a>(selector: &Selector, device: &'a Device) -> Option<(Se
     let layer = selector.link_layer.and_then(|_| layers.next());
     let why = guid.or(layer)?;
     let mut rest = selector.clone();
-    rest.guid = rest.guid.filter(|_| guid.is_none());
-    rest.link_layer = rest.link_layer.filter(|_| layer.is_none());
+    if guid.is_some() {
+        rest.guid = None;
+    }
+    if layer.is_some() {
+        rest.link_layer = None;
+    }
     Some((rest, why))
 }
 
 /// What is known of a software device before it exists.
-fn foreseen(binding: &Binding) -> Device {
+pub(super) fn foreseen(binding: &Binding) -> Device {
     let port = Port { link_layer: Seen::Is(LinkLayer::Ethernet), ..Port::default() };
     Device {
         software: Seen::Is(binding.software),

@@ -31,8 +31,8 @@ impl<'a> Resolver<'a, '_> {
             let unloaded = module.as_ref().and_then(|module| {
                 Some((module, self.desired.modules.get(module).filter(|present| !present.value)?))
             });
-            if let Some((module, absent)) =
-                unloaded.filter(|_| !self.desired.devices.deletions.contains_key(name))
+            if let Some((module, absent)) = unloaded
+                && !self.desired.devices.deletions.contains_key(name)
             {
                 self.draft.relies(Kind::Module.id(module), Kind::Device.id(name));
                 self.delete(
@@ -80,7 +80,7 @@ impl<'a> Resolver<'a, '_> {
         let is_settled =
             !self.draft.findings.iter().any(|finding| finding.severity == Severity::Deferred);
         for (name, device) in &self.snapshot.topology.devices {
-            let Some(netdev) = device.parent.get().filter(|_| !resolved.mentioned.contains(name))
+            let (Some(netdev), false) = (device.parent.get(), resolved.mentioned.contains(name))
             else {
                 continue;
             };

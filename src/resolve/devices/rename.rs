@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::{ResolvedDevices, Resolver};
-use crate::model::{Code, DeviceName, Finding, Kind};
-use crate::resources::common::declared::Declared;
+use crate::model::Declared;
+use crate::model::{Code, Device, DeviceName, Finding, Kind};
 use crate::resources::devices::State;
 
 impl<'a> Resolver<'a, '_> {
     pub(super) fn resolve_renames(&mut self, resolved: &mut ResolvedDevices<'a>) {
         let devices = self.snapshot.topology.devices.iter();
+        let stays = |name: &DeviceName, device: &Device| {
+            self.stays(Kind::Device, name)
+                && device.parent.get().is_none_or(|own| self.stays(Kind::Interface, own))
+        };
         let devices: BTreeMap<_, _> =
-            devices.filter(|(name, device)| self.upheaval.spares_device(name, device)).collect();
+            devices.filter(|(name, device)| stays(name, device)).collect();
         let mut names: BTreeMap<&DeviceName, Option<Declared<DeviceName>>> = BTreeMap::new();
         for (label, key, entry) in
             self.spec.device_entries(State::Present).filter(|(.., entry)| entry.name.is_some())

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{ResolvedDevices, Resolver};
+use crate::model::Declared;
 use crate::model::{Code, DeviceName, Finding, InterfaceName, KeyPath, Kind, Seen, SoftwareType};
-use crate::resources::common::declared::Declared;
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::devices::{Binding, DeviceSpec, Entry, State};
@@ -51,8 +51,11 @@ impl<'a> Resolver<'a, '_> {
         software: SoftwareType,
         netdev: &NameOrReference<Pattern>,
     ) -> Vec<InterfaceName> {
-        let resource =
-            Kind::Device.id(entry.name.as_deref().filter(|_| !entry.names_each()).unwrap_or(label));
+        let resource = Kind::Device.id(if entry.names_each() {
+            label
+        } else {
+            entry.name.as_deref().unwrap_or(label)
+        });
         let interfaces = &self.snapshot.topology.interfaces;
         let is_refused = |name: &InterfaceName| {
             software == SoftwareType::Rxe
@@ -71,7 +74,7 @@ impl<'a> Resolver<'a, '_> {
         };
         // More may match later.
         if !is_fixed {
-            self.defer(key, resource.clone());
+            self.defer(key, resource.clone(), (Kind::Interface, None));
         }
         match (vlans.first(), carriers.len()) {
             (Some(vlan), 0) if is_literal || entry.optional != Some(true) => {
@@ -104,9 +107,11 @@ impl<'a> Resolver<'a, '_> {
                 if let NameOrReference::Reference(label) = netdev {
                     self.draft.relies(resource.clone(), Kind::Interface.id(label));
                 }
-                self.nothing_matches(key.join("netdev"), resource, optional, |resolver| {
+                let name = netdev.to_string();
+                let awaited = (Kind::Interface, is_literal.then_some(name.as_str()));
+                self.nothing_matches(key.join("netdev"), resource, awaited, optional, |resolver| {
                     match is_literal {
-                        true => resolver.missing_interface(&netdev.to_string()),
+                        true => resolver.missing_interface(&name),
                         false => Finding::blocker(
                             Code::NoMatch,
                             format!("no interface matches {netdev}"),

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Claim, Context, Draft, Failure, Finding, KeyPath, Kind, Operation, Owned, Owner, Seen, Step,
-    Verb, Verification,
+    Claim, Context, Draft, Failure, Finding, KeyPath, Kind, Lifetime, Operation, Owned, Owner,
+    Seen, Step, Verb, Verification,
 };
 use crate::sys::Host;
 use crate::sys::files::{self, FileState};
@@ -247,13 +247,13 @@ impl Operation<Host> for FileOperation {
         }
     }
 
-    fn outlives_boot(&self) -> bool {
-        true
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Permanent
     }
 
     fn claim(&self, _host: &Host) -> Option<Claim> {
         let resource = Kind::File.id(self.path.display());
-        Some(match self.owner.clone().filter(|_| self.state.is_some()) {
+        Some(match self.state.as_ref().and(self.owner.clone()) {
             Some(owner) => {
                 Claim::Take(Owned { owner, resource, identity: String::new(), outlives_boot: true })
             }

@@ -2,7 +2,6 @@
 
 pub mod block;
 pub mod comparison;
-pub mod declared;
 pub mod file;
 pub mod pattern;
 pub mod reference;

@@ -26,6 +26,10 @@ impl KernelValue {
         number(&self.0).filter(|number| (0..=1).contains(number)).map(|number| number == 1)
     }
 
+    pub fn as_number(&self) -> Option<u32> {
+        number(&self.0)?.try_into().ok()
+    }
+
     /// What to write where the kernel wants a number: `true` and `on` become 1.
     pub fn numeric(&self) -> Self {
         self.as_flag().map_or_else(|| self.clone(), Self::flag)

@@ -79,5 +79,8 @@ fn addresses_over(
     let live = related
         .filter(|(_, interface)| interface.link_type == Some(1) && interface.carrier == Some(true));
     let addresses = live.flat_map(|(_, interface)| interface.addresses.get().into_iter().flatten());
-    addresses.filter(|address| address.configured).map(|address| address.network.addr()).collect()
+    addresses
+        .filter(|address| address.is_assigned())
+        .map(|address| address.network.addr())
+        .collect()
 }

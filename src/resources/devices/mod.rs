@@ -6,10 +6,9 @@ mod gids;
 mod observe;
 mod operation;
 mod plan;
-pub mod settings;
 mod spec;
 
-pub use observe::{Detail, is_still_there, observe};
-pub use operation::{Binding, Operation};
+pub use observe::{CLASS, Detail, instance, observe};
+pub use operation::{Binding, Operation, record};
 pub use plan::{Deletion, Entry, Wanted, plan};
 pub use spec::{DeviceSpec, Selector, Spec, State, validate};

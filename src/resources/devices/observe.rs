@@ -71,15 +71,6 @@ pub fn instance(host: &Host, name: &DeviceName) -> Option<u64> {
     link.symlink_metadata().ok().map(|metadata| metadata.ino())
 }
 
-/// Whether the recorded device is the one that has its name now.
-pub fn is_still_there(
-    devices: &BTreeMap<DeviceName, Device>,
-    record: &crate::model::Owned,
-) -> bool {
-    let instance = devices.get(record.resource.name.as_str()).and_then(|device| device.instance);
-    instance.is_some_and(|instance| record.identity.parse() == Ok(instance))
-}
-
 /// What a device is, and the interface that sysfs names for it, in whatever namespace that is.
 pub fn software(host: &Host, folder: &str) -> Seen<(SoftwareType, Option<InterfaceName>)> {
     let read = |file: &str| host.attribute(format!("{folder}/{file}"));
@@ -203,11 +194,11 @@ impl Reader<'_> {
 
     fn derived_mtu(&self, device: &Device, port: &Port) -> Seen<RdmaMtu> {
         let interface = port.netdev.as_ref().and_then(|netdev| self.interfaces.get(netdev));
-        match interface.filter(|_| port.link_layer == Seen::Is(LinkLayer::Ethernet)) {
-            Some(interface) => {
+        match interface {
+            Some(interface) if port.link_layer == Seen::Is(LinkLayer::Ethernet) => {
                 interface.mtu.clone().map(|mtu| RdmaMtu::carried_by(mtu, device.overhead()))
             }
-            None => Seen::Unknown("only libibverbs on the live host can tell".to_owned()),
+            _ => Seen::Unknown("only libibverbs on the live host can tell".to_owned()),
         }
     }
 }

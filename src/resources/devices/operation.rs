@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::observe::{CLASS, instance, software};
 use crate::model::{
-    self, Claim, DeviceName, Failure, InterfaceName, Kind, Owned, Owner, SoftwareType, Verification,
+    self, Claim, DeviceName, Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves,
+    Owned, Owner, ResourceId, SoftwareType, Verification,
 };
 use crate::sys::kernel_log::KernelLog;
 use crate::sys::netlink::rdma;
-use crate::sys::{Host, deletion, users};
+use crate::sys::{Host, bus, deletion, users};
 
 /// All that makes a software device what it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +43,28 @@ pub enum Operation {
         from: DeviceName,
         to: DeviceName,
     },
+    /// Part of an undo: a driver brings a hardware device back, perhaps under another name.
+    Await {
+        name: DeviceName,
+        pci: Option<String>,
+    },
+}
+
+/// What brings back a hardware device that is there now.
+pub fn record(host: &Host, name: &DeviceName) -> Option<Operation> {
+    let entry = format!("{CLASS}/{name}");
+    host.exists(&entry)
+        .then(|| Operation::Await { name: name.clone(), pci: bus::hardware(host, &entry).1 })
+}
+
+fn rename(host: &Host, from: &DeviceName, to: &DeviceName) -> Result<(), Failure> {
+    let device = host.rdma_device(from)?.ok_or_else(|| Failure::new("it no longer exists"))?;
+    rdma::rename(&mut host.rdma()?, device.index, to).map_err(|failure| {
+        match failure.is(Errno::EEXIST) {
+            true => Failure::new("another device has that name"),
+            false => failure,
+        }
+    })
 }
 
 impl Binding {
@@ -52,7 +75,7 @@ impl Binding {
 
     /// A device whose deletion is blocked lingers in sysfs, but not in netlink.
     fn is_registered(&self, host: &Host) -> Result<bool, Failure> {
-        Ok(rdma::index_of(&mut host.rdma()?, &self.name)?.is_some())
+        Ok(host.rdma_device(&self.name)?.is_some())
     }
 
     fn create(&self, host: &Host) -> Result<(), Failure> {
@@ -107,6 +130,7 @@ impl Display for Operation {
             }
             Self::Delete { device } => write!(formatter, "delete {}", device.name),
             Self::Rename { from, to } => write!(formatter, "rename {from} to {to}"),
+            Self::Await { name, .. } => write!(formatter, "bring {name} back"),
         }
     }
 }
@@ -129,7 +153,7 @@ impl model::Operation<Host> for Operation {
                 Verification::reached_if(!device.exists(host), || "it exists".to_owned())
             }
             // The old name may be another device's by now, as after a swap.
-            Self::Rename { to, .. } => {
+            Self::Rename { to, .. } | Self::Await { name: to, .. } => {
                 Verification::reached_if(named(to), || format!("there is no {to}"))
             }
         })
@@ -139,29 +163,71 @@ impl model::Operation<Host> for Operation {
         match self {
             Self::Create { device, .. } | Self::Restore { device, .. } => device.create(host),
             Self::Delete { device } => device.delete(host),
-            Self::Rename { from, to } => {
-                let mut socket = host.rdma()?;
-                let index = rdma::index_of(&mut socket, from)?
-                    .ok_or_else(|| Failure::new("it no longer exists"))?;
-                rdma::rename(&mut socket, index, to).map_err(|failure| {
-                    match failure.is(Errno::EEXIST) {
-                        true => Failure::new("another device has that name"),
-                        false => failure,
-                    }
-                })
+            Self::Rename { from, to } => rename(host, from, to),
+            Self::Await { name, pci } => {
+                match bus::await_entry(host, pci.as_deref(), "infiniband", name) {
+                    Some(other) => rename(host, &other.parse().map_err(Failure::new)?, name),
+                    None => Ok(()),
+                }
             }
         }
     }
 
-    fn disruption(&self, host: &Host) -> Option<String> {
-        let Self::Delete { device } = self else { return None };
-        Some(format!("{} is in use by {}", device.name, users::describe(host, &device.name)?))
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Namespace
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        match self {
+            Self::Delete { device } => vec![Effect::DeleteDevice(device.name.clone())],
+            Self::Rename { from, to } => vec![Effect::RenameDevice(from.clone(), to.clone())],
+            _ => Vec::new(),
+        }
+    }
+
+    fn item(&self) -> Option<Item> {
+        let Self::Await { name, .. } = self else { return None };
+        Some(Key::Device(name.clone()).into())
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        match self {
+            Self::Create { device, .. } | Self::Restore { device, .. } => {
+                vec![Kind::Interface.id(&device.netdev)]
+            }
+            Self::Delete { device } => {
+                vec![Kind::Device.id(&device.name), Kind::Interface.id(&device.netdev)]
+            }
+            Self::Rename { from, .. } => vec![Kind::Device.id(from)],
+            Self::Await { .. } => Vec::new(),
+        }
+    }
+
+    fn creates(&self) -> Option<ResourceId> {
+        match self {
+            Self::Create { device: Binding { name, .. }, .. }
+            | Self::Restore { device: Binding { name, .. }, .. }
+            | Self::Await { name, .. } => Some(Kind::Device.id(name)),
+            Self::Delete { .. } | Self::Rename { .. } => None,
+        }
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        match self {
+            Self::Create { device, .. }
+            | Self::Restore { device, .. }
+            | Self::Delete { device } => {
+                moves.device(&mut device.name);
+                moves.interface(&mut device.netdev);
+            }
+            Self::Rename { from: name, .. } | Self::Await { name, .. } => moves.device(name),
+        }
     }
 
     fn claim(&self, host: &Host) -> Option<Claim> {
         let take = |device: &Binding, owner: &Owner| {
             let identity = instance(host, &device.name)?.to_string();
-            Some(Claim::Take(Owned {
+            Some(Claim::TakeInNamespace(Owned {
                 owner: owner.clone(),
                 resource: Kind::Device.id(&device.name),
                 identity,
@@ -177,6 +243,7 @@ impl model::Operation<Host> for Operation {
             Self::Rename { from, to } => {
                 Some(Claim::Move { from: Kind::Device.id(from), to: Kind::Device.id(to) })
             }
+            Self::Await { .. } => None,
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Steps for the devices that are to go, come or change their name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{Binding, DeviceSpec, Operation, expect};
+use crate::model::Declared;
 use crate::model::{
-    Code, Context, DeviceName, Draft, Fact, Finding, KeyPath, Kind, LinkLayer, Owner, RdmaMtu,
-    ResourceId, Seen, Slot, Step, Verb,
+    Code, Context, DeviceName, Draft, Fact, Finding, Key, KeyPath, Kind, LinkLayer, Owner, RdmaMtu,
+    ResourceId, Seen, Slot, Stage, Step, Verb,
 };
-use crate::resources::common::declared::Declared;
 
 #[derive(Debug, Default)]
 pub struct Wanted<'a> {
@@ -51,11 +51,10 @@ pub fn plan<Op: From<Operation>>(wanted: &Wanted<'_>, context: Context<'_>, draf
         draft.step(create(creation, context));
     }
     for deletion in wanted.deletions.values() {
-        draft.steps.extend(bring_back(deletion, context));
+        draft.add_steps(bring_back(deletion, context));
     }
-    let touched: BTreeSet<_> = draft.steps.iter().map(|step| step.resource.clone()).collect();
     for entry in &wanted.entries {
-        check_mtus(entry, context, |netdev| touched.contains(&Kind::Interface.id(netdev)), draft);
+        check_mtus(entry, context, draft);
         expect::check(entry, context, draft);
     }
 }
@@ -78,9 +77,8 @@ fn delete<Op: From<Operation>>(deletion: &Deletion) -> Step<Op> {
             .removes(Fact::Exists(resource));
     step.entry = key.as_ref().map(KeyPath::entry);
     step.provides.extend(slots(device));
-    step.provides.extend(clears.iter().cloned().map(Fact::cleared));
+    step.provides.extend(clears.iter().cloned().map(|own| Fact::Finished(own, Stage::Clearing)));
     step.transient = !clears.is_empty();
-    step.cuts_off.push(device.name.clone());
     step
 }
 
@@ -94,7 +92,9 @@ fn bring_back<Op: From<Operation>>(deletion: &Deletion, context: Context<'_>) ->
     };
     let operation = Operation::Restore { device, owner: deletion.owner.clone() }.into();
     let mut step = Step { operation, ..create(&creation, context) };
-    step.needs.extend(deletion.clears.iter().map(|module| Fact::Done(module.clone(), "loading")));
+    step.needs.extend(
+        deletion.clears.iter().map(|module| Fact::Finished(module.clone(), Stage::Loading)),
+    );
     Some(step)
 }
 
@@ -112,9 +112,7 @@ fn create<Op: From<Operation>>(creation: &Declared<Binding>, context: Context<'_
         .needs(Fact::Loaded(device.software.module()))
         .provides(Fact::Exists(resource));
     // Its port is born with the right MTU and state, so nothing sees it half made.
-    step.needs.extend(
-        ["MTU", "state"].map(|stage| Fact::Done(Kind::Interface.id(&device.netdev), stage)),
-    );
+    step.after.extend([Key::Mtu, Key::State].map(|key| key(device.netdev.clone())));
     step.needs.extend(slots(device));
     step.removes.extend(slots(device));
     step
@@ -167,12 +165,7 @@ fn rename<Op: From<Operation>>(
 }
 
 /// The interface's MTU is planned elsewhere. This catches a port that it does not carry as far.
-fn check_mtus<Op>(
-    entry: &Entry<'_>,
-    context: Context<'_>,
-    will_change: impl Fn(&str) -> bool,
-    draft: &mut Draft<Op>,
-) {
+fn check_mtus<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>) {
     for (name, present) in &entry.devices {
         let Some(device) =
             present.as_ref().and_then(|present| context.topology.devices.get(present))
@@ -185,15 +178,19 @@ fn check_mtus<Op>(
         }
         for (&number, port) in &device.ports {
             let Some((least, key)) = entry.spec.least_mtu(&entry.key, number) else { continue };
-            let netdev =
-                port.netdev.as_ref().filter(|_| port.link_layer == Seen::Is(LinkLayer::Ethernet));
+            let is_ethernet = port.link_layer == Seen::Is(LinkLayer::Ethernet);
+            let netdev = if is_ethernet { port.netdev.as_ref() } else { None };
             let netdev_mtu = netdev
                 .and_then(|netdev| context.topology.interfaces.get(netdev))
                 .map(|interface| interface.mtu.get());
             let is_planned = netdev_mtu.is_some_and(|mtu| {
                 mtu.is_none_or(|&mtu| RdmaMtu::carried_by(mtu, device.overhead()) < least)
             });
-            if is_planned || netdev.is_some_and(|netdev| will_change(netdev)) {
+            if is_planned
+                || netdev.is_some_and(|netdev| {
+                    draft.planned.change_near(netdev, &[Key::Mtu, Key::State]).is_some()
+                })
+            {
                 continue;
             }
             let finding = match port.active_mtu.known() {

@@ -7,56 +7,56 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::expect::{self, Expect, PortExpect};
-use super::settings::Roce;
 use crate::model::{
     Code, Device, DeviceName, Finding, InterfaceName, KeyPath, LinkLayer, RdmaMtu, SoftwareType,
 };
 use crate::resources::common::pattern::{HardwarePattern, Pattern, describe};
 use crate::resources::common::reference::NameOrReference;
+use crate::settings::{Definition, with_settings};
 
 /// By device name or, with `match` or `name`, by label.
 pub type Spec = BTreeMap<String, DeviceSpec>;
 
 const PLACEHOLDER: &str = "{netdev}";
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct DeviceSpec {
-    /// Whether the device exists. The default is `present`.
-    pub state: Option<State>,
-    /// Makes it a software device, which is created if it is missing.
-    #[serde(rename = "type")]
-    pub software: Option<SoftwareType>,
-    /// The interface of a software device: a name, a glob, or `{ref: label}`.
-    pub netdev: Option<NameOrReference<Pattern>>,
-    /// The device's name, if not the key; `{netdev}` stands for its interface. With `match`, it renames.
-    pub name: Option<String>,
-    /// Picks existing devices by their properties; the entry's key is then only a label.
-    #[serde(rename = "match")]
-    pub selector: Option<Selector>,
-    /// Whether it is fine for nothing to match.
-    pub optional: Option<bool>,
-    /// The least RDMA MTU. The interface's MTU is raised as far as that takes.
-    pub mtu: Option<RdmaMtu>,
-    /// What the connection manager uses where a program does not choose, on every RoCE port.
-    pub roce: Option<Roce>,
-    /// Whether the kernel's own completion queues (NVMe-oF, iSER, NFS) adapt their interrupt rate.
-    pub adaptive_moderation: Option<bool>,
-    /// What is only checked.
-    pub expect: Option<Expect>,
-    /// Overrides for single ports, by number.
-    pub ports: BTreeMap<u32, PortSpec>,
+with_settings! {
+    device
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    pub struct DeviceSpec {
+        /// Whether the device exists. The default is `present`.
+        pub state: Option<State>,
+        /// Makes it a software device, which is created if it is missing.
+        #[serde(rename = "type")]
+        pub software: Option<SoftwareType>,
+        /// The interface of a software device: a name, a glob, or `{ref: label}`.
+        pub netdev: Option<NameOrReference<Pattern>>,
+        /// The device's name, if not the key; `{netdev}` stands for its interface. With `match`, it renames.
+        pub name: Option<String>,
+        /// Picks existing devices by their properties; the entry's key is then only a label.
+        #[serde(rename = "match")]
+        pub selector: Option<Selector>,
+        /// Whether it is fine for nothing to match.
+        pub optional: Option<bool>,
+        /// The least RDMA MTU. The interface's MTU is raised as far as that takes.
+        pub mtu: Option<RdmaMtu>,
+        /// What is only checked.
+        pub expect: Option<Expect>,
+        /// Overrides for single ports, by number.
+        pub ports: BTreeMap<u32, PortSpec>,
+    }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct PortSpec {
-    /// The least RDMA MTU of this port.
-    pub mtu: Option<RdmaMtu>,
-    /// The connection manager's defaults on this port.
-    pub roce: Option<Roce>,
-    /// What is only checked of this port.
-    pub expect: Option<PortExpect>,
+with_settings! {
+    port
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    pub struct PortSpec {
+        /// The least RDMA MTU of this port.
+        pub mtu: Option<RdmaMtu>,
+        /// What is only checked of this port.
+        pub expect: Option<PortExpect>,
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -135,6 +135,12 @@ impl Display for Selector {
 }
 
 impl DeviceSpec {
+    /// The settings that it declares, for the device or for any port.
+    pub fn all_settings(&self) -> impl Iterator<Item = &'static Definition> {
+        let of_ports = self.ports.values().flat_map(PortSpec::settings);
+        self.settings().into_iter().chain(of_ports).map(|(setting, _)| setting)
+    }
+
     pub fn is(&self, state: State) -> bool {
         self.state.unwrap_or_default() == state
     }

@@ -70,11 +70,13 @@ pub fn observe(host: &Host, spec: Option<&Spec>, observing: Observing<'_>) -> Ob
     if uses_holder {
         observed.held = Seen::from(client::list(host, observing.everything))
             .and_then(|held| held.map_or(Seen::Absent, Seen::Is));
-        if let Some(held) = observed.held.get().filter(|_| identity::is_root()) {
+        if let Some(held) = observed.held.get()
+            && identity::is_root()
+        {
             let refusal = |&(name, flow): &(&str, &Flow)| {
                 let program = program(flow, observing.topology)?;
                 let runs = held.get(name).is_some_and(|held| held.runs(&program));
-                Some((name.to_owned(), (!runs).then(|| client::rehearse(host, program))?.ok()??))
+                Some((name.to_owned(), (!runs).then(|| client::dry_run(host, program))?.ok()??))
             };
             observed.refusals = declared.iter().filter_map(refusal).collect();
         }

@@ -8,8 +8,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::record::Record;
 use super::sequence;
-use crate::model::{self, Claim, Failure, InterfaceName, Kind, Owned, Verification, text};
+use super::spec::Backend;
+use crate::model::{
+    self, Claim, Failure, InterfaceName, Kind, Lifetime, Moves, Owned, ResourceId, Verification,
+    text,
+};
 use crate::sys::Host;
 use crate::sys::mlx5::{Program, client};
 use crate::sys::netlink::Socket;
@@ -43,7 +48,6 @@ pub enum Recording {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Filters {
     pub hook: Hook,
-    /// Only for messages.
     pub interface: InterfaceName,
     pub filters: Arc<[Filter]>,
     pub qdisc: QdiscWish,
@@ -111,6 +115,22 @@ impl model::Operation<Host> for Operation {
         }
     }
 
+    fn lifetime(&self) -> Lifetime {
+        if matches!(self.effect, Effect::Direct(_)) { Lifetime::Boot } else { Lifetime::Namespace }
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        let Effect::Filters(filters) = &self.effect else { return Vec::new() };
+        vec![Kind::Interface.id(&filters.interface)]
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        if let Effect::Filters(filters) = &mut self.effect {
+            moves.interface(&mut filters.interface);
+            moves.index(&mut filters.hook.index);
+        }
+    }
+
     fn settle_time(&self) -> Duration {
         Duration::ZERO
     }
@@ -118,6 +138,10 @@ impl model::Operation<Host> for Operation {
     fn claim(&self, _host: &Host) -> Option<Claim> {
         match &self.recording {
             Recording::Keep => None,
+            // Each network namespace has its own filters, and all share the holder of direct rules.
+            Recording::Take(owned) if Record::of(owned).backend == Backend::Tc => {
+                Some(Claim::TakeInNamespace(owned.clone()))
+            }
             Recording::Take(owned) => Some(Claim::Take(owned.clone())),
             Recording::Release => Some(Claim::Release(Kind::Flow.id(&self.flow))),
         }

@@ -33,16 +33,20 @@ impl Record {
         let matchers = flow.ordered().into_iter().map(|(name, matcher)| NamedMatcher {
             name: name.to_owned(),
             slot: matcher.slot(),
-            size_hint: matcher.size_hint.filter(|_| flow.backend == Backend::Mlx5Dr),
+            size_hint: if flow.backend == Backend::Mlx5Dr { matcher.size_hint } else { None },
         });
         Self { backend: flow.backend, matchers: matchers.collect(), ..Self::default() }
     }
 
-    /// The records of all owners, by flow. One that cannot be read is empty.
+    /// One that cannot be read is empty.
+    pub fn of(owned: &Owned) -> Self {
+        serde_json::from_str(&owned.identity).unwrap_or_default()
+    }
+
+    /// The records of all owners, by flow.
     pub fn all(owned: &[Owned]) -> BTreeMap<String, Self> {
         let flows = owned.iter().filter(|owned| owned.resource.kind == Kind::Flow);
-        let read = |owned: &Owned| serde_json::from_str(&owned.identity).unwrap_or_default();
-        flows.map(|owned| (owned.resource.name.clone(), read(owned))).collect()
+        flows.map(|owned| (owned.resource.name.clone(), Self::of(owned))).collect()
     }
 
     pub fn owned(&self, owner: &Owner, flow: &str) -> Owned {

@@ -1,13 +1,21 @@
-//! Network interfaces: state, MTU and addresses. rdmactl configures them, and never creates one.
+//! Network interfaces: state, MTU, addresses and virtual functions. rdmactl configures them, and
+//! creates one only to undo its removal.
 
+mod attachments;
 pub mod managers;
 mod observe;
 mod operation;
 mod plan;
-pub mod settings;
+mod record;
+mod restore;
 mod spec;
+pub mod sriov;
+mod sysctls;
 
-pub use observe::{Observed, observe, observe_attachments};
+pub use attachments::observe_attachments;
+pub use observe::{add_addresses, observe};
 pub use operation::Operation;
-pub use plan::{Wanted, plan};
+pub use plan::{Wanted, plan_addresses, plan_links};
+pub use record::record;
+pub use restore::Restore;
 pub use spec::{InterfaceSpec, Selector, Spec, State, validate};

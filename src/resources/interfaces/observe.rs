@@ -1,32 +1,23 @@
 //! Reading interfaces: from netlink, which shows the caller's own namespace, or from a captured sysfs.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::SocketAddr;
-
-use serde::{Deserialize, Serialize};
 
 use crate::model::{Failure, Interface, InterfaceName, Seen, While};
-use crate::sys::netlink::route;
-use crate::sys::netlink::routes::{self, Route};
-use crate::sys::{Host, bus, sockets};
+use crate::sys::netlink::{address, link};
+use crate::sys::{Host, bus};
 
 type Interfaces = BTreeMap<InterfaceName, Interface>;
 
-/// The kinds that ride on another interface, and cannot exceed its MTU.
-const STACKED: [&str; 5] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap"];
-
-/// What taking a link down would lose or cut off.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Observed {
-    pub routes: BTreeMap<InterfaceName, Vec<Route>>,
-    /// The far ends of established TCP connections.
-    pub peers: BTreeMap<InterfaceName, Vec<SocketAddr>>,
-}
-
 pub fn observe(host: &Host, with_addresses: bool) -> Result<Interfaces, Failure> {
-    let mut interfaces =
-        if host.is_live() { from_netlink(host, with_addresses)? } else { from_sysfs(host)? };
+    let mut interfaces = if host.is_live() { from_netlink(host)? } else { from_sysfs(host)? };
+    if with_addresses
+        && host.is_live()
+        && let Err(failure) = add_addresses(host, &mut interfaces)
+    {
+        interfaces
+            .values_mut()
+            .for_each(|own| own.addresses = Seen::Unknown(failure.message.clone()));
+    }
     for (name, interface) in interfaces
         .iter_mut()
         .filter(|(_, interface)| interface.kind.is_none() || interface.is("ipoib"))
@@ -36,56 +27,29 @@ pub fn observe(host: &Host, with_addresses: bool) -> Result<Interfaces, Failure>
     Ok(interfaces)
 }
 
-pub fn observe_attachments(host: &Host, interfaces: &Interfaces) -> Result<Observed, Failure> {
-    let mut observed = Observed::default();
-    if !host.is_live() {
-        return Ok(observed);
+/// Gives the interfaces that were observed their addresses.
+pub fn add_addresses(host: &Host, interfaces: &mut Interfaces) -> Result<(), Failure> {
+    let mut by_index: HashMap<_, Vec<_>> = HashMap::new();
+    for (index, address) in host.route(address::list).cannot("list the addresses")? {
+        by_index.entry(Some(index)).or_default().push(address);
     }
-    let names: HashMap<_, _> =
-        interfaces.iter().map(|(name, interface)| (interface.index, name)).collect();
-    for (index, route) in host.route(routes::configured).cannot("list the routes")? {
-        if let Some(&name) = names.get(&Some(index)) {
-            observed.routes.entry(name.clone()).or_default().push(route);
-        }
+    for interface in interfaces.values_mut() {
+        interface.addresses = Seen::Is(by_index.remove(&interface.index).unwrap_or_default());
     }
-    let holders: HashMap<_, _> = interfaces
-        .iter()
-        .flat_map(|(name, interface)| {
-            interface
-                .addresses
-                .get()
-                .into_iter()
-                .flatten()
-                .map(move |address| (address.network.addr(), name))
-        })
-        .collect();
-    for (local, remote) in sockets::connections(host) {
-        if let Some(&name) = holders.get(&local.ip()) {
-            observed.peers.entry(name.clone()).or_default().push(remote);
-        }
-    }
-    Ok(observed)
+    Ok(())
 }
 
-fn from_netlink(host: &Host, with_addresses: bool) -> Result<Interfaces, Failure> {
-    let links = host.route(route::links).cannot("list the interfaces")?;
+fn from_netlink(host: &Host) -> Result<Interfaces, Failure> {
+    let links = host.route(link::list).cannot("list the interfaces")?;
     let names: HashMap<_, _> = links.iter().map(|link| (link.index, link.name.clone())).collect();
-    let mut addresses = with_addresses.then(|| {
-        let mut by_index: HashMap<_, Vec<_>> = HashMap::new();
-        for (index, address) in host.route(route::addresses).cannot("list the addresses")? {
-            by_index.entry(index).or_default().push(address);
-        }
-        Ok::<_, Failure>(by_index)
-    });
     let interfaces = links.into_iter().map(|link| {
         let mut interface = link.interface;
         let name_of = |index: Option<u32>| names.get(&index?).cloned();
         interface.master = name_of(link.master);
-        interface.parent =
-            name_of(link.lower).filter(|_| STACKED.iter().any(|kind| interface.is(kind)));
-        if let Some(addresses) = &mut addresses {
-            interface.addresses =
-                addresses.as_mut().map(|all| all.remove(&link.index).unwrap_or_default()).into();
+        let lower = if link.lower_namespace.is_none() { name_of(link.lower) } else { None };
+        match Interface::STACKED.iter().any(|kind| interface.is(kind)) {
+            true => interface.parent = lower,
+            false => interface.link = lower,
         }
         (link.name, interface)
     });
@@ -107,8 +71,9 @@ fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {
         let events = read("uevent").ok().unwrap_or_default();
         let kind = events.lines().find_map(|line| line.strip_prefix("DEVTYPE=")).map(str::to_owned);
         let index = number("ifindex").ok();
-        let is_stacked =
-            kind.as_deref().map_or(number("iflink").ok() != index, |kind| STACKED.contains(&kind));
+        let is_stacked = kind
+            .as_deref()
+            .map_or(number("iflink").ok() != index, |kind| Interface::STACKED.contains(&kind));
         let lower = files.iter().find_map(|file| file.strip_prefix("lower_")?.parse().ok());
         let up = match read("flags")
             .parse(|text| u32::from_str_radix(text.trim_start_matches("0x"), 16).ok())
@@ -130,7 +95,7 @@ fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {
             carrier: number("carrier").ok().map(|carrier| carrier != 0),
             mtu: number("mtu"),
             mac,
-            parent: lower.filter(|_| is_stacked),
+            parent: if is_stacked { lower } else { None },
             master: host
                 .link_name(format!("{folder}/master"))
                 .and_then(|master| master.parse().ok()),

@@ -1,73 +1,64 @@
-//! Changing an interface through route netlink.
+//! Changing an interface's MTU, state and addresses through route netlink.
 
 use std::fmt::{self, Display};
 
 use ipnet::IpNet;
-use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, DeviceName, Failure, InterfaceName, Verification};
-use crate::sys::netlink::route::{self, Link};
-use crate::sys::netlink::routes::{self, Route};
-use crate::sys::{Host, users};
+use crate::model::{
+    self, Address, Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, ResourceId,
+    Verification,
+};
+use crate::sys::netlink::{address, link};
+use crate::sys::{Host, clock};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
-    SetLink {
-        name: InterfaceName,
-        mtu: Option<u32>,
-        up: Option<bool>,
-        /// The RDMA devices whose users this cuts off.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        under: Vec<DeviceName>,
-    },
-    AddAddress {
-        name: InterfaceName,
-        network: IpNet,
-        flags: u32,
-    },
-    DeleteAddress {
-        name: InterfaceName,
-        network: IpNet,
-    },
-    AddRoutes {
-        name: InterfaceName,
-        routes: Vec<Route>,
-    },
+    SetLink { name: InterfaceName, mtu: Option<u32>, up: Option<bool> },
+    AddAddress { name: InterfaceName, address: Address },
+    DeleteAddress { name: InterfaceName, network: IpNet },
 }
 
 impl Operation {
     pub fn set_mtu(name: &InterfaceName, mtu: u32) -> Self {
-        Self::SetLink { name: name.clone(), mtu: Some(mtu), up: None, under: Vec::new() }
+        Self::SetLink { name: name.clone(), mtu: Some(mtu), up: None }
     }
 
     pub fn set_up(name: &InterfaceName, up: bool) -> Self {
-        Self::SetLink { name: name.clone(), mtu: None, up: Some(up), under: Vec::new() }
+        Self::SetLink { name: name.clone(), mtu: None, up: Some(up) }
     }
 
-    pub fn cutting_off(mut self, devices: Vec<DeviceName>) -> Self {
-        if let Self::SetLink { under, .. } = &mut self {
-            *under = devices;
-        }
-        self
-    }
-
-    fn link(&self, host: &Host) -> Result<Link, Failure> {
+    fn name(&self) -> &InterfaceName {
         let (Self::SetLink { name, .. }
         | Self::AddAddress { name, .. }
-        | Self::DeleteAddress { name, .. }
-        | Self::AddRoutes { name, .. }) = self;
-        host.route(|socket| route::link(socket, name))?
-            .ok_or_else(|| Failure::new(format!("{name} no longer exists")))
+        | Self::DeleteAddress { name, .. }) = self;
+        name
     }
 
-    fn missing_routes<'a>(host: &Host, wanted: &'a [Route]) -> Result<Vec<&'a Route>, Failure> {
-        let present = host.route(routes::configured)?;
-        Ok(wanted
-            .iter()
-            .filter(|route| !present.iter().any(|(_, other)| other == *route))
-            .collect())
+    /// The interface's index and addresses.
+    fn addresses(&self, host: &Host) -> Result<(u32, Vec<Address>), Failure> {
+        host.route(|socket| {
+            let index = link::require(socket, self.name())?.index;
+            Ok((index, address::of_interface(socket, index)?))
+        })
+    }
+
+    fn delete(&self, host: &Host, network: IpNet) -> Result<(), Failure> {
+        let (index, present) = self.addresses(host)?;
+        let Some(own) = present.iter().find(|own| own.network == network) else { return Ok(()) };
+        let delete = || host.route(|socket| address::delete(socket, index, own));
+        // The kernel would delete the later addresses of the subnet too, and their GIDs with them.
+        let has_secondaries = network.addr().is_ipv4()
+            && present
+                .iter()
+                .any(|other| other.network != network && other.subnet() == own.subnet());
+        let promotion = format!("/proc/sys/net/ipv4/conf/{}/promote_secondaries", self.name());
+        if !has_secondaries || host.attribute(&promotion).get().is_none_or(|on| on != "0") {
+            return delete();
+        }
+        let promoted = host.set_attribute(&promotion, "1");
+        delete().and(promoted.map_or(Ok(()), |()| host.set_attribute(&promotion, "0")))
     }
 }
 
@@ -78,7 +69,7 @@ pub fn state_name(up: bool) -> &'static str {
 impl Display for Operation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::SetLink { name, mtu: Some(mtu), up, .. } => {
+            Self::SetLink { name, mtu: Some(mtu), up } => {
                 let state =
                     up.map(|up| format!(" and set it {}", state_name(up))).unwrap_or_default();
                 write!(formatter, "set the MTU of {name} to {mtu}{state}")
@@ -86,84 +77,111 @@ impl Display for Operation {
             Self::SetLink { name, up, .. } => {
                 write!(formatter, "set {name} {}", state_name(*up == Some(true)))
             }
-            Self::AddAddress { name, network, .. } => write!(formatter, "add {network} to {name}"),
+            Self::AddAddress { name, address } => {
+                write!(formatter, "add {} to {name}", address.network)
+            }
             Self::DeleteAddress { name, network } => {
                 write!(formatter, "remove {network} from {name}")
             }
-            Self::AddRoutes { name, .. } => write!(formatter, "restore the routes through {name}"),
         }
     }
 }
 
 impl model::Operation<Host> for Operation {
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
-        let Link { index, interface, .. } = self.link(host)?;
-        let has = |network: &IpNet| {
-            let addresses = host.route(route::addresses)?;
-            Ok::<_, Failure>(
-                addresses
-                    .iter()
-                    .any(|(holder, address)| *holder == index && address.network == *network),
-            )
-        };
         Ok(match self {
-            Self::SetLink { mtu, up, .. } => match (interface.mtu.ok(), interface.up.ok()) {
-                (Some(found), _) if mtu.is_some_and(|mtu| mtu != found) => {
-                    Verification::Differs(format!("its MTU is {found}"))
+            Self::SetLink { name, mtu, up } => {
+                let interface = host.route(|socket| link::require(socket, name))?.interface;
+                match (interface.mtu.ok(), interface.up.ok()) {
+                    (Some(found), _) if mtu.is_some_and(|mtu| mtu != found) => {
+                        Verification::Differs(format!("its MTU is {found}"))
+                    }
+                    (_, Some(found)) if up.is_some_and(|up| up != found) => {
+                        Verification::Differs(format!("it is {}", state_name(found)))
+                    }
+                    _ => Verification::Reached,
                 }
-                (_, Some(found)) if up.is_some_and(|up| up != found) => {
-                    Verification::Differs(format!("it is {}", state_name(found)))
-                }
-                _ => Verification::Reached,
-            },
-            Self::AddAddress { network, .. } => {
-                Verification::reached_if(has(network)?, || format!("it lacks {network}"))
+            }
+            Self::AddAddress { address, .. } => {
+                let serves = |own: &Address| {
+                    own.network == address.network
+                        && own.valid_until.is_some() == address.valid_until.is_some()
+                        && (own.peer == address.peer || address.peer.is_none())
+                };
+                let has_expired =
+                    address.valid_until.is_some_and(|end| end <= clock::since_boot().as_secs());
+                Verification::reached_if(
+                    has_expired || self.addresses(host)?.1.iter().any(serves),
+                    || format!("it lacks {}", address.network),
+                )
             }
             Self::DeleteAddress { network, .. } => {
-                Verification::reached_if(!has(network)?, || format!("it has {network}"))
-            }
-            Self::AddRoutes { routes, .. } => {
-                let missing = Self::missing_routes(host, routes)?;
-                Verification::reached_if(missing.is_empty(), || {
-                    format!(
-                        "it lacks the routes to {}",
-                        model::text::list(missing.iter().map(|route| &route.description))
-                    )
-                })
+                let has = self.addresses(host)?.1.iter().any(|own| own.network == *network);
+                Verification::reached_if(!has, || format!("it has {network}"))
             }
         })
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
         match self {
-            Self::SetLink { name, mtu, up, .. } => {
-                host.route(|socket| route::set_link(socket, name, *mtu, *up))
+            Self::SetLink { name, mtu, up } => {
+                host.route(|socket| link::set(socket, name, *mtu, *up))
             }
-            Self::AddAddress { network, flags, .. } => {
-                let index = self.link(host)?.index;
-                match host.route(|socket| route::add_address(socket, index, *network, *flags)) {
-                    // With keep_addr_on_down, an address that the plan gave up for lost is still there.
-                    Err(failure) if failure.is(Errno::EEXIST) => Ok(()),
-                    added => added,
-                }
-            }
-            Self::DeleteAddress { network, .. } => {
-                let index = self.link(host)?.index;
-                host.route(|socket| route::delete_address(socket, index, *network))
-            }
-            Self::AddRoutes { routes, .. } => {
-                let missing = Self::missing_routes(host, routes)?.into_iter();
-                let results: Vec<_> =
-                    missing.map(|route| host.route(|socket| routes::add(socket, route))).collect();
-                results.into_iter().collect()
-            }
+            // With keep_addr_on_down, an address that the plan gave up for lost is still there.
+            Self::AddAddress { .. } if self.verify(host)? == Verification::Reached => Ok(()),
+            Self::AddAddress { name, address } => host.route(|socket| {
+                let index = link::require(socket, name)?.index;
+                address::add(socket, index, address)
+            }),
+            Self::DeleteAddress { network, .. } => self.delete(host, *network),
         }
     }
 
-    fn disruption(&self, host: &Host) -> Option<String> {
-        let Self::SetLink { under, .. } = self else { return None };
-        under.iter().find_map(|device| {
-            Some(format!("{device} is in use by {}", users::describe(host, device)?))
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Namespace
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        let name = self.name().clone();
+        match self {
+            Self::SetLink { mtu, up, .. } => {
+                let mtu = mtu.map(|mtu| Effect::Mtu(name.clone(), mtu));
+                mtu.into_iter().chain(up.map(|up| Effect::State(name, up))).collect()
+            }
+            Self::AddAddress { address, .. } => vec![Effect::AddAddress(name, address.clone())],
+            Self::DeleteAddress { network, .. } => vec![Effect::DeleteAddress(name, *network)],
+        }
+    }
+
+    fn item(&self) -> Option<Item> {
+        let name = self.name().clone();
+        Some(match self {
+            Self::SetLink { mtu: Some(_), .. } => Key::Mtu(name).into(),
+            Self::SetLink { .. } => Key::State(name).into(),
+            // IPv4 allows one address with several peers.
+            Self::AddAddress {
+                address: Address { network: network @ IpNet::V4(_), peer: Some(peer), .. },
+                ..
+            } => Item::new(Key::Addresses(name), format_args!("{network} peer {peer}")),
+            Self::AddAddress { address: Address { network, .. }, .. }
+            | Self::DeleteAddress { network, .. } => Item::new(Key::Addresses(name), network),
         })
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        vec![Kind::Interface.id(self.name())]
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        let former = self.name().clone();
+        let (Self::SetLink { name, .. }
+        | Self::AddAddress { name, .. }
+        | Self::DeleteAddress { name, .. }) = self;
+        moves.interface(name);
+        if let Self::AddAddress { name, address: Address { label: Some(label), .. } } = self
+            && let Some(alias) = label.strip_prefix(former.as_str())
+        {
+            *label = format!("{name}{alias}");
+        }
     }
 }

@@ -7,36 +7,40 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::settings::{Coalesce, Sriov, Sysctls};
+use super::sriov::Sriov;
+use super::sysctls::Sysctls;
 use crate::model::{Code, Finding, Interface, InterfaceName, KeyPath, Topology, text};
 use crate::resources::common::pattern::{HardwarePattern, Pattern, all_hold, describe};
+use crate::settings::with_settings;
 
 /// By interface name or, with `match`, by label.
 pub type Spec = BTreeMap<String, InterfaceSpec>;
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct InterfaceSpec {
-    /// Picks interfaces by their properties; the entry's key is then only a label.
-    #[serde(rename = "match")]
-    pub selector: Option<Selector>,
-    /// Whether it is fine for nothing to match.
-    pub optional: Option<bool>,
-    /// The administrative state.
-    pub state: Option<State>,
-    /// The interface's MTU, in bytes.
-    pub mtu: Option<u32>,
-    /// Addresses to add, such as 192.0.2.1/24. Others stay.
-    pub addresses: Vec<HostAddress>,
-    /// Interrupt coalescing of the interface's own queues, as `ethtool -C` sets it.
-    pub coalesce: Option<Coalesce>,
-    /// Virtual functions.
-    pub sriov: Option<Sriov>,
-    /// Sysctls of each interface that the entry stands for.
-    pub sysctl: Option<Sysctls>,
+with_settings! {
+    interface
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    pub struct InterfaceSpec {
+        /// Picks interfaces by their properties; the entry's key is then only a label.
+        #[serde(rename = "match")]
+        pub selector: Option<Selector>,
+        /// Whether it is fine for nothing to match.
+        pub optional: Option<bool>,
+        /// The administrative state.
+        pub state: Option<State>,
+        /// The interface's MTU, in bytes.
+        pub mtu: Option<u32>,
+        /// Addresses to add, such as 192.0.2.1/24. Others stay.
+        pub addresses: Vec<HostAddress>,
+        /// Virtual functions.
+        pub sriov: Option<Sriov>,
+        /// Sysctls of each interface that the entry stands for.
+        pub sysctl: Option<Sysctls>,
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "InterfaceState")]
 pub enum State {
@@ -49,16 +53,6 @@ pub enum State {
 impl From<bool> for State {
     fn from(up: bool) -> Self {
         if up { Self::Up } else { Self::Down }
-    }
-}
-
-impl Display for State {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Up => "up",
-            Self::Down => "down",
-            Self::Ignore => "ignore",
-        })
     }
 }
 
@@ -154,12 +148,6 @@ impl InterfaceSpec {
         let matching = interfaces.filter(|(name, interface)| selector.matches(name, interface));
         matching.map(|(name, _)| name).collect()
     }
-
-    /// Whether the kernel might drop addresses or routes when this is applied.
-    pub fn may_lose_addresses(&self) -> bool {
-        self.state == Some(State::Down)
-            || self.mtu.is_some_and(|mtu| mtu < super::plan::IPV6_MINIMUM)
-    }
 }
 
 pub fn validate(spec: &Spec) -> Vec<Finding> {
@@ -191,14 +179,14 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
                 .at(key())
                 .hint(format!("give the entry any label, and `match: {{name: {label:?}}}`")),
             ),
-            None => errors.extend(refusal.filter(|_| label.is_ascii() || label.len() >= 128).map(
-                |message| {
+            None if label.is_ascii() || label.len() >= 128 => {
+                errors.extend(refusal.map(|message| {
                     Finding::error(Code::InvalidName, message)
                         .at(key())
                         .hint("use the name that `ip link` shows, or add a `match`")
-                },
-            )),
-            Some(_) => {}
+                }))
+            }
+            _ => {}
         }
         errors.extend(entry.sysctl.iter().flat_map(|sysctls| sysctls.validate(&key())));
         if let Some(mtu) = entry.mtu.filter(|mtu| !MTUS.contains(mtu)) {

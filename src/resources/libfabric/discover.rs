@@ -113,7 +113,11 @@ fn is_file(host: &Host, path: &Path) -> bool {
 /// The copies that the caller's own environment puts before the default.
 pub fn overrides(host: &Host) -> BTreeMap<String, (PathBuf, PathBuf)> {
     let items = |variable, separators: &[char]| {
-        let value = std::env::var(variable).ok().filter(|_| host.is_live()).unwrap_or_default();
+        let value = if host.is_live() {
+            std::env::var(variable).unwrap_or_default()
+        } else {
+            String::new()
+        };
         value
             .split(separators)
             .map(PathBuf::from)

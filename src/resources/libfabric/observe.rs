@@ -7,7 +7,7 @@ use super::{BLOCKS, SONAME, Spec, default_resource, discover, promotion};
 use crate::model::{Kind, Observing};
 use crate::sys::Host;
 use crate::sys::libraries::elf::Elf;
-use crate::sys::libraries::{Library, Probe, Trouble, fabric, in_parallel};
+use crate::sys::libraries::{Library, LoadError, Probe, fabric, in_parallel};
 
 pub fn observe(host: &Host, spec: Option<&Spec>, observing: Observing<'_>) -> Observed {
     let mut observed = Observed::default();
@@ -30,7 +30,8 @@ pub fn observe(host: &Host, spec: Option<&Spec>, observing: Observing<'_>) -> Ob
     }
     let wants_files = everything || spec.is_some_and(Spec::needs_providers);
     let paths = observed.copies().filter_map(|copy| copy.settings_file.as_deref());
-    observed.files = BLOCKS.observe(host, paths.filter(|_| wants_files), observing);
+    observed.files =
+        BLOCKS.observe(host, wants_files.then_some(paths).into_iter().flatten(), observing);
     observed
 }
 
@@ -58,7 +59,8 @@ fn observe_copies(
         }
     }
 
-    let chosen = observed.best_match(spec).filter(|_| spec.selects()).map(|copy| copy.file.clone());
+    let chosen =
+        if spec.selects() { observed.best_match(spec).map(|copy| copy.file.clone()) } else { None };
     let is_settled = observed.default.get().is_some_and(|default| observed.is_settled_on(default));
     let default = match &mut observed.default {
         Probe::Works(default) if !is_settled => Some(default),
@@ -100,7 +102,7 @@ fn load_all(
 
     // A copy that has stopped loading through our link may still load in its own folder.
     let is_broken =
-        |copy: &&Installation| matches!(copy.identity, Probe::Failed(Trouble::Unloadable(_)));
+        |copy: &&Installation| matches!(copy.identity, Probe::Failed(LoadError::Unloadable(_)));
     if observed.default.get().filter(is_broken).is_some() {
         for mut copy in same {
             let request = copy.path.clone();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{LINK_FOLDER, SONAME, default_resource};
-use crate::model::{self, Claim, Failure, Owned, Owner, Verification};
+use crate::model::{self, Claim, Failure, Lifetime, Owned, Owner, Verification};
 use crate::resources::common::block::BlockOperation;
 use crate::resources::common::file::FileOperation;
 use crate::sys::libraries::{Library, fabric, loader};
@@ -114,8 +114,8 @@ impl model::Operation<Host> for Operation {
         Duration::ZERO
     }
 
-    fn outlives_boot(&self) -> bool {
-        true
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Permanent
     }
 
     fn claim(&self, host: &Host) -> Option<Claim> {

@@ -9,7 +9,7 @@ use super::{BLOCKS, Operation, SONAME, Spec, default_resource, providers, select
 use crate::model::{Code, Context, Draft, Finding, KeyPath, Kind, text};
 use crate::resources::common::block;
 use crate::resources::common::file::FileOperation;
-use crate::sys::libraries::{Probe, Trouble};
+use crate::sys::libraries::{LoadError, Probe};
 
 pub fn plan<Op: From<Operation> + From<FileOperation>>(
     spec: Option<&Spec>,
@@ -33,7 +33,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     // While it is unclear where declared settings belong, no block is left over.
     if settings_file.is_some() || spec.settings().is_empty() {
         BLOCKS.sweep(&observed.files, settings_file, &context, draft, |block, _| {
-            Operation::Settings(block).into()
+            Operation::Settings(block)
         });
     }
     if let Some(copy) = copy {
@@ -53,7 +53,7 @@ fn check_default<'a, Op>(
     let fallback = observed.selection.fallback.as_deref().and_then(|file| observed.copy_at(file));
     let copy = match fallback {
         Some(copy) if unselects => Ok(copy),
-        None if unselects => Err(Trouble::NotFound.finding(SONAME).into()),
+        None if unselects => Err(LoadError::NotFound.finding(SONAME).into()),
         _ => observed.default.or_finding(SONAME),
     };
     let loaded = copy.and_then(|copy| Ok((copy, copy.identity.or_finding(copy.path.display())?)));
@@ -118,13 +118,12 @@ fn plan_settings<'a, Op: From<Operation>>(
         );
         return None;
     };
-    let step =
-        BLOCKS.edit(file, &settings, context, draft, |block, _| Operation::Settings(block).into());
-    draft.steps.extend(step);
+    let step = BLOCKS.edit(file, &settings, context, draft, |block, _| Operation::Settings(block));
+    draft.add_steps(step);
     draft.relies(BLOCKS.resource(), default_resource());
 
     // Only warnings, as a provider defines its settings only once it starts.
-    let is_final = !draft.changes_any(&providers::BRING_PROVIDERS);
+    let is_final = !draft.planned.changes_any(&providers::BRING_PROVIDERS);
     if let Some(known) = copy.providers.get().filter(|known| is_final && !known.settings.is_empty())
     {
         let mut warn = |name: &str, message: String, guess: Option<&str>| {
@@ -158,7 +157,8 @@ fn plan_settings<'a, Op: From<Operation>>(
 fn warn_of_surroundings<Op>(copy: &Installation, observed: &Observed, draft: &mut Draft<Op>) {
     let words = copy.identity.get().and_then(|identity| identity.printed.as_ref());
     draft.findings.extend(
-        Trouble::printed(copy.path.display(), words).map(|finding| finding.on(default_resource())),
+        LoadError::printed(copy.path.display(), words)
+            .map(|finding| finding.on(default_resource())),
     );
     for (variable, (path, _)) in
         observed.overrides.iter().filter(|(_, (_, file))| *file != copy.file)
@@ -203,7 +203,7 @@ fn check_side_by_side<Op>(spec: &Spec, observed: &Observed, draft: &mut Draft<Op
                             .hint("install that version at this path"),
                     );
                 }
-                Trouble::printed(&path, identity.printed.as_ref()).map(find);
+                LoadError::printed(&path, identity.printed.as_ref()).map(find);
             }
         }
     }

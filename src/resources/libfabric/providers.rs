@@ -16,8 +16,8 @@ pub fn check<Op>(
     context: &Context<'_>,
     draft: &mut Draft<Op>,
 ) {
-    let library_changes = draft.changes_any(&[Kind::Libfabric]);
-    let host_changes = draft.changes_any(&BRING_PROVIDERS);
+    let library_changes = draft.planned.changes_any(&[Kind::Libfabric]);
+    let host_changes = draft.planned.changes_any(&BRING_PROVIDERS);
     for (index, name) in spec.providers().iter().enumerate() {
         if is_layer_of("verbs", name) {
             for device in context.final_devices {
@@ -75,7 +75,7 @@ fn unusable(
         text::list(usable)
     );
     let missing = missing_layer(name, providers);
-    let filter = excluding_line(name, copy, observed).filter(|_| missing.is_none());
+    let filter = if missing.is_none() { excluding_line(name, copy, observed) } else { None };
     let hint = if let Some(line) = filter {
         format!("{line} leaves it out")
     } else if let Some(cause) = is_layer_of("verbs", name).then(|| why_no_verbs(topology)).flatten()
@@ -129,7 +129,10 @@ fn why_no_verbs(topology: &Topology) -> Option<String> {
             name.as_str() == netdev || interface.parent.as_deref() == Some(netdev)
         });
         family.any(|(_, interface)| {
-            interface.addresses.get().is_none_or(|all| all.iter().any(|address| address.configured))
+            interface
+                .addresses
+                .get()
+                .is_none_or(|all| all.iter().any(|address| address.is_assigned()))
         })
     };
     let bare = ports().filter(|(_, port)| port.link_layer.get() != Some(&LinkLayer::Infiniband));

@@ -30,7 +30,8 @@ impl Version {
         }
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         let (numbers, suffix) = text.split_at_checked(end)?;
-        let numbers = numbers.strip_suffix('.').filter(|_| !suffix.is_empty()).unwrap_or(numbers);
+        let numbers =
+            if suffix.is_empty() { numbers } else { numbers.strip_suffix('.').unwrap_or(numbers) };
         let numbers =
             numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic());

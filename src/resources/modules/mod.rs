@@ -8,7 +8,7 @@ mod plan;
 mod spec;
 
 pub use observe::{Module, Observed, Presence, observe};
-pub use operation::Operation;
-pub use parameters::{NETNS_MODE, export_parameters, observe_parameters};
-pub use plan::{Parameters, Wanted, driven_by, plan, reloads};
+pub use operation::{Operation, record};
+pub use parameters::{NETNS_MODE, export_parameters, observe_holders, observe_parameters};
+pub use plan::{Parameters, Wanted, plan, reloads};
 pub use spec::{ModuleSpec, Spec, State, validate};

@@ -113,7 +113,7 @@ pub fn observe(
 }
 
 /// Before modules are taken out: whether they could be loaded again.
-pub fn observe_way_back<'a>(
+pub fn observe_reloadable<'a>(
     host: &Host,
     names: impl IntoIterator<Item = &'a ModuleName>,
     kernel: &str,

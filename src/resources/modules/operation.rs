@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::observe::{holders, presence, references};
 use super::parameters::{self, Receipt, Values};
 use crate::model::{
-    self, Claim, Failure, Kind, ModuleName, Owned, Owner, Removed, Seen, SoftwareType,
-    Verification, text,
+    self, Claim, Effect, Failure, Item, Key, Kind, Lifetime, ModuleName, Owned, Owner, Seen,
+    SoftwareType, Verification, text,
 };
 use crate::resources::common::value::{self, KernelValue};
 use crate::sys::kernel_log::KernelLog;
@@ -38,10 +38,9 @@ pub enum Operation {
     Unload {
         name: ModuleName,
     },
-    /// Undoes the second half of a reload, taking along the modules that have come to rest on it.
+    /// Undoes the second half of a reload, taking along the modules that have come to depend on it.
     Evict {
         name: ModuleName,
-        losing: Removed,
     },
     SetParameter {
         name: ModuleName,
@@ -70,7 +69,7 @@ impl Display for Operation {
             Self::Load { name, parameters, .. } => {
                 write!(formatter, "load {name} with {}", Self::arguments(parameters).join(" "))
             }
-            Self::Unload { name } | Self::Evict { name, .. } => write!(formatter, "unload {name}"),
+            Self::Unload { name } | Self::Evict { name } => write!(formatter, "unload {name}"),
             Self::SetParameter { name, parameter, value } => {
                 write!(formatter, "set the parameter {parameter} of {name} to {value}")
             }
@@ -82,7 +81,7 @@ impl model::Operation<Host> for Operation {
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         let (Self::Load { name, .. }
         | Self::Unload { name }
-        | Self::Evict { name, .. }
+        | Self::Evict { name }
         | Self::SetParameter { name, .. }) = self;
         let difference = match (self, presence(host, name)) {
             (_, Seen::Unknown(reason)) => return Err(Failure::new(reason)),
@@ -104,16 +103,30 @@ impl model::Operation<Host> for Operation {
         match self {
             Self::Load { name, parameters, kept, .. } => load(host, name, parameters, kept),
             Self::Unload { name } => unload(host, name),
-            Self::Evict { name, .. } => evict(host, name),
+            Self::Evict { name } => evict(host, name),
             Self::SetParameter { name, parameter, value } => {
                 host.set_attribute(parameters::path(name, parameter), value)
             }
         }
     }
 
-    fn disruption(&self, _host: &Host) -> Option<String> {
-        let Self::Evict { losing, .. } = self else { return None };
-        (!losing.is_empty()).then(|| format!("it removes {losing}"))
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Boot
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        match self {
+            Self::Unload { name } | Self::Evict { name } => vec![Effect::Unload(name.clone())],
+            Self::Load { name, .. } => vec![Effect::Load(name.clone())],
+            Self::SetParameter { .. } => {
+                Vec::from_iter(self.item().map(|item| Effect::Write(item.key)))
+            }
+        }
+    }
+
+    fn item(&self) -> Option<Item> {
+        let Self::SetParameter { name, parameter, .. } = self else { return None };
+        Some(Key::Parameter(name.clone(), parameter.clone()).into())
     }
 
     fn claim(&self, host: &Host) -> Option<Claim> {
@@ -121,7 +134,7 @@ impl model::Operation<Host> for Operation {
         let hidden = parameters.iter().filter(|(own, _)| !host.exists(parameters::path(name, own)));
         let hidden: BTreeMap<_, _> =
             hidden.map(|(own, value)| (own.clone(), value.to_string())).collect();
-        let instance = parameters::instance(host, name).filter(|_| !hidden.is_empty())?;
+        let instance = (!hidden.is_empty()).then(|| parameters::instance(host, name))??;
         Some(Claim::Take(Owned {
             owner: owner.clone()?,
             resource: Kind::Module.id(name),
@@ -129,6 +142,12 @@ impl model::Operation<Host> for Operation {
             outlives_boot: false,
         }))
     }
+}
+
+pub fn record(host: &Host, name: &ModuleName, parameter: &str) -> Result<Operation, Failure> {
+    let value =
+        host.attribute(parameters::path(name, parameter)).known().map_err(Failure::new)?.clone();
+    Ok(Operation::SetParameter { name: name.clone(), parameter: parameter.to_owned(), value })
 }
 
 fn mismatch(host: &Host, name: &ModuleName, parameter: &str, wanted: &str) -> Option<String> {
@@ -183,6 +202,7 @@ fn unload(host: &Host, name: &ModuleName) -> Result<(), Failure> {
                 .hint("delete them first, or pass --allow-disruption"));
         }
     }
+    host.release_modules();
     let began = Instant::now();
     while references(host, name).is_some_and(|count| count > 0) && began.elapsed() < RELEASE {
         std::thread::sleep(Duration::from_millis(20));

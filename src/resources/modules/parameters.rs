@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::drop_in::{self, DropIn};
-use super::observe::{holders, observe_way_back, presence, references};
+use super::observe::{holders, observe_reloadable, presence, references};
 use super::spec::{is_parameter_name, is_parameter_value};
 use super::{Module, ModuleSpec, Observed, Presence, Spec, State};
-use crate::model::{Kind, ModuleName, Observing, Seen};
+use crate::model::{Kind, ModuleName, ModuleUse, Observing, Seen};
 use crate::resources::common::value::{self, KernelValue};
 use crate::sys::{Host, process};
 
@@ -43,6 +43,11 @@ pub fn instance(host: &Host, module: &ModuleName) -> Option<u64> {
 }
 
 impl Module {
+    /// Whether processes or mounts hold it, and not only other modules.
+    pub(super) fn is_held(&self) -> bool {
+        self.references.is_some_and(|count| count > self.holders.len())
+    }
+
     pub fn parameter(&self, name: &str) -> Option<&Parameter> {
         self.parameters.as_ref()?.get(name)
     }
@@ -74,6 +79,14 @@ impl Module {
 }
 
 impl Observed {
+    pub fn usage(&self) -> BTreeMap<ModuleName, ModuleUse> {
+        let used =
+            self.modules.iter().filter(|(_, own)| own.references.is_some_and(|count| count > 0));
+        let describe =
+            |own: &Module| ModuleUse { holders: own.holders.clone(), is_held: own.is_held() };
+        used.map(|(name, own)| (name.clone(), describe(own))).collect()
+    }
+
     /// Whether a plan for this config might take a module out of the kernel.
     pub fn may_unload(&self, spec: &Spec) -> bool {
         spec.iter().any(|(name, entry)| {
@@ -118,25 +131,37 @@ pub fn observe_parameters(
         }
     }
 
-    let mut visited = BTreeSet::new();
-    while let Some(name) = unloadable.pop() {
-        let found = presence(host, &name);
-        if found.get().is_some() && visited.insert(name.clone()) {
-            let module = observed.modules.entry(name.clone()).or_default();
-            module.presence = found;
-            (module.holders, module.references) = (holders(host, &name), references(host, &name));
-            read(host, &name, observing, module);
-            unloadable.extend_from_slice(&module.holders);
-        }
+    let visited = observe_holders(host, unloadable, observed);
+    for name in &visited {
+        observed.modules.get_mut(name).into_iter().for_each(|own| read(host, name, observing, own));
     }
     if !visited.is_empty() {
-        observe_way_back(host, &visited, &observing.identity.kernel, observed);
+        observe_reloadable(host, &visited, &observing.identity.kernel, observed);
     }
     let has_options = observed.modules.contains_key("ib_core")
         || spec.values().any(|entry| !entry.parameters.is_empty());
     if observing.everything || (observing.persist && has_options) {
         observed.drop_in = Some(DropIn::read(host, observing));
     }
+}
+
+/// Reads what holds these modules, and what holds those. Gives the ones that are in the kernel.
+pub fn observe_holders(
+    host: &Host,
+    mut names: Vec<ModuleName>,
+    observed: &mut Observed,
+) -> BTreeSet<ModuleName> {
+    let mut visited = BTreeSet::new();
+    while let Some(name) = names.pop() {
+        let found = presence(host, &name);
+        if found.get().is_some() && visited.insert(name.clone()) {
+            let module = observed.modules.entry(name.clone()).or_default();
+            module.presence = found;
+            (module.holders, module.references) = (holders(host, &name), references(host, &name));
+            names.extend_from_slice(&module.holders);
+        }
+    }
+    visited
 }
 
 fn read(host: &Host, name: &ModuleName, observing: Observing<'_>, module: &mut Module) {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::model::Declared;
 use crate::model::{Code, Finding, KeyPath, ModuleName, text};
-use crate::resources::common::declared::Declared;
 use crate::resources::common::value::KernelValue;
 
 pub type Spec = BTreeMap<ModuleName, ModuleSpec>;
@@ -42,7 +42,7 @@ impl ModuleSpec {
         module: &ModuleName,
     ) -> impl Iterator<Item = (String, Declared<KernelValue>)> {
         let key = KeyPath::new("modules").join(module).join("parameters");
-        let parameters = self.parameters.iter().filter(|_| self.is(State::Present));
+        let parameters = self.is(State::Present).then_some(&self.parameters).into_iter().flatten();
         parameters.map(move |(name, value)| {
             (name.replace('-', "_"), Declared::new(value.clone(), key.join(name)))
         })

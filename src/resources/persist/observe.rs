@@ -59,7 +59,7 @@ pub fn observe(host: &Host, observing: Observing<'_>) -> Observed {
         false => ObservedFile { path, ..ObservedFile::default() },
     };
     let local_unit = ObservedFile::read(host, unit::LOCAL);
-    let first_namespace = host.link_name("/proc/1/ns/net").filter(|_| host.is_live());
+    let first_namespace = if host.is_live() { host.link_name("/proc/1/ns/net") } else { None };
     Observed {
         copies: paths.map(|paths| paths.into_iter().map(read).collect()),
         packaged_unit: unit::PACKAGED.into_iter().find(|path| host.exists(path)).map(PathBuf::from),

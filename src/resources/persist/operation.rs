@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::unit;
-use crate::model::{self, Failure, Verification};
+use crate::model::{self, Failure, Lifetime, Verification};
 use crate::sys::service;
 use crate::sys::{Host, files, signals};
 
@@ -87,7 +87,7 @@ impl model::Operation<Host> for Operation {
         Duration::from_secs(if *self == (Self::Service { running: false }) { 100 } else { 2 })
     }
 
-    fn outlives_boot(&self) -> bool {
-        matches!(self, Self::ProgramCopy { .. })
+    fn lifetime(&self) -> Lifetime {
+        if matches!(self, Self::ProgramCopy { .. }) { Lifetime::Permanent } else { Lifetime::Boot }
     }
 }

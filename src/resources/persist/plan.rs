@@ -4,7 +4,9 @@ use std::path::Path;
 
 use super::observe::Systemd;
 use super::{Observed, Operation, copy_of, key, unit};
-use crate::model::{Code, Context, Draft, Fact, Finding, Kind, ResourceId, Seen, Step, Verb};
+use crate::model::{
+    Code, Context, Draft, Fact, Finding, Kind, ResourceId, Seen, Stage, Step, Verb,
+};
 use crate::resources::common::file::{FileOperation, ObservedFile};
 use crate::sys::files::FileState;
 
@@ -32,7 +34,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     let Planner { steps, draft, .. } = planner;
     let mut previous = None;
     for mut step in steps {
-        step.needs.extend(previous.replace(Fact::Done(step.resource.clone(), "persistence")));
+        step.needs.extend(previous.replace(Fact::Finished(step.resource.clone(), Stage::Writing)));
         step.provides.extend(previous.clone());
         draft.step(step);
     }

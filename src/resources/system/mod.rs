@@ -9,12 +9,12 @@ pub mod sysctl;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use self::operation::Operation;
+pub use self::operation::{Operation, record_netns_mode};
 pub use self::spec::{NetnsMode, Spec, validate};
-use super::common::declared::Declared;
 use super::common::file::FileOperation;
 use super::common::value::KernelValue;
-use crate::model::{Context, Draft, Observing, SysctlName};
+use crate::model::Declared;
+use crate::model::{Context, Draft, InterfaceName, Observing, SysctlName};
 use crate::sys::Host;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub fn observe(
     host: &Host,
     spec: Option<&Spec>,
     sysctls: &[(SysctlName, Declared<KernelValue>)],
+    with_ipv6: &[&InterfaceName],
     netns_mode: Option<NetnsMode>,
     observing: Observing<'_>,
 ) -> Observed {
@@ -43,7 +44,7 @@ pub fn observe(
     Observed {
         netns: netns::observe(host, netns_mode, observing.everything),
         memlock: (observing.everything || limit.is_some()).then(|| memlock::observe(host, limit)),
-        sysctls: sysctl::observe(host, sysctls, observing),
+        sysctls: sysctl::observe(host, sysctls, with_ipv6, observing),
     }
 }
 
@@ -57,7 +58,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     if let Some(mode) = &wanted.netns_mode {
         netns::plan(mode, &observed.netns, context, draft);
     }
-    sysctl::plan(&wanted.sysctls, &observed.sysctls, context, draft);
+    sysctl::plan(&wanted.sysctls, &observed.sysctls, draft);
     if let Some(limit) = spec.and_then(|spec| spec.memlock) {
         memlock::plan(limit, observed.memlock.as_ref(), context, draft);
     }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{NetnsMode, Operation};
-use crate::model::{Code, Context, Draft, Fact, Finding, Kind, ModuleName, Seen, Step, Verb, text};
-use crate::resources::common::declared::Declared;
+use crate::model::Declared;
+use crate::model::{Code, Context, Draft, Finding, Kind, ModuleName, Seen, Step, Verb, text};
 use crate::sys::{Host, namespaces};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,21 +44,18 @@ pub fn plan<Op: From<Operation>>(
     draft.relies(resource.clone(), core.clone());
     draft.relies(core.clone(), resource.clone());
     // A module that is being loaded gets the mode as a parameter, whatever namespaces there are.
-    let loaded = Fact::Loaded(ModuleName::ib_core());
     let is_blocked = |finding: &Finding| {
         finding.resource.as_ref() == Some(&core) && finding.severity.stops_apply()
     };
-    if draft.steps.iter().any(|step| step.provides.contains(&loaded))
-        || draft.findings.iter().any(is_blocked)
-    {
+    if draft.planned.loads(&ModuleName::ib_core()) || draft.findings.iter().any(is_blocked) {
         return;
     }
     let finding = match observed.mode.known() {
         Ok(&live) if live == wanted.value => return,
         Err(reason) => Finding::unobserved("the netns mode", reason),
         Ok(&live) if observed.others.is_empty() => {
-            let set = |mode| Operation::SetNetnsMode { mode };
-            let step = Step::new(Verb::Update, resource, set(wanted.value)).undo(set(live));
+            let step =
+                Step::new(Verb::Update, resource, Operation::SetNetnsMode { mode: wanted.value });
             return draft.step(step.entry(&wanted.key).change("netns-mode", live, wanted.value));
         }
         Ok(live) => {

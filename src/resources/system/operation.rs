@@ -7,8 +7,11 @@ use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::memlock::{self, Limit, Limits};
-use super::{NetnsMode, netns};
-use crate::model::{self, Failure, SysctlName, Verification, text};
+use super::{NetnsMode, netns, sysctl};
+use crate::model::{
+    self, Effect, Failure, Item, Key, Kind, Lifetime, Moves, ResourceId, Seen, SysctlName,
+    Verification, text,
+};
 use crate::resources::common::value;
 use crate::sys::netlink::rdma;
 use crate::sys::{Host, namespaces, process};
@@ -44,7 +47,12 @@ impl model::Operation<Host> for Operation {
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         Ok(match self {
             Self::SetSysctl { name, value } => {
+                sysctl::await_link(host, name);
                 let found = host.attribute(name.path());
+                // Below a certain MTU an interface has no sysctls, so there are none to put back.
+                if found == Seen::Absent && name.interface().is_some() {
+                    return Ok(Verification::Reached);
+                }
                 let live = found.known().map_err(Failure::new)?;
                 Verification::reached_if(value::same(live, value), || {
                     format!("the kernel has {}", live.replace('\t', " "))
@@ -66,6 +74,7 @@ impl model::Operation<Host> for Operation {
     fn run(&self, host: &Host) -> Result<(), Failure> {
         match self {
             Self::SetSysctl { name, value } => {
+                sysctl::await_link(host, name);
                 host.set_attribute(name.path(), value).map_err(|failure| {
                     match failure.errno.map(Errno::from_raw) {
                         Some(Errno::EINVAL) => failure.hint("the kernel does not take that value"),
@@ -81,10 +90,49 @@ impl model::Operation<Host> for Operation {
         }
     }
 
+    fn lifetime(&self) -> Lifetime {
+        match self {
+            Self::SetSysctl { name, .. } if name.path().starts_with("/proc/sys/net/") => {
+                Lifetime::Namespace
+            }
+            _ => Lifetime::Boot,
+        }
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        match self {
+            Self::SetSysctl { name, value } => vec![Effect::Sysctl(name.clone(), value.clone())],
+            _ => Vec::from_iter(self.item().map(|item| Effect::Write(item.key))),
+        }
+    }
+
+    fn item(&self) -> Option<Item> {
+        match self {
+            Self::SetSysctl { name, .. } => Some(Key::Sysctl(name.setting()).into()),
+            Self::SetNetnsMode { .. } => Some(Key::NetnsMode.into()),
+            Self::ReloadSystemd { .. } => None,
+        }
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        let Self::SetSysctl { name, .. } = self else { return Vec::new() };
+        Vec::from_iter(name.interface().map(|name| Kind::Interface.id(name)))
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        if let Self::SetSysctl { name, .. } = self {
+            moves.sysctl(name);
+        }
+    }
+
     /// Each of these takes effect before the call returns.
     fn settle_time(&self) -> Duration {
         Duration::ZERO
     }
+}
+
+pub fn record_netns_mode(host: &Host) -> Result<Operation, Failure> {
+    Ok(Operation::SetNetnsMode { mode: *netns::mode(host).known().map_err(Failure::new)? })
 }
 
 fn set_netns_mode(host: &Host, mode: NetnsMode) -> Result<(), Failure> {

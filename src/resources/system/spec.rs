@@ -1,14 +1,13 @@
 //! The `system` section.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::memlock::Limit;
+use crate::model::Declared;
 use crate::model::{Finding, KeyPath, SysctlName};
-use crate::resources::common::declared::Declared;
 use crate::resources::common::value::KernelValue;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -23,7 +22,8 @@ pub struct Spec {
     pub sysctl: BTreeMap<String, KernelValue>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum NetnsMode {
     Shared,
@@ -33,15 +33,6 @@ pub enum NetnsMode {
 impl NetnsMode {
     pub fn shared_if(shared: bool) -> Self {
         if shared { Self::Shared } else { Self::Exclusive }
-    }
-}
-
-impl Display for NetnsMode {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Shared => "shared",
-            Self::Exclusive => "exclusive",
-        })
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, Claim, Failure, Verification};
+use crate::model::{self, Claim, Failure, Lifetime, Verification};
 use crate::resources::common::block::BlockOperation;
 use crate::sys::Host;
 use crate::sys::libraries::ucx::{self, Report};
@@ -44,7 +44,7 @@ impl Display for Operation {
 impl model::Operation<Host> for Operation {
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         let written = self.block.verify(host)?;
-        let Some(proof) = self.proof.as_ref().filter(|_| written == Verification::Reached) else {
+        let (Some(proof), Verification::Reached) = (&self.proof, &written) else {
             return Ok(written);
         };
         let difference = match ucx::inspect(host, &proof.library, BTreeMap::new()).answer() {
@@ -63,8 +63,8 @@ impl model::Operation<Host> for Operation {
         Duration::ZERO
     }
 
-    fn outlives_boot(&self) -> bool {
-        true
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Permanent
     }
 
     fn claim(&self, host: &Host) -> Option<Claim> {

@@ -9,7 +9,7 @@ use crate::model::{Code, Context, Draft, Finding, KeyPath, Severity, text};
 use crate::resources::common::block::{self, Direction};
 use crate::resources::common::file::FileOperation;
 use crate::sys::libraries::ucx::{self, Report, Trial};
-use crate::sys::libraries::{Probe, Trouble};
+use crate::sys::libraries::{LoadError, Probe};
 
 pub fn plan<Op: From<Operation> + From<FileOperation>>(
     spec: Option<&Spec>,
@@ -20,8 +20,9 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     let file = spec.and_then(|spec| plan_settings(spec, observed, &context, draft));
     // While it is unclear where declared settings belong, no block is left over.
     if file.is_some() || spec.is_none_or(|spec| spec.settings().is_empty()) {
-        BLOCKS.sweep(&observed.files, file, &context, draft, |block, _| {
-            Operation { block, proof: None }.into()
+        BLOCKS.sweep(&observed.files, file, &context, draft, |block, _| Operation {
+            block,
+            proof: None,
         });
     }
 }
@@ -34,7 +35,10 @@ fn plan_settings<'a, Op: From<Operation>>(
     draft: &mut Draft<Op>,
 ) -> Option<&'a Path> {
     let settings = spec.settings();
-    let report = loaded(spec, observed, draft).filter(|_| !settings.is_empty())?;
+    let report = loaded(spec, observed, draft)?;
+    if settings.is_empty() {
+        return None;
+    }
     let Some(file) =
         observed.settings_file.as_ref().and_then(|path| observed.files.get_key_value(path))
     else {
@@ -53,11 +57,12 @@ fn plan_settings<'a, Op: From<Operation>>(
     });
     let proof = Proof { library: spec.library().to_owned(), values: tried.flatten().collect() };
     let findings_before = draft.findings.len();
-    let step = BLOCKS.edit(file, &settings, context, draft, |block, direction| {
-        Operation { block, proof: (direction == Direction::Forward).then(|| proof.clone()) }.into()
+    let step = BLOCKS.edit(file, &settings, context, draft, |block, direction| Operation {
+        block,
+        proof: (direction == Direction::Forward).then(|| proof.clone()),
     });
     let is_written = step.is_none() && draft.findings.len() == findings_before;
-    draft.steps.extend(step);
+    draft.add_steps(step);
 
     for (name, value) in &settings {
         let mut findings = conflicts::of(name, value, report, observed, context.owner);
@@ -85,8 +90,11 @@ fn loaded<'a, Op>(
     }
     match observed.library.or_finding(&library) {
         Ok(report) => {
-            Trouble::printed(library, report.printed.as_ref().filter(|_| !report.has_rejected()))
-                .map(find);
+            LoadError::printed(
+                library,
+                if report.has_rejected() { None } else { report.printed.as_ref() },
+            )
+            .map(find);
             Some(report)
         }
         Err(finding) => {

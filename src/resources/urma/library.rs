@@ -6,7 +6,7 @@ use super::spec::key;
 use super::sysfs::Device;
 use crate::model::{Code, Finding, KeyPath, Kind, Severity, text};
 use crate::sys::libraries::urma::Report;
-use crate::sys::libraries::{Probe, Trouble};
+use crate::sys::libraries::{LoadError, Probe};
 
 /// Gives its report if it loads and initialises.
 pub fn check<'a>(
@@ -27,7 +27,7 @@ pub fn check<'a>(
         Err(Probe::<()>::default().or_finding(&name).err()?)
     };
     let report = report.map_err(|finding| findings.push(located(*finding))).ok()?;
-    findings.extend(Trouble::printed(&name, report.printed.as_ref()).map(located));
+    findings.extend(LoadError::printed(&name, report.printed.as_ref()).map(located));
 
     for (index, wanted) in spec.providers().into_iter().enumerate() {
         let key = if spec.providers.is_some() {

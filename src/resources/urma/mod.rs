@@ -6,20 +6,10 @@ mod plan;
 mod spec;
 mod sysfs;
 
-use std::fmt::{self, Display};
-
 pub use observe::{Observed, observe};
 pub use plan::plan;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 pub use spec::{Spec, validate};
-
-use crate::model::{self, Failure, Verification};
-use crate::sys::Host;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Operation {}
 
 /// The providers and devices that work, if the library does.
 pub fn export(observed: &Observed) -> Option<Value> {
@@ -34,20 +24,4 @@ pub fn export(observed: &Observed) -> Option<Value> {
     let (providers, devices): (Vec<_>, Map<_, _>) =
         (providers.map(|(name, _)| name).collect(), devices.collect());
     Some(json!({"providers": providers, "devices": devices}))
-}
-
-impl Display for Operation {
-    fn fmt(&self, _formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {}
-    }
-}
-
-impl model::Operation<Host> for Operation {
-    fn verify(&self, _host: &Host) -> Result<Verification, Failure> {
-        match *self {}
-    }
-
-    fn run(&self, _host: &Host) -> Result<(), Failure> {
-        match *self {}
-    }
 }

@@ -11,7 +11,7 @@ use super::sysfs::{self, Device};
 use crate::model::{Observing, Seen};
 use crate::sys::Host;
 use crate::sys::libraries::urma::{self, Report};
-use crate::sys::libraries::{Library, Probe, Trouble};
+use crate::sys::libraries::{Library, LoadError, Probe};
 
 pub const SONAMES: [&str; 2] = ["liburma.so.0", "liburma.so"];
 const PACKAGED_PROVIDERS: &str = "/usr/lib64/urma";
@@ -106,8 +106,8 @@ fn find(host: &Host, spec: &Spec) -> Probe<Library> {
         return Library::find(host, path);
     }
     let mut attempts = SONAMES.iter().map(|name| Library::find(host, Path::new(name)));
-    let found = attempts.find(|attempt| !matches!(attempt, Probe::Failed(Trouble::NotFound)));
-    found.unwrap_or(Probe::Failed(Trouble::NotFound))
+    let found = attempts.find(|attempt| !matches!(attempt, Probe::Failed(LoadError::NotFound)));
+    found.unwrap_or(Probe::Failed(LoadError::NotFound))
 }
 
 /// Files are named `liburma_NAME` or `liburma-NAME`. The first folder wins, and in it `.so.0`.

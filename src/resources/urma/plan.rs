@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use super::spec::{Expect, key};
 use super::sysfs::Device;
-use super::{Observed, Operation, Spec, library};
+use super::{Observed, Spec, library};
 use crate::model::{Code, Context, Draft, Finding, KeyPath, Kind, PortState, Severity, text};
 use crate::resources::common::comparison::Count;
-use crate::resources::common::file::FileOperation;
 
-pub fn plan<Op: From<Operation> + From<FileOperation>>(
+pub fn plan<Op>(
     spec: Option<&Spec>,
     observed: &Observed,
     _context: Context<'_>,
@@ -23,7 +22,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
             && finding.code.as_str().starts_with("urma-")
             && !finding.code.as_str().starts_with("urma-provider-")
     };
-    if draft.changes_any(&[Kind::Module]) && findings.iter().any(waits) {
+    if draft.planned.changes_any(&[Kind::Module]) && findings.iter().any(waits) {
         findings.retain(|finding| !waits(finding));
         let finding =
             Finding::deferred(Code::UrmaDeferred, "URMA is checked once the modules are loaded");

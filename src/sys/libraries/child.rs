@@ -9,7 +9,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use nix::libc;
 use nix::sys::signal::{SigHandler, Signal, signal};
 
-use super::Trouble;
+use super::LoadError;
 
 /// These start our own lines among what the library prints. They reach the parent even if the
 /// child then crashes.
@@ -20,7 +20,7 @@ pub const LOG_MARK: &str = "\u{1}log ";
 pub struct Loaded(ManuallyDrop<Library>);
 
 impl Loaded {
-    pub fn open(request: &Path, required: &[&str]) -> Result<Self, Trouble> {
+    pub fn open(request: &Path, required: &[&str]) -> Result<Self, LoadError> {
         stage(&format!("dlopen of {}", request.file_name().unwrap_or_default().display()));
         // Rust's handler for stack overflows would swallow one of these that the library raises.
         for fault in [Signal::SIGSEGV, Signal::SIGBUS] {
@@ -31,14 +31,14 @@ impl Loaded {
         let opened = unsafe { Library::open(Some(request.as_os_str()), RTLD_NOW | RTLD_LOCAL) };
         let library = Self(ManuallyDrop::new(opened.map_err(|error| {
             let cause = std::error::Error::source(&error).unwrap_or(&error);
-            Trouble::Unloadable(cause.to_string())
+            LoadError::Unloadable(cause.to_string())
         })?));
         let missing = required.iter().filter(|name| library.address(name).is_err());
         let missing: Vec<String> = missing.map(|&name| name.to_owned()).collect();
-        if missing.is_empty() { Ok(library) } else { Err(Trouble::MissingSymbols(missing)) }
+        if missing.is_empty() { Ok(library) } else { Err(LoadError::MissingSymbols(missing)) }
     }
 
-    pub fn address(&self, name: &str) -> Result<*mut c_void, Trouble> {
+    pub fn address(&self, name: &str) -> Result<*mut c_void, LoadError> {
         // SAFETY: any symbol is an address.
         unsafe { self.symbol(name) }
     }
@@ -47,7 +47,7 @@ impl Loaded {
     ///
     /// # Safety
     /// `T` must be the function's type.
-    pub unsafe fn function<T: Copy>(&self, name: &str) -> Result<T, Trouble> {
+    pub unsafe fn function<T: Copy>(&self, name: &str) -> Result<T, LoadError> {
         stage(name);
         // SAFETY: the caller vouches for the type.
         unsafe { self.symbol(name) }
@@ -55,14 +55,14 @@ impl Loaded {
 
     /// # Safety
     /// `T` must be the type of a pointer to the symbol.
-    pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T, Trouble> {
+    pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T, LoadError> {
         // SAFETY: the caller vouches for the type, and the library stays mapped for ever.
         let symbol = unsafe { self.0.get::<T>(name) };
-        symbol.map(|symbol| *symbol).map_err(|_| Trouble::MissingSymbols(vec![name.to_owned()]))
+        symbol.map(|symbol| *symbol).map_err(|_| LoadError::MissingSymbols(vec![name.to_owned()]))
     }
 
     /// The file that the loader took `symbol` from.
-    pub fn origin(&self, symbol: &str) -> Result<PathBuf, Trouble> {
+    pub fn origin(&self, symbol: &str) -> Result<PathBuf, LoadError> {
         let address = self.address(symbol)?;
         // SAFETY: Dl_info is plain data. dladdr fills it with null or the loader's own strings.
         let name = unsafe {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::child::{self, Loaded, string};
 use super::library::{LONG_DEADLINE, SHORT_DEADLINE, run_with_all};
-use super::{Library, Probe, Trouble};
+use super::{Library, LoadError, Probe};
 use crate::sys::Host;
 use crate::sys::child::Task;
 
@@ -93,7 +93,7 @@ fn without_backtraces() -> Vec<(String, String)> {
 
 impl Task for Inspect {
     const NAME: &'static str = "libfabric";
-    type Reply = Result<(Identity, Providers), Trouble>;
+    type Reply = Result<(Identity, Providers), LoadError>;
 
     fn perform(self) -> Self::Reply {
         child::forbid_loading_modules();
@@ -109,7 +109,7 @@ impl Task for Inspect {
 
 impl Task for LoadTogether {
     const NAME: &'static str = "libfabric-together";
-    type Reply = Result<(), Trouble>;
+    type Reply = Result<(), LoadError>;
 
     fn perform(self) -> Self::Reply {
         child::forbid_loading_modules();
@@ -121,7 +121,7 @@ impl Task for LoadTogether {
     }
 }
 
-fn open(request: &Path) -> Result<(Loaded, Identity), Trouble> {
+fn open(request: &Path) -> Result<(Loaded, Identity), LoadError> {
     type ToString = unsafe extern "C" fn(*const c_void, c_int) -> *const c_char;
     let library = Loaded::open(request, &REQUIRED)?;
     // SAFETY: the types are those of rdma/fabric.h. For FI_TYPE_VERSION, fi_tostr wants any
@@ -174,7 +174,7 @@ struct Parameter {
     value: *const c_char,
 }
 
-fn providers(library: &Loaded) -> Result<Providers, Trouble> {
+fn providers(library: &Loaded) -> Result<Providers, LoadError> {
     let mut providers = Providers::default();
     for flags in [FI_PROV_ATTR_ONLY, 0] {
         let (status, offers) = offers(library, flags)?;
@@ -205,7 +205,7 @@ struct Offer {
     is_addressed_by_ip: bool,
 }
 
-fn offers(library: &Loaded, flags: u64) -> Result<(c_int, Vec<Offer>), Trouble> {
+fn offers(library: &Loaded, flags: u64) -> Result<(c_int, Vec<Offer>), LoadError> {
     type Text = *const c_char;
     type GetInfo = unsafe extern "C" fn(u32, Text, Text, u64, *const Info, *mut *mut Info) -> c_int;
     let mut offers = Vec::new();

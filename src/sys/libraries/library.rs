@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::child::{LOG_MARK, STAGE_MARK};
-use super::{Probe, Trouble, trust};
+use super::{LoadError, Probe, trust};
 use crate::model::{Code, Failure, Finding, While, text};
 use crate::sys::child::{self, ChildError, Task};
 use crate::sys::{Host, process};
@@ -81,7 +81,7 @@ impl Library {
             Err(failure) => return Probe::Unknown(failure.message),
         };
         let Some(status) = trace.status else {
-            return Probe::Failed(Trouble::Hung("hung while the loader read it".to_owned()));
+            return Probe::Failed(LoadError::Hung("hung while the loader read it".to_owned()));
         };
         let listing = String::from_utf8_lossy(&trace.stdout);
         let mapped: Vec<_> = listing.lines().filter_map(mapped_object).collect();
@@ -97,10 +97,10 @@ impl Library {
             }),
             _ => Probe::Failed(match preload_refusal(&trace.stderr) {
                 Some("cannot open shared object file") if !request.is_absolute() => {
-                    Trouble::NotFound
+                    LoadError::NotFound
                 }
-                Some(reason) => Trouble::Unloadable(reason.to_owned()),
-                None => Trouble::Unloadable(
+                Some(reason) => LoadError::Unloadable(reason.to_owned()),
+                None => LoadError::Unloadable(
                     excerpt(trace.stderr.lines())
                         .unwrap_or_else(|| format!("the loader ended with {status}")),
                 ),
@@ -125,7 +125,7 @@ impl Library {
 
     pub fn run<T, Report>(&self, task: &T, limit: Duration) -> Probe<(Report, ChildOutput)>
     where
-        T: Task<Reply = Result<Report, Trouble>>,
+        T: Task<Reply = Result<Report, LoadError>>,
     {
         run_with_all(std::slice::from_ref(self), task, limit)
     }
@@ -153,11 +153,11 @@ pub fn run_with_all<T, Report>(
     limit: Duration,
 ) -> Probe<(Report, ChildOutput)>
 where
-    T: Task<Reply = Result<Report, Trouble>>,
+    T: Task<Reply = Result<Report, LoadError>>,
 {
     let mut files = libraries.iter().flat_map(|library| &library.files);
     if let Err(failure) = files.try_for_each(|file| trust::check(file)) {
-        return Probe::Failed(Trouble::Untrusted(failure));
+        return Probe::Failed(LoadError::Untrusted(failure));
     }
     let fate = |how: String, printed: &str| {
         let output = ChildOutput::parse(printed);
@@ -172,14 +172,15 @@ where
         Err(ChildError::NotStarted(failure)) => Probe::Unknown(failure.message),
         Err(ChildError::Hung { limit, printed }) => {
             let how = format!("hung for {}", humantime::format_duration(limit));
-            Probe::Failed(Trouble::Hung(fate(how, &printed)))
+            Probe::Failed(LoadError::Hung(fate(how, &printed)))
         }
         Err(ChildError::Crashed { signal, printed }) => {
-            Probe::Failed(Trouble::Crashed(fate(format!("crashed with {signal}"), &printed)))
+            Probe::Failed(LoadError::Crashed(fate(format!("crashed with {signal}"), &printed)))
         }
-        Err(ChildError::Exited { status, printed }) => {
-            Probe::Failed(Trouble::Crashed(fate(format!("exited with status {status}"), &printed)))
-        }
+        Err(ChildError::Exited { status, printed }) => Probe::Failed(LoadError::Crashed(fate(
+            format!("exited with status {status}"),
+            &printed,
+        ))),
     }
 }
 
@@ -234,12 +235,12 @@ fn deadline(usual: Duration) -> Duration {
     chosen.map_or(usual, |chosen| chosen.min(Duration::from_secs(3600)))
 }
 
-fn check_file(path: &Path) -> Result<(), Trouble> {
+fn check_file(path: &Path) -> Result<(), LoadError> {
     match fs::metadata(path) {
-        Ok(metadata) if metadata.is_file() => trust::check(path).map_err(Trouble::Untrusted),
-        Ok(_) => Err(Trouble::Unloadable("it is not a regular file".to_owned())),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(Trouble::NotFound),
-        Err(error) => Err(Trouble::Unloadable(Failure::from(error).message)),
+        Ok(metadata) if metadata.is_file() => trust::check(path).map_err(LoadError::Untrusted),
+        Ok(_) => Err(LoadError::Unloadable("it is not a regular file".to_owned())),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(LoadError::NotFound),
+        Err(error) => Err(LoadError::Unloadable(Failure::from(error).message)),
     }
 }
 

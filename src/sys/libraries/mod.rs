@@ -13,7 +13,7 @@ pub mod ucx;
 pub mod urma;
 
 pub use library::{Library, check_path, in_parallel};
-pub use probe::{Probe, Trouble};
+pub use probe::{LoadError, Probe};
 
 /// Performs the named child task, if it is one of this module's.
 pub fn serve(name: &str) {

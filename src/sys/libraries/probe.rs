@@ -10,14 +10,14 @@ use crate::model::{Code, Failure, Finding, text};
 #[serde(rename_all = "snake_case")]
 pub enum Probe<T> {
     Works(T),
-    Failed(Trouble),
+    Failed(LoadError),
     /// It was not tried, for this reason.
     Unknown(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Trouble {
+pub enum LoadError {
     NotFound,
     Untrusted(Failure),
     /// Holds the loader's reason.
@@ -75,13 +75,13 @@ impl<T> Probe<T> {
     }
 }
 
-impl<T> From<Result<T, Trouble>> for Probe<T> {
-    fn from(result: Result<T, Trouble>) -> Self {
+impl<T> From<Result<T, LoadError>> for Probe<T> {
+    fn from(result: Result<T, LoadError>) -> Self {
         result.map_or_else(Self::Failed, Self::Works)
     }
 }
 
-impl Trouble {
+impl LoadError {
     pub fn finding(&self, library: impl Display) -> Finding {
         let message = format!("{library} {self}");
         match self {
@@ -109,7 +109,7 @@ impl Trouble {
     }
 }
 
-impl Display for Trouble {
+impl Display for LoadError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotFound => formatter.write_str("is not installed"),

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::child::{self, Loaded, string};
 use super::elf::Elf;
 use super::library::LONG_DEADLINE;
-use super::{Library, Probe, Trouble};
+use super::{Library, LoadError, Probe};
 use crate::sys::Host;
 use crate::sys::child::Task;
 
@@ -133,7 +133,7 @@ pub(super) struct Inspect {
 
 impl Task for Inspect {
     const NAME: &'static str = "ucx";
-    type Reply = Result<Report, Trouble>;
+    type Reply = Result<Report, LoadError>;
 
     fn perform(self) -> Self::Reply {
         type Query = unsafe extern "C" fn(*mut *mut c_void, *mut c_uint) -> i8;
@@ -170,7 +170,7 @@ fn try_settings(
     library: &Loaded,
     before: &Variables,
     mut settings: BTreeMap<String, String>,
-) -> Result<BTreeMap<String, Trial>, Trouble> {
+) -> Result<BTreeMap<String, Trial>, LoadError> {
     let mut trials = BTreeMap::new();
     if settings.is_empty() {
         return Ok(trials);
@@ -214,7 +214,7 @@ fn set_variable(name: &str, value: Option<&str>) {
 fn variables_with<'a>(
     library: &Loaded,
     settings: impl IntoIterator<Item = (&'a String, &'a String)> + Copy,
-) -> Result<Variables, Trouble> {
+) -> Result<Variables, LoadError> {
     settings.into_iter().for_each(|(name, value)| set_variable(name, Some(value)));
     let listing = listing(library);
     settings.into_iter().for_each(|(name, _)| set_variable(name, None));
@@ -222,7 +222,7 @@ fn variables_with<'a>(
 }
 
 /// What `ucx_info -caf` prints.
-fn listing(library: &Loaded) -> Result<String, Trouble> {
+fn listing(library: &Loaded) -> Result<String, LoadError> {
     const VALUES_DOCUMENTATION_AND_HIDDEN: c_uint = 0b1101;
     type Print =
         unsafe extern "C" fn(*mut libc::FILE, *const c_char, c_uint, *mut c_void, *const c_char);
@@ -234,7 +234,7 @@ fn listing(library: &Loaded) -> Result<String, Trouble> {
         let print = library.function::<Print>("ucs_config_parser_print_all_opts")?;
         let stream = libc::open_memstream(&raw mut buffer, &raw mut size);
         if stream.is_null() {
-            return Err(Trouble::Crashed("ran out of memory".to_owned()));
+            return Err(LoadError::Crashed("ran out of memory".to_owned()));
         }
         print(stream, c"UCX_".as_ptr(), VALUES_DOCUMENTATION_AND_HIDDEN, tables, null());
         libc::fclose(stream);

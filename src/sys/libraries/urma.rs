@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::child::{self, Loaded, string};
 use super::library::{ChildOutput, LONG_DEADLINE, excerpt};
-use super::{Library, Probe, Trouble};
+use super::{Library, LoadError, Probe};
 use crate::sys::child::Task;
 
 /// What applications call: for devices, EIDs, contexts, completion queues (jfc) and their events
@@ -54,7 +54,7 @@ const LOG_LEVEL_ERROR: c_int = 3;
 pub struct Report {
     pub loaded_from: PathBuf,
     /// The provider files that do not load.
-    pub broken_providers: BTreeMap<PathBuf, Trouble>,
+    pub broken_providers: BTreeMap<PathBuf, LoadError>,
     /// The status of a failed `urma_init`, and what it logged.
     pub init_failure: Option<String>,
     /// The devices that it lists.
@@ -124,7 +124,7 @@ fn without_heading(mut message: &str) -> &str {
 
 impl Task for Inspect {
     const NAME: &'static str = "urma";
-    type Reply = Result<Report, Trouble>;
+    type Reply = Result<Report, LoadError>;
 
     fn perform(self) -> Self::Reply {
         type RegisterLog = unsafe extern "C" fn(extern "C" fn(c_int, *const c_char)) -> c_int;
@@ -150,7 +150,7 @@ impl Task for Inspect {
     }
 }
 
-fn devices(library: &Loaded) -> Result<BTreeMap<String, ListedDevice>, Trouble> {
+fn devices(library: &Loaded) -> Result<BTreeMap<String, ListedDevice>, LoadError> {
     /// The start of `urma_device_t`.
     type Device = *mut [u8; 64];
     type List = unsafe extern "C" fn(*mut c_int) -> *mut Device;

@@ -21,7 +21,7 @@ pub fn list(host: &Host, counters: bool) -> Result<Option<BTreeMap<String, Held>
 }
 
 /// What the library or the device has against the program, if anything. No packet is affected.
-pub fn rehearse(host: &Host, program: Program) -> Result<Option<Refusal>, Failure> {
+pub fn dry_run(host: &Host, program: Program) -> Result<Option<Refusal>, Failure> {
     let answer = ask::<()>(host, &Request::Rehearse(program), READING_TIME)?;
     Ok(answer.and_then(Result::err))
 }

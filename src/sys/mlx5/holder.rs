@@ -25,7 +25,7 @@ impl Flows {
         held
     }
 
-    pub fn rehearse(program: Program) -> Result<(), Refusal> {
+    pub fn dry_run(program: Program) -> Result<(), Refusal> {
         Worker::start()?.ask(&WorkerRequest::Rehearse(program))?
     }
 

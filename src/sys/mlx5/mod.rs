@@ -12,7 +12,7 @@ mod server;
 mod worker;
 
 pub use protocol::{Held, Program, Refusal, Target};
-pub use ruleset::{MISS_PRIORITY, RETURN_PRIORITY, needs_way_back};
+pub use ruleset::{MISS_PRIORITY, RETURN_PRIORITY, needs_return_rule};
 pub use server::start;
 
 /// Performs the named child task, if it is one of this module's.

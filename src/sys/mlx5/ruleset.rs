@@ -23,7 +23,7 @@ pub const MISS_PRIORITY: u16 = u16::MAX;
 const PASSING_LEVEL: u32 = 1 << 16;
 
 /// Whether the rule makes packets come back at `RETURN_PRIORITY`.
-pub fn needs_way_back(direction: Direction, rule: &Rule) -> bool {
+pub fn needs_return_rule(direction: Direction, rule: &Rule) -> bool {
     match direction {
         Direction::Tx => false,
         Direction::Rx => rule.table > 0 || rule.verdict.next_table().is_some(),
@@ -88,7 +88,7 @@ impl Ruleset {
     }
 
     /// Makes every table, matcher and action. With no rule in the root table, no packet meets them.
-    pub fn rehearse(&mut self, program: &Program) -> Result<(), Refusal> {
+    pub fn dry_run(&mut self, program: &Program) -> Result<(), Refusal> {
         let mut kept = Vec::new();
         for rule in program.rules.iter() {
             kept.push(self.parts(rule, &Buffers::new(&rule.matching, rule.table == 0))?);
@@ -243,7 +243,7 @@ impl Ruleset {
 
 /// Older libraries serve the flows that need none of the recent functions.
 fn check_library(library: &Library, program: &Program) -> Result<(), Refusal> {
-    if program.rules.iter().any(|rule| needs_way_back(program.target.direction, rule)) {
+    if program.rules.iter().any(|rule| needs_return_rule(program.target.direction, rule)) {
         library.mlx5dv_dr_action_create_dest_root_table.clone().map_err(Refusal::Library)?;
     }
     if !program.size_hints.is_empty() {

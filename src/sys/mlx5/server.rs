@@ -115,7 +115,7 @@ fn answer(stream: &UnixStream, is_root: bool, flows: &Flows) -> io::Result<()> {
             protocol::send(stream, &Ok::<_, Refusal>(flows.list(counters)))
         }
         _ if !is_root => refuse(Failure::new("only root may change direct rules")),
-        Ok(Request::Rehearse(program)) => protocol::send(stream, &Flows::rehearse(program)),
+        Ok(Request::Rehearse(program)) => protocol::send(stream, &Flows::dry_run(program)),
         Ok(Request::Set { flow, program }) => protocol::send(stream, &flows.set(flow, program)),
         Err(error) => refuse(
             Failure::new(format!("the holder did not understand the request: {error}"))

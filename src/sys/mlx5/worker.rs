@@ -112,7 +112,7 @@ fn handle_requests(stream: &UnixStream) -> io::Result<()> {
             }
             WorkerRequest::Rehearse(program) => {
                 let outcome =
-                    Ruleset::open(&program).and_then(|mut scratch| scratch.rehearse(&program));
+                    Ruleset::open(&program).and_then(|mut scratch| scratch.dry_run(&program));
                 protocol::send(stream, &outcome)?;
             }
             WorkerRequest::Set(program) => protocol::send(stream, &set(&mut ruleset, &program))?,

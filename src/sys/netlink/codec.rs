@@ -1,5 +1,7 @@
 //! Netlink's wire format. Reading never fails: what is malformed or unexpected is not there.
 
+use std::net::IpAddr;
+
 /// Declares constants of linux-raw-sys, by their own names, with the width that they have on the wire.
 macro_rules! uapi {
     ($visibility:vis $width:ty: $($name:ident),+ $(,)?) => {
@@ -10,12 +12,12 @@ pub(crate) use uapi;
 
 pub mod flags {
     uapi!(pub u16: NLM_F_REQUEST, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR);
-    uapi!(pub u16: NLM_F_REPLACE, NLM_F_EXCL, NLM_F_CREATE);
+    uapi!(pub u16: NLM_F_REPLACE, NLM_F_EXCL, NLM_F_CREATE, NLM_F_APPEND);
 }
 
 pub(super) const HEADER_LENGTH: usize = 16;
-const NESTED: u16 = 0x8000;
-const KIND_MASK: u16 = 0x3fff;
+uapi!(u16: NLA_F_NESTED, NLA_F_NET_BYTEORDER);
+const NLA_TYPE_MASK: u16 = !(NLA_F_NESTED | NLA_F_NET_BYTEORDER);
 
 /// A request under construction.
 #[derive(Clone, Debug)]
@@ -44,12 +46,29 @@ impl Message {
         self.bytes(kind, &value.to_ne_bytes())
     }
 
+    pub fn optional(self, kind: u16, value: Option<&[u8]>) -> Self {
+        value.into_iter().fold(self, |message, value| message.bytes(kind, value))
+    }
+
+    pub fn optional_u32(self, kind: u16, value: Option<u32>) -> Self {
+        value.into_iter().fold(self, |message, value| message.u32(kind, value))
+    }
+
+    /// A `u8` of 0 or 1.
+    pub fn optional_switch(self, kind: u16, on: Option<bool>) -> Self {
+        on.into_iter().fold(self, |message, on| message.bytes(kind, &[on.into()]))
+    }
+
+    pub fn all(self, attributes: &[(u16, Vec<u8>)]) -> Self {
+        attributes.iter().fold(self, |message, (kind, value)| message.bytes(*kind, value))
+    }
+
     pub fn string(self, kind: u16, value: &str) -> Self {
         self.bytes(kind, &[value.as_bytes(), &[0]].concat())
     }
 
     pub fn nest(self, kind: u16, fill: impl FnOnce(Self) -> Self) -> Self {
-        self.framed(kind | NESTED, fill)
+        self.framed(kind | NLA_F_NESTED, fill)
     }
 
     fn framed(mut self, kind: u16, fill: impl FnOnce(Self) -> Self) -> Self {
@@ -119,6 +138,10 @@ impl<'a> Attributes<'a> {
         number(self.get(kind)?)
     }
 
+    pub fn switch(self, kind: u16) -> Option<bool> {
+        Some(*self.get(kind)?.first()? != 0)
+    }
+
     pub fn string(self, kind: u16) -> Option<&'a str> {
         string(self.get(kind)?)
     }
@@ -137,8 +160,20 @@ pub fn string(value: &[u8]) -> Option<&str> {
     std::str::from_utf8(value.split(|&byte| byte == 0).next()?).ok()
 }
 
-pub fn ip_address(value: &[u8]) -> Option<std::net::IpAddr> {
+pub fn ip_address(value: &[u8]) -> Option<IpAddr> {
     <[u8; 4]>::try_from(value).map(Into::into).or(<[u8; 16]>::try_from(value).map(Into::into)).ok()
+}
+
+pub fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    }
+}
+
+/// `AF_INET` or `AF_INET6`.
+pub fn family(address: IpAddr) -> u8 {
+    (if address.is_ipv6() { nix::libc::AF_INET6 } else { nix::libc::AF_INET }) as u8
 }
 
 pub struct AttributeIterator<'a>(&'a [u8]);
@@ -157,7 +192,7 @@ impl<'a> Iterator for AttributeIterator<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let length = usize::from(u16::from_ne_bytes(field(self.0, 0)?));
-        let kind = u16::from_ne_bytes(field(self.0, 2)?) & KIND_MASK;
+        let kind = u16::from_ne_bytes(field(self.0, 2)?) & NLA_TYPE_MASK;
         let value = self.0.get(4..length)?;
         self.0 = self.0.get(length.next_multiple_of(4)..).unwrap_or_default();
         Some((kind, value))

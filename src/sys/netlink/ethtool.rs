@@ -1,42 +1,40 @@
-//! Interrupt coalescing, through ethtool's netlink. The numbers are from linux/ethtool_netlink.h.
-
-use std::collections::BTreeMap;
+//! ethtool's netlink. Each setting names its own messages, from linux/ethtool_netlink.h.
 
 use nix::errno::Errno;
+use nix::libc::{CTRL_ATTR_FAMILY_ID, CTRL_ATTR_FAMILY_NAME, CTRL_CMD_GETFAMILY, GENL_ID_CTRL};
 
-use super::{Attributes, Family, Message, Socket, field, number};
-use crate::model::{Failure, InterfaceName};
+use super::{Attributes, Family, Message, Socket, field};
+use crate::model::{Failure, InterfaceName, Seen};
+use crate::sys::Host;
 
-const CONTROLLER: u16 = 16;
-const GET_FAMILY: u8 = 3;
-const FAMILY_ID: u16 = 1;
-const FAMILY_NAME: u16 = 2;
+const GENL_HDRLEN: usize = 4;
+/// Every message has its header under this number, as `ETHTOOL_A_RINGS_HEADER` is.
+const ETHTOOL_A_HEADER: u16 = 1;
+const ETHTOOL_A_HEADER_DEV_NAME: u16 = 2;
 
-const GET_COALESCE: u8 = 19;
-const SET_COALESCE: u8 = 20;
-const HEADER_LENGTH: usize = 4;
-const DEVICE: u16 = 1;
-const DEVICE_NAME: u16 = 2;
+/// Absent where the driver lacks the setting.
+pub fn get<T>(
+    host: &Host,
+    interface: &InterfaceName,
+    command: u8,
+    parse: impl Fn(Attributes<'_>) -> T,
+) -> Seen<T> {
+    let ethtool = host.require_live().and_then(|()| Ethtool::open());
+    match ethtool.and_then(|mut ethtool| ethtool.get(interface, command, parse)) {
+        Err(failure) if failure.is(Errno::EOPNOTSUPP) => Seen::Absent,
+        reply => reply.into(),
+    }
+}
 
-/// By the names that `ethtool -C` gives them.
-const NUMBERS: [(&str, u16); 8] = [
-    ("rx-usecs", 2),
-    ("rx-frames", 3),
-    ("rx-usecs-irq", 4),
-    ("rx-frames-irq", 5),
-    ("tx-usecs", 6),
-    ("tx-frames", 7),
-    ("tx-usecs-irq", 8),
-    ("tx-frames-irq", 9),
-];
-const SWITCHES: [(&str, u16); 4] =
-    [("adaptive-rx", 11), ("adaptive-tx", 12), ("cqe-mode-tx", 24), ("cqe-mode-rx", 25)];
-
-/// By field; a switch is 0 or 1.
-pub type Coalescing = BTreeMap<String, u32>;
-
-pub fn is_switch(name: &str) -> bool {
-    SWITCHES.iter().any(|&(switch, _)| switch == name)
+pub fn set(
+    host: &Host,
+    interface: &InterfaceName,
+    command: u8,
+    fill: impl FnOnce(Message) -> Message,
+) -> Result<(), Failure> {
+    host.require_live()?;
+    let mut ethtool = Ethtool::open()?;
+    ethtool.socket.request(&fill(ethtool.message(command, interface)))
 }
 
 pub struct Ethtool {
@@ -47,10 +45,11 @@ pub struct Ethtool {
 impl Ethtool {
     pub fn open() -> Result<Self, Failure> {
         let mut socket = Socket::open(Family::Generic)?;
-        let query =
-            Message::new(CONTROLLER, 0, &[GET_FAMILY, 1, 0, 0]).string(FAMILY_NAME, "ethtool");
+        let query = Message::new(GENL_ID_CTRL as u16, 0, &[CTRL_CMD_GETFAMILY as u8, 1, 0, 0])
+            .string(CTRL_ATTR_FAMILY_NAME as u16, "ethtool");
         let family = socket.get(&query, |body| {
-            field(Attributes::after(body, HEADER_LENGTH).get(FAMILY_ID)?, 0).map(u16::from_ne_bytes)
+            let id = Attributes::after(body, GENL_HDRLEN).get(CTRL_ATTR_FAMILY_ID as u16)?;
+            field(id, 0).map(u16::from_ne_bytes)
         });
         match family {
             Err(failure) if failure.is(Errno::ENOENT) => {
@@ -60,58 +59,35 @@ impl Ethtool {
         }
     }
 
-    /// Only the fields that the driver supports.
-    pub fn coalescing(&mut self, interface: &InterfaceName) -> Result<Coalescing, Failure> {
-        let reply = self.socket.get(&self.message(GET_COALESCE, interface), |body| {
-            let attributes = Attributes::after(body, HEADER_LENGTH);
-            let fields = NUMBERS.iter().chain(&SWITCHES).filter_map(|&(name, kind)| {
-                let value = attributes.get(kind)?;
-                Some((name.to_owned(), number(value).or(value.first().map(|&on| on.into()))?))
-            });
-            Some(fields.collect())
-        });
-        match reply {
-            Err(failure) if failure.is(Errno::EOPNOTSUPP) => Ok(Coalescing::new()),
-            reply => reply,
-        }
-    }
-
-    pub fn set_coalescing(
-        &mut self,
-        interface: &InterfaceName,
-        values: &Coalescing,
-    ) -> Result<(), Failure> {
-        let mut message = self.message(SET_COALESCE, interface);
-        for &(name, kind) in NUMBERS.iter().chain(&SWITCHES) {
-            message = match values.get(name) {
-                Some(&on) if is_switch(name) => message.bytes(kind, &[u8::from(on != 0)]),
-                Some(&value) => message.u32(kind, value),
-                None => message,
-            };
-        }
-        self.socket.request(&message)
-    }
-
     /// Whether a feature is on, by the name that `ethtool -k` shows.
     pub fn has_feature(
         &mut self,
         interface: &InterfaceName,
         feature: &str,
     ) -> Result<bool, Failure> {
-        const GET_FEATURES: u8 = 11;
-        const ACTIVE: u16 = 4;
-        const BITS: u16 = 3;
-        const BIT_NAME: u16 = 2;
-        self.socket.get(&self.message(GET_FEATURES, interface), |body| {
-            let mut active = Attributes(Attributes::after(body, HEADER_LENGTH).get(ACTIVE)?)
-                .nest(BITS)
-                .into_iter();
-            Some(active.any(|(_, bit)| Attributes(bit).string(BIT_NAME) == Some(feature)))
+        const ETHTOOL_MSG_FEATURES_GET: u8 = 11;
+        const ETHTOOL_A_FEATURES_ACTIVE: u16 = 4;
+        const ETHTOOL_A_BITSET_BITS: u16 = 3;
+        const ETHTOOL_A_BITSET_BIT_NAME: u16 = 2;
+        self.get(interface, ETHTOOL_MSG_FEATURES_GET, |reply| {
+            let mut bits =
+                reply.nest(ETHTOOL_A_FEATURES_ACTIVE).nest(ETHTOOL_A_BITSET_BITS).into_iter();
+            bits.any(|(_, bit)| Attributes(bit).string(ETHTOOL_A_BITSET_BIT_NAME) == Some(feature))
         })
+    }
+
+    fn get<T>(
+        &mut self,
+        interface: &InterfaceName,
+        command: u8,
+        parse: impl Fn(Attributes<'_>) -> T,
+    ) -> Result<T, Failure> {
+        let query = self.message(command, interface);
+        self.socket.get(&query, |body| Some(parse(Attributes::after(body, GENL_HDRLEN))))
     }
 
     fn message(&self, command: u8, interface: &InterfaceName) -> Message {
         Message::new(self.family, 0, &[command, 1, 0, 0])
-            .nest(DEVICE, |device| device.string(DEVICE_NAME, interface))
+            .nest(ETHTOOL_A_HEADER, |header| header.string(ETHTOOL_A_HEADER_DEV_NAME, interface))
     }
 }

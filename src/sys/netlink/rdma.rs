@@ -1,34 +1,54 @@
 //! RDMA netlink (nldev). The numbers are from rdma/rdma_netlink.h.
 
-use nix::errno::Errno;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
-use super::{Attributes, Message, Socket};
+use nix::errno::Errno;
+use nix::libc::{AF_INET, AF_INET6};
+
+use super::{Attributes, Message, Socket, field};
 use crate::model::{DeviceName, Failure, InterfaceName, SoftwareType};
 
-const CLIENT: u16 = 5 << 10;
-const GET: u16 = CLIENT | 1;
-const SET: u16 = CLIENT | 2;
-const NEW_LINK: u16 = CLIENT | 3;
-const DELETE_LINK: u16 = CLIENT | 4;
-const GET_PORT: u16 = CLIENT | 5;
-const SET_SYSTEM: u16 = CLIENT | 7;
+/// `RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command)`.
+const fn nldev(command: u16) -> u16 {
+    5 << 10 | command
+}
 
-const DEVICE_INDEX: u16 = 1;
-const DEVICE_NAME: u16 = 2;
-const PORT_INDEX: u16 = 3;
-const NODE_GUID: u16 = 6;
-const PID: u16 = 28;
-const KERNEL_NAME: u16 = 29;
-const NETDEV_NAME: u16 = 51;
-const LINK_TYPE: u16 = 65;
-const NETNS_MODE: u16 = 66;
-const ADAPTIVE_MODERATION: u16 = 84;
+const RDMA_NLDEV_CMD_GET: u16 = nldev(1);
+const RDMA_NLDEV_CMD_SET: u16 = nldev(2);
+const RDMA_NLDEV_CMD_NEWLINK: u16 = nldev(3);
+const RDMA_NLDEV_CMD_DELLINK: u16 = nldev(4);
+const RDMA_NLDEV_CMD_PORT_GET: u16 = nldev(5);
+const RDMA_NLDEV_CMD_SYS_SET: u16 = nldev(7);
+const RDMA_NLDEV_CMD_RES_QP_GET: u16 = nldev(10);
+const RDMA_NLDEV_CMD_RES_CM_ID_GET: u16 = nldev(11);
+const RDMA_NLDEV_CMD_RES_PD_GET: u16 = nldev(14);
+const RDMA_NLDEV_CMD_RES_CTX_GET: u16 = nldev(22);
 
-/// For queue pairs, connection ids, protection domains and contexts: the command that lists them,
-/// and the attribute that holds the list.
-const RESOURCES: [(u16, u16); 4] =
-    [(CLIENT | 10, 19), (CLIENT | 11, 30), (CLIENT | 14, 46), (CLIENT | 22, 86)];
-const PROTECTION_DOMAINS: u16 = 46;
+const RDMA_NLDEV_ATTR_DEV_INDEX: u16 = 1;
+const RDMA_NLDEV_ATTR_DEV_NAME: u16 = 2;
+const RDMA_NLDEV_ATTR_PORT_INDEX: u16 = 3;
+const RDMA_NLDEV_ATTR_NODE_GUID: u16 = 6;
+const RDMA_NLDEV_ATTR_RES_QP: u16 = 19;
+const RDMA_NLDEV_ATTR_RES_LQPN: u16 = 21;
+const RDMA_NLDEV_ATTR_RES_PID: u16 = 28;
+const RDMA_NLDEV_ATTR_RES_KERN_NAME: u16 = 29;
+const RDMA_NLDEV_ATTR_RES_CM_ID: u16 = 30;
+const RDMA_NLDEV_ATTR_RES_SRC_ADDR: u16 = 33;
+const RDMA_NLDEV_ATTR_RES_PD: u16 = 46;
+const RDMA_NLDEV_ATTR_NDEV_NAME: u16 = 51;
+const RDMA_NLDEV_ATTR_LINK_TYPE: u16 = 65;
+const RDMA_NLDEV_SYS_ATTR_NETNS_MODE: u16 = 66;
+const RDMA_NLDEV_ATTR_DEV_DIM: u16 = 84;
+const RDMA_NLDEV_ATTR_RES_CTX: u16 = 86;
+
+/// The command that lists a kind of resource, and the attribute that holds the list.
+const RESOURCES: [(u16, u16); 4] = [
+    (RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_ATTR_RES_QP),
+    (RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID),
+    (RDMA_NLDEV_CMD_RES_PD_GET, RDMA_NLDEV_ATTR_RES_PD),
+    (RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX),
+];
 
 pub struct Registered {
     pub index: u32,
@@ -39,7 +59,7 @@ pub struct Registered {
 }
 
 /// Who holds a resource.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holder {
     Process(u32),
     Kernel(String),
@@ -47,31 +67,50 @@ pub enum Holder {
     Hidden,
 }
 
-pub fn devices(socket: &mut Socket) -> Result<Vec<Registered>, Failure> {
-    socket.dump(&Message::new(GET, 0, &[]), |body| {
-        let attributes = Attributes(body);
-        Some(Registered {
-            index: attributes.u32(DEVICE_INDEX)?,
-            name: attributes.string(DEVICE_NAME)?.parse().ok()?,
-            guid: attributes
-                .get(NODE_GUID)
-                .and_then(|value| super::field(value, 0))
-                .map(u64::from_ne_bytes),
-            adaptive_moderation: attributes.get(ADAPTIVE_MODERATION).map(|on| on != [0]),
-        })
-    })
+/// What is open on a device.
+pub struct Resources {
+    pub holders: BTreeSet<Holder>,
+    /// The local addresses of its connections. None if a queue pair was set up without the
+    /// connection manager, or a listener takes any address.
+    pub addresses: Option<BTreeSet<IpAddr>>,
 }
 
-pub fn index_of(socket: &mut Socket, name: &DeviceName) -> Result<Option<u32>, Failure> {
-    Ok(devices(socket)?.into_iter().find(|device| device.name == *name).map(|device| device.index))
+pub fn devices(socket: &mut Socket) -> Result<Vec<Registered>, Failure> {
+    socket.dump(&Message::new(RDMA_NLDEV_CMD_GET, 0, &[]), parse_device)
+}
+
+pub fn device(socket: &mut Socket, index: u32) -> Result<Registered, Failure> {
+    socket.get(&about(RDMA_NLDEV_CMD_GET, index), parse_device)
+}
+
+fn parse_device(body: &[u8]) -> Option<Registered> {
+    let attributes = Attributes(body);
+    let guid = attributes.get(RDMA_NLDEV_ATTR_NODE_GUID).and_then(|value| field(value, 0));
+    Some(Registered {
+        index: attributes.u32(RDMA_NLDEV_ATTR_DEV_INDEX)?,
+        name: attributes.string(RDMA_NLDEV_ATTR_DEV_NAME)?.parse().ok()?,
+        guid: guid.map(u64::from_ne_bytes),
+        adaptive_moderation: attributes.switch(RDMA_NLDEV_ATTR_DEV_DIM),
+    })
 }
 
 /// Each port that has an interface in our namespace.
 pub fn port_netdevs(socket: &mut Socket, index: u32) -> Result<Vec<(u32, InterfaceName)>, Failure> {
-    socket.dump(&Message::new(GET_PORT, 0, &[]).u32(DEVICE_INDEX, index), |body| {
-        let attributes = Attributes(body);
-        Some((attributes.u32(PORT_INDEX)?, attributes.string(NETDEV_NAME)?.parse().ok()?))
+    socket.dump(&about(RDMA_NLDEV_CMD_PORT_GET, index), |body| {
+        let netdev = Attributes(body).string(RDMA_NLDEV_ATTR_NDEV_NAME)?.parse().ok()?;
+        Some((Attributes(body).u32(RDMA_NLDEV_ATTR_PORT_INDEX)?, netdev))
     })
+}
+
+/// The devices with a port on this interface of our namespace.
+pub fn devices_on(socket: &mut Socket, netdev: &InterfaceName) -> Result<Vec<DeviceName>, Failure> {
+    let mut found = Vec::new();
+    for device in devices(socket)? {
+        if port_netdevs(socket, device.index)?.iter().any(|(_, own)| own == netdev) {
+            found.push(device.name);
+        }
+    }
+    Ok(found)
 }
 
 pub fn create(
@@ -80,53 +119,89 @@ pub fn create(
     software: SoftwareType,
     netdev: &InterfaceName,
 ) -> Result<(), Failure> {
-    let message = Message::new(NEW_LINK, 0, &[]).string(DEVICE_NAME, name);
-    socket.request(&message.string(LINK_TYPE, &software.to_string()).string(NETDEV_NAME, netdev))
+    let message = Message::new(RDMA_NLDEV_CMD_NEWLINK, 0, &[])
+        .string(RDMA_NLDEV_ATTR_DEV_NAME, name)
+        .string(RDMA_NLDEV_ATTR_LINK_TYPE, &software.to_string())
+        .string(RDMA_NLDEV_ATTR_NDEV_NAME, netdev);
+    socket.request(&message)
 }
 
 /// Blocks, beyond the reach of any signal, for as long as a process holds the device open.
 pub fn delete(socket: &mut Socket, index: u32) -> Result<(), Failure> {
-    socket.request(&Message::new(DELETE_LINK, 0, &[]).u32(DEVICE_INDEX, index))
+    socket.request(&about(RDMA_NLDEV_CMD_DELLINK, index))
 }
 
 pub fn rename(socket: &mut Socket, index: u32, name: &DeviceName) -> Result<(), Failure> {
-    socket.request(&Message::new(SET, 0, &[]).u32(DEVICE_INDEX, index).string(DEVICE_NAME, name))
+    socket.request(&about(RDMA_NLDEV_CMD_SET, index).string(RDMA_NLDEV_ATTR_DEV_NAME, name))
 }
 
 pub fn set_adaptive_moderation(socket: &mut Socket, index: u32, on: bool) -> Result<(), Failure> {
-    let message = Message::new(SET, 0, &[]).u32(DEVICE_INDEX, index);
-    socket.request(&message.bytes(ADAPTIVE_MODERATION, &[on.into()]))
+    socket.request(&about(RDMA_NLDEV_CMD_SET, index).bytes(RDMA_NLDEV_ATTR_DEV_DIM, &[on.into()]))
 }
 
 /// Whether every network namespace sees every device.
 pub fn set_shared(socket: &mut Socket, shared: bool) -> Result<(), Failure> {
-    socket.request(&Message::new(SET_SYSTEM, 0, &[]).bytes(NETNS_MODE, &[shared.into()]))
+    let message = Message::new(RDMA_NLDEV_CMD_SYS_SET, 0, &[]);
+    socket.request(&message.bytes(RDMA_NLDEV_SYS_ATTR_NETNS_MODE, &[shared.into()]))
 }
 
-/// Who holds resources of a device, leaving out what kernel clients keep on every idle device:
-/// protection domains and the management queue pairs.
-pub fn holders(socket: &mut Socket, index: u32) -> Result<Vec<Holder>, Failure> {
-    let mut holders = Vec::new();
+/// Leaves out what kernel clients keep on every idle device: protection domains and the
+/// management queue pairs.
+pub fn resources(socket: &mut Socket, index: u32) -> Result<Resources, Failure> {
+    let mut entries = Vec::new();
     for (command, list) in RESOURCES {
-        let dump = socket.dump(&Message::new(command, 0, &[]).u32(DEVICE_INDEX, index), |body| {
-            let entries =
-                Attributes(body).nest(list).into_iter().map(|(_, entry)| Attributes(entry));
-            Some(entries.filter_map(|entry| holder(list, entry)).collect::<Vec<_>>())
+        let dump = socket.dump(&about(command, index), |body| {
+            let entries = Attributes(body).nest(list).into_iter();
+            Some(
+                entries
+                    .filter_map(|(_, entry)| parse_entry(list, Attributes(entry)))
+                    .collect::<Vec<_>>(),
+            )
         });
         match dump {
             // Older kernels cannot list contexts.
             Err(failure) if failure.is(Errno::EINVAL) || failure.is(Errno::EOPNOTSUPP) => {}
-            dump => holders.extend(dump?.into_iter().flatten()),
+            dump => entries.extend(dump?.into_iter().flatten()),
         }
     }
-    holders.dedup();
-    Ok(holders)
+    let of = |list| entries.iter().filter(move |entry: &&Entry| entry.list == list);
+    let managed: BTreeSet<_> = of(RDMA_NLDEV_ATTR_RES_CM_ID).map(|id| id.queue_pair).collect();
+    let all_managed = of(RDMA_NLDEV_ATTR_RES_QP).all(|pair| managed.contains(&pair.queue_pair));
+    let addresses = of(RDMA_NLDEV_ATTR_RES_CM_ID).map(|id| id.address).collect::<Option<_>>();
+    Ok(Resources {
+        addresses: if all_managed && !managed.is_empty() { addresses } else { None },
+        holders: entries.into_iter().map(|entry| entry.holder).collect(),
+    })
 }
 
-fn holder(list: u16, entry: Attributes<'_>) -> Option<Holder> {
-    let Some(module) = entry.string(KERNEL_NAME) else {
-        return Some(entry.u32(PID).map_or(Holder::Hidden, Holder::Process));
+struct Entry {
+    list: u16,
+    holder: Holder,
+    queue_pair: Option<u32>,
+    address: Option<IpAddr>,
+}
+
+fn parse_entry(list: u16, entry: Attributes<'_>) -> Option<Entry> {
+    let holder = match entry.string(RDMA_NLDEV_ATTR_RES_KERN_NAME) {
+        None => entry.u32(RDMA_NLDEV_ATTR_RES_PID).map_or(Holder::Hidden, Holder::Process),
+        Some("ib_core" | "mlx5_ib" | "mlx4_ib") => return None,
+        Some(_) if list == RDMA_NLDEV_ATTR_RES_PD => return None,
+        Some(module) => Holder::Kernel(module.to_owned()),
     };
-    let idle = list == PROTECTION_DOMAINS || ["ib_core", "mlx5_ib", "mlx4_ib"].contains(&module);
-    (!idle).then(|| Holder::Kernel(module.to_owned()))
+    let address = entry.get(RDMA_NLDEV_ATTR_RES_SRC_ADDR).and_then(socket_address);
+    let address = address.map(|ip| ip.to_canonical()).filter(|ip| !ip.is_unspecified());
+    Some(Entry { list, holder, queue_pair: entry.u32(RDMA_NLDEV_ATTR_RES_LQPN), address })
+}
+
+/// The address in a `struct sockaddr_in` or `sockaddr_in6`.
+fn socket_address(bytes: &[u8]) -> Option<IpAddr> {
+    match u16::from_ne_bytes(field(bytes, 0)?).into() {
+        AF_INET => field::<4>(bytes, 4).map(IpAddr::from),
+        AF_INET6 => field::<16>(bytes, 8).map(IpAddr::from),
+        _ => None,
+    }
+}
+
+fn about(command: u16, index: u32) -> Message {
+    Message::new(command, 0, &[]).u32(RDMA_NLDEV_ATTR_DEV_INDEX, index)
 }

@@ -1,191 +1,242 @@
-//! Links and addresses. The numbers are from linux/rtnetlink.h, if_link.h and if_addr.h.
+//! Saving the routes that the kernel drops with a link or an address, and putting them back.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use linux_raw_sys::netlink::{self as raw, RTM_F_CLONED, rtattr_type_t};
 use nix::errno::Errno;
+use nix::libc::{AF_INET, AF_INET6, RTA_CACHEINFO, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH};
+use nix::libc::{RTA_OIF, RTA_PREFSRC, RTA_PRIORITY, RTA_TABLE};
 
-use super::{Attributes, Message, Socket, field, flags, number, string};
-use crate::model::{Address, Failure, Interface, InterfaceName, Seen};
+use super::flags::{NLM_F_APPEND, NLM_F_CREATE};
+use super::{
+    Attributes, Message, Socket, address, family, field, ip_address, number, octets, uapi,
+};
+use crate::model::{Address, Failure, Hop, Route};
+use crate::sys::clock;
 
-const GET_LINK: u16 = 18;
-const SET_LINK: u16 = 19;
-const NEW_ADDRESS: u16 = 20;
-const DELETE_ADDRESS: u16 = 21;
-const GET_ADDRESS: u16 = 22;
+uapi!(u16: RTM_NEWROUTE, RTM_DELROUTE, RTM_GETROUTE);
+uapi!(u8: RTPROT_REDIRECT, RTPROT_KERNEL, RTPROT_RA, RTN_UNICAST, RTNH_F_DEAD, RTNH_F_ONLINK);
+const RTA_EXPIRES: u16 = rtattr_type_t::RTA_EXPIRES as u16;
+const RTA_NH_ID: u16 = rtattr_type_t::RTA_NH_ID as u16;
+const RTMSG_LENGTH: usize = size_of::<raw::rtmsg>();
+const RTNEXTHOP_LENGTH: usize = size_of::<raw::rtnexthop>();
+const USER_HZ: u64 = 100;
 
-mod link {
-    pub const HEADER_LENGTH: usize = 16;
-    pub const ADDRESS: u16 = 1;
-    pub const NAME: u16 = 3;
-    pub const MTU: u16 = 4;
-    pub const LOWER: u16 = 5;
-    pub const MASTER: u16 = 10;
-    pub const INFO: u16 = 18;
-    pub const INFO_KIND: u16 = 1;
-    pub const EXTENSION_MASK: u16 = 29;
-    pub const SKIP_STATISTICS: u32 = 1 << 3;
-    pub const LOWER_NAMESPACE: u16 = 37;
-    pub const MIN_MTU: u16 = 50;
-    pub const MAX_MTU: u16 = 51;
-    pub const PROPERTIES: u16 = 52;
-    pub const PERMANENT_ADDRESS: u16 = 54;
-    pub const UP: u32 = 1;
-    pub const LOWER_UP: u32 = 1 << 16;
+/// The routes that would not come back by themselves, given all addresses by interface index.
+/// Those without a gateway come first, as the others may need them.
+pub fn configured(
+    socket: &mut Socket,
+    addresses: &[(u32, Address)],
+) -> Result<Vec<Route>, Failure> {
+    let all = socket.dump(&Message::new(RTM_GETROUTE, 0, &[0; RTMSG_LENGTH]), parse)?;
+    Ok(pick_configured(all, addresses))
 }
 
-mod address {
-    pub const HEADER_LENGTH: usize = 8;
-    pub const ADDRESS: u16 = 1;
-    pub const LOCAL: u16 = 2;
-    pub const FLAGS: u16 = 8;
-    pub const PROTOCOL: u16 = 11;
-    /// IFAPROT_KERNEL_LO, _RA and _LL.
-    pub const KERNEL_PROTOCOLS: std::ops::RangeInclusive<u8> = 1..=3;
-    pub const TEMPORARY: u32 = 0x1;
-    pub const PERMANENT: u32 = 0x80;
-    /// NODAD, HOMEADDRESS, MANAGETEMPADDR and NOPREFIXROUTE: those that a user sets.
-    pub const SETTABLE: u32 = 0x2 | 0x10 | 0x100 | 0x200;
+/// Those of them that go through an interface, or take their source address from it.
+pub fn of_interface(socket: &mut Socket, index: u32) -> Result<Vec<Route>, Failure> {
+    let own = address::of_interface(socket, index)?;
+    // Listing all routes is slow on a large host, and needless for an interface that has none.
+    if !own.iter().any(Address::is_assigned) {
+        let query = Message::new(RTM_GETROUTE, 0, &[0; RTMSG_LENGTH]).u32(RTA_OIF, index);
+        if pick_configured(socket.dump_filtered(&query, parse)?, &[]).is_empty() {
+            return Ok(Vec::new());
+        }
+    }
+    let own: Vec<_> = own.into_iter().map(|address| (index, address)).collect();
+    let mut routes = configured(socket, &own)?;
+    routes.retain(|route| interfaces(route, &own).any(|other| other == index));
+    Ok(routes)
 }
 
-/// An interface, with its neighbours still named by index.
-pub struct Link {
-    pub name: InterfaceName,
-    pub index: u32,
-    pub lower: Option<u32>,
-    pub master: Option<u32>,
-    pub interface: Interface,
+/// The indices of the interfaces that a route depends on.
+pub fn interfaces(route: &Route, addresses: &[(u32, Address)]) -> impl Iterator<Item = u32> {
+    let holders = addresses.iter().filter(|(_, own)| Some(own.network.addr()) == route.source);
+    route.hops.iter().map(|hop| hop.index).chain(holders.map(|(index, _)| *index))
 }
 
-pub fn links(socket: &mut Socket) -> Result<Vec<Link>, Failure> {
-    socket.dump(&link_query(), parse_link)
+/// The index of the interface that packets to this address leave by.
+pub fn lookup(socket: &mut Socket, to: IpAddr) -> Result<u32, Failure> {
+    let mut header = [0; RTMSG_LENGTH];
+    (header[0], header[1]) = (family(to), IpNet::from(to).prefix_len());
+    let query = Message::new(RTM_GETROUTE, 0, &header).bytes(RTA_DST, &octets(to));
+    socket.get(&query, |body| Attributes::after(body, RTMSG_LENGTH).u32(RTA_OIF))
 }
 
-pub fn link(socket: &mut Socket, name: &InterfaceName) -> Result<Option<Link>, Failure> {
-    match socket.get(&link_query().string(link::NAME, name), parse_link) {
-        Err(failure) if failure.is(Errno::ENODEV) => Ok(None),
-        result => result.map(Some),
+/// Those of `wanted` that the kernel lacks. Each hop of an IPv6 route is a route of its own to the
+/// kernel, which may have some of them.
+pub fn missing(socket: &mut Socket, wanted: &[Route]) -> Result<Vec<Route>, Failure> {
+    let present = socket.dump(&Message::new(RTM_GETROUTE, 0, &[0; RTMSG_LENGTH]), parse)?;
+    let present = present.iter().flat_map(parts).map(|route| identity(&route));
+    let present: std::collections::BTreeSet<_> = present.collect();
+    let now = clock::since_boot().as_secs();
+    let wanted = wanted.iter().filter(|route| route.valid_until.is_none_or(|until| until > now));
+    Ok(wanted.flat_map(parts).filter(|route| !present.contains(&identity(route))).collect())
+}
+
+pub fn add(socket: &mut Socket, route: &Route) -> Result<(), Failure> {
+    let message = |kind, flags| Message::new(kind, flags, &route.header).all(&route.attributes);
+    let left = route.valid_until.map(|until| until.saturating_sub(clock::since_boot().as_secs()));
+    let addition = message(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_APPEND)
+        .optional_u32(RTA_EXPIRES, left.and_then(|seconds| seconds.try_into().ok()));
+    match socket.request(&addition) {
+        // An IPv6 route stays when its source address goes, and only forgets that.
+        Err(failure) if failure.is(Errno::EEXIST) && route.is_ipv6 && route.source.is_some() => {
+            socket.request(&message(RTM_DELROUTE, 0)).and_then(|()| socket.request(&addition))
+        }
+        added => added,
     }
 }
 
-/// The kernel sets the MTU first.
-pub fn set_link(
-    socket: &mut Socket,
-    name: &InterfaceName,
-    mtu: Option<u32>,
-    up: Option<bool>,
-) -> Result<(), Failure> {
-    let mut header = [0; link::HEADER_LENGTH];
-    header[8..12].copy_from_slice(&u32::from(up == Some(true)).to_ne_bytes());
-    header[12..].copy_from_slice(&u32::from(up.is_some()).to_ne_bytes());
-    let mut message = Message::new(SET_LINK, 0, &header).string(link::NAME, name);
-    if let Some(mtu) = mtu {
-        message = message.u32(link::MTU, mtu);
-    }
-    socket.request(&message)
+/// What tells a route from all others of its interface.
+pub fn name(route: &Route) -> String {
+    let number = |kind| attribute(route, kind).and_then(number).unwrap_or_default();
+    format!("{} table {} metric {}", route.description, number(RTA_TABLE), number(RTA_PRIORITY))
 }
 
-/// Every address, with the index of its interface.
-pub fn addresses(socket: &mut Socket) -> Result<Vec<(u32, Address)>, Failure> {
-    socket.dump(&Message::new(GET_ADDRESS, 0, &[0; address::HEADER_LENGTH]), parse_address)
-}
-
-pub fn add_address(
-    socket: &mut Socket,
-    index: u32,
-    network: IpNet,
-    address_flags: u32,
-) -> Result<(), Failure> {
-    let message =
-        address_message(NEW_ADDRESS, flags::NLM_F_CREATE | flags::NLM_F_EXCL, index, network);
-    socket.request(&message.u32(address::FLAGS, address_flags))
-}
-
-pub fn delete_address(socket: &mut Socket, index: u32, network: IpNet) -> Result<(), Failure> {
-    socket.request(&address_message(DELETE_ADDRESS, 0, index, network))
-}
-
-fn link_query() -> Message {
-    Message::new(GET_LINK, 0, &[0; link::HEADER_LENGTH])
-        .u32(link::EXTENSION_MASK, link::SKIP_STATISTICS)
-}
-
-fn address_message(kind: u16, flags: u16, index: u32, network: IpNet) -> Message {
-    use nix::libc::{AF_INET, AF_INET6, RT_SCOPE_HOST};
-    let (family, octets) = match network.addr() {
-        IpAddr::V4(address) => (AF_INET, address.octets().to_vec()),
-        IpAddr::V6(address) => (AF_INET6, address.octets().to_vec()),
+/// Gives the route the indices that its interfaces have now.
+pub fn follow(route: &mut Route, follow: impl Fn(&mut u32)) {
+    let rewrite = |bytes: &mut [u8]| {
+        let Some(bytes) = bytes.first_chunk_mut() else { return };
+        let mut index = u32::from_ne_bytes(*bytes);
+        follow(&mut index);
+        *bytes = index.to_ne_bytes();
     };
-    let scope = if network.addr().is_loopback() { RT_SCOPE_HOST } else { 0 };
-    let header = [[family as u8, network.prefix_len(), 0, scope], index.to_ne_bytes()].concat();
-    Message::new(kind, flags, &header)
-        .bytes(address::LOCAL, &octets)
-        .bytes(address::ADDRESS, &octets)
-}
-
-pub fn parse_link(body: &[u8]) -> Option<Link> {
-    let index = u32::from_ne_bytes(field(body, 4)?);
-    let link_flags = u32::from_ne_bytes(field(body, 8)?);
-    let mut interface = Interface {
-        index: Some(index),
-        link_type: field(body, 2).map(u16::from_ne_bytes),
-        up: Seen::Is(link_flags & link::UP != 0),
-        carrier: Some(link_flags & link::LOWER_UP != 0),
-        ..Interface::default()
-    };
-    let (mut name, mut lower, mut master, mut current, mut permanent) =
-        (None, None, None, None, None);
-    let mut lower_is_foreign = false;
-    for (kind, value) in Attributes::after(body, link::HEADER_LENGTH) {
-        match kind {
-            link::NAME => name = string(value),
-            link::ADDRESS => current = Some(value),
-            link::PERMANENT_ADDRESS => permanent = Some(value),
-            link::MTU => interface.mtu = number(value).map_or(Seen::Absent, Seen::Is),
-            link::MIN_MTU => interface.min_mtu = number(value),
-            link::MAX_MTU => interface.max_mtu = number(value).filter(|&limit| limit != 0),
-            link::LOWER => lower = number(value),
-            link::LOWER_NAMESPACE => lower_is_foreign = true,
-            link::MASTER => master = number(value),
-            link::INFO => {
-                interface.kind = Attributes(value).string(link::INFO_KIND).map(str::to_owned)
-            }
-            link::PROPERTIES => {
-                let names = Attributes(value).into_iter().filter_map(|(_, name)| string(name));
-                interface.alternative_names = names.map(str::to_owned).collect();
-            }
+    for (kind, value) in &mut route.attributes {
+        match *kind {
+            RTA_OIF => rewrite(value),
+            RTA_MULTIPATH => *value = edit_hops(value, |hop| rewrite(&mut hop[4..])),
             _ => {}
         }
     }
-    interface.mac = permanent.or(current).map(hardware_address);
-    let lower = lower.filter(|&lower| lower != index && !lower_is_foreign);
-    Some(Link { name: name?.parse().ok()?, index, lower, master, interface })
+    route.hops.iter_mut().for_each(|hop| follow(&mut hop.index));
 }
 
-fn hardware_address(bytes: &[u8]) -> String {
-    let digit = |value: u8| char::from_digit(value.into(), 16).unwrap_or('0');
-    bytes.iter().flat_map(|byte| [':', digit(byte >> 4), digit(byte & 15)]).skip(1).collect()
-}
-
-pub fn parse_address(body: &[u8]) -> Option<(u32, Address)> {
-    let attributes = Attributes::after(body, address::HEADER_LENGTH);
-    let octets = attributes.get(address::LOCAL).or(attributes.get(address::ADDRESS))?;
-    let ip = super::ip_address(octets)?;
-    let address_flags = attributes.u32(address::FLAGS).unwrap_or(u32::from(*body.get(2)?));
-    let protocol = attributes.get(address::PROTOCOL).and_then(|value| value.first());
-    let configured = match ip {
-        IpAddr::V4(_) => true,
-        // Before Linux 5.18 nothing marks the kernel's own, so go by their looks too.
-        IpAddr::V6(ip) => {
-            let automatic = protocol
-                .is_some_and(|protocol| address::KERNEL_PROTOCOLS.contains(protocol))
-                || address_flags & (address::PERMANENT | address::TEMPORARY) != address::PERMANENT
-                || ip.is_loopback()
-                || (ip.is_unicast_link_local() && ip.octets()[11..13] == [0xff, 0xfe]);
-            !automatic
-        }
+fn pick_configured(all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec<Route> {
+    let is_direct = |route: &Route| route.hops.iter().all(|hop| hop.gateway.is_none());
+    let direct = all.iter().filter(|route| is_direct(route));
+    let direct: Vec<_> =
+        direct.filter_map(|route| Some((route.hops.first()?.index, destination(route)?))).collect();
+    let is_reachable = |hop: &Hop| {
+        let covers = |gateway| {
+            direct.iter().any(|(index, net)| *index == hop.index && net.contains(&gateway))
+        };
+        let is_link_local =
+            matches!(hop.gateway, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local());
+        hop.on_link || is_link_local || hop.gateway.is_none_or(covers)
     };
-    let network = IpNet::new(ip, *body.get(1)?).ok()?;
-    let index = u32::from_ne_bytes(field(body, 4)?);
-    Some((index, Address { network, configured, flags: address_flags & address::SETTABLE }))
+    let is_configured = |route: &Route| match route.header[5] {
+        // NetworkManager adds the route of a subnet itself, in the kernel's name.
+        RTPROT_KERNEL => addresses.iter().any(|(index, own)| {
+            !address::has_prefix_route(own)
+                && route.header[7] == RTN_UNICAST
+                && destination(route) == Some(own.subnet())
+                && route.hops.iter().any(|hop| hop.index == *index)
+        }),
+        protocol => ![RTPROT_REDIRECT, RTPROT_RA].contains(&protocol),
+    };
+    let mut routes: Vec<_> = all.iter().filter(|route| is_configured(route)).cloned().collect();
+    for route in &mut routes {
+        let obstacle = match () {
+            () if attribute(route, RTA_NH_ID).is_some() => "it uses a nexthop object",
+            () if route.hops.iter().any(|hop| hop.dead) => "one of its interfaces is down",
+            () if !route.hops.iter().all(is_reachable) => "no subnet holds its gateway",
+            () => continue,
+        };
+        route.irreversible = Some(obstacle.to_owned());
+    }
+    routes.sort_by_key(|route| !is_direct(route));
+    routes
+}
+
+fn attribute(route: &Route, kind: u16) -> Option<&[u8]> {
+    route.attributes.iter().find(|(own, _)| *own == kind).map(|(_, value)| value.as_slice())
+}
+
+fn destination(route: &Route) -> Option<IpNet> {
+    let any = if route.is_ipv6 { IpAddr::from([0; 16]) } else { IpAddr::from([0; 4]) };
+    IpNet::new(attribute(route, RTA_DST).and_then(ip_address).unwrap_or(any), route.header[1]).ok()
+}
+
+/// Each `struct rtnexthop` of `RTA_MULTIPATH`, with its attributes.
+fn hops(mut multipath: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = usize::from(u16::from_ne_bytes(field(multipath, 0)?));
+        let (hop, rest) = multipath.split_at_checked(length.max(RTNEXTHOP_LENGTH))?;
+        multipath = rest;
+        Some(hop)
+    })
+}
+
+fn edit_hops(multipath: &[u8], edit: impl Fn(&mut [u8])) -> Vec<u8> {
+    let mut edited: Vec<_> = hops(multipath).map(<[u8]>::to_vec).collect();
+    edited.iter_mut().for_each(|hop| edit(hop));
+    edited.concat()
+}
+
+/// An IPv6 route as one for each hop.
+fn parts(route: &Route) -> Vec<Route> {
+    let multipath = attribute(route, RTA_MULTIPATH);
+    let (true, Some(multipath)) = (route.is_ipv6, multipath) else { return vec![route.clone()] };
+    let part = |(bytes, hop): (&[u8], &Hop)| {
+        let mut part = Route { hops: vec![hop.clone()], ..route.clone() };
+        part.attributes.retain(|(kind, _)| *kind != RTA_MULTIPATH);
+        part.attributes.push((RTA_MULTIPATH, bytes.to_vec()));
+        part
+    };
+    hops(multipath).zip(&route.hops).map(part).collect()
+}
+
+/// Equal for two routes that are the same to the kernel, however it lists them.
+fn identity(route: &Route) -> impl Ord + use<> {
+    let is_of_hop = |kind: &u16| [RTA_OIF, RTA_GATEWAY, RTA_MULTIPATH].contains(kind);
+    let mut others = route.attributes.clone();
+    others.retain(|(kind, _)| !is_of_hop(kind));
+    others.sort();
+    let hops: Vec<_> = route.hops.iter().map(|hop| (hop.index, hop.gateway)).collect();
+    (route.header[..8].to_vec(), others, hops)
+}
+
+pub fn parse(body: &[u8]) -> Option<Route> {
+    let header: [u8; RTMSG_LENGTH] = field(body, 0)?;
+    let attributes = Attributes::after(body, RTMSG_LENGTH).into_iter();
+    from_message(header, attributes.map(|(kind, value)| (kind, value.to_vec())).collect())
+}
+
+/// The route that `struct rtmsg` and its attributes describe.
+pub fn from_message(header: [u8; RTMSG_LENGTH], attributes: Vec<(u16, Vec<u8>)>) -> Option<Route> {
+    let flags = u32::from_ne_bytes(field(&header, 8)?);
+    let is_ipv6 = i32::from(header[0]) == AF_INET6;
+    if flags & RTM_F_CLONED != 0 || !(is_ipv6 || i32::from(header[0]) == AF_INET) {
+        return None;
+    }
+    let mut route = Route { is_ipv6, header, attributes, ..Route::default() };
+    let ip_in = |kind| attribute(&route, kind).and_then(ip_address);
+    let hop = |index, gateway, flags: u8| {
+        let [on_link, dead] = [RTNH_F_ONLINK, RTNH_F_DEAD].map(|flag| flags & flag != 0);
+        Hop { index, gateway, on_link, dead }
+    };
+    let several = hops(attribute(&route, RTA_MULTIPATH).unwrap_or_default()).filter_map(|bytes| {
+        let gateway = Attributes::after(bytes, RTNEXTHOP_LENGTH).get(RTA_GATEWAY);
+        Some(hop(number(bytes.get(4..)?)?, gateway.and_then(ip_address), *bytes.get(2)?))
+    });
+    let single = attribute(&route, RTA_OIF).and_then(number);
+    let single = single.map(|index| hop(index, ip_in(RTA_GATEWAY), flags as u8));
+    let hops: Vec<_> = several.chain(single).collect();
+    let mut description =
+        ip_in(RTA_DST).map_or("default".to_owned(), |ip| format!("{ip}/{}", header[1]));
+    description.extend(hops.iter().filter_map(|hop| Some(format!(" via {}", hop.gateway?))));
+    let ticks = attribute(&route, RTA_CACHEINFO).and_then(|info| number(info.get(8..)?));
+    let valid_until = ticks
+        .filter(|&ticks| ticks > 0)
+        .map(|ticks| clock::since_boot().as_secs() + u64::from(ticks) / USER_HZ);
+    route = Route { description, hops, source: ip_in(RTA_PREFSRC), valid_until, ..route };
+
+    // RTNH_F_ONLINK is the only flag that a user sets.
+    route.header[8..].copy_from_slice(&(flags & u32::from(RTNH_F_ONLINK)).to_ne_bytes());
+    route.attributes.retain(|(kind, _)| *kind != RTA_CACHEINFO);
+    for (_, value) in route.attributes.iter_mut().filter(|(kind, _)| *kind == RTA_MULTIPATH) {
+        *value = edit_hops(value, |hop| hop[2] &= RTNH_F_ONLINK);
+    }
+    Some(route)
 }

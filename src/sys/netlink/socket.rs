@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
+use linux_raw_sys::netlink::nlmsgerr_attrs;
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{
@@ -9,13 +10,11 @@ use nix::sys::socket::{
 };
 use nix::sys::time::TimeVal;
 
-use super::codec::{self, Attributes, Frame, HEADER_LENGTH, Message, flags};
+use super::codec::{self, Attributes, Frame, HEADER_LENGTH, Message, flags, uapi};
 use crate::model::{Failure, While};
 
-const ERROR: u16 = 2;
-const DONE: u16 = 3;
-const HAS_EXPLANATION: u16 = 0x200;
-const EXPLANATION: u16 = 1;
+uapi!(u16: NLMSG_ERROR, NLMSG_DONE, NLM_F_ACK_TLVS);
+const NLMSGERR_ATTR_MSG: u16 = nlmsgerr_attrs::NLMSGERR_ATTR_MSG as u16;
 const DUMP_ATTEMPTS: usize = 20;
 const REPLY_SECONDS: i64 = 30;
 
@@ -63,23 +62,34 @@ impl Socket {
             Ok::<_, Errno>(descriptor)
         };
         let descriptor = open().cannot(format_args!("open a {family:?} netlink socket"))?;
-        for option in [libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
-            let on: libc::c_int = 1;
-            let length = size_of_val(&on) as libc::socklen_t;
-            // SAFETY: the pointer and length describe `on`, which outlives the call. A kernel
-            // without the option only gives plainer errors.
-            unsafe {
-                libc::setsockopt(
-                    descriptor.as_raw_fd(),
-                    libc::SOL_NETLINK,
-                    option,
-                    (&raw const on).cast(),
-                    length,
-                );
-            }
-        }
         // The kernel sizes the parts of a dump by the reader's buffer, up to this.
-        Ok(Self { descriptor, family, sequence: 0, buffer: vec![0; 32 << 10] })
+        let socket = Self { descriptor, family, sequence: 0, buffer: vec![0; 32 << 10] };
+        socket.switch(libc::NETLINK_EXT_ACK, true);
+        socket.switch(libc::NETLINK_CAP_ACK, true);
+        Ok(socket)
+    }
+
+    /// A kernel without the option only gives plainer errors, or longer dumps.
+    fn switch(&self, option: libc::c_int, on: bool) {
+        let (descriptor, on) = (self.descriptor.as_raw_fd(), libc::c_int::from(on));
+        let length = size_of_val(&on) as libc::socklen_t;
+        // SAFETY: the pointer and length describe `on`, which outlives the call.
+        unsafe {
+            libc::setsockopt(descriptor, libc::SOL_NETLINK, option, (&raw const on).cast(), length)
+        };
+    }
+
+    /// A number that no other network namespace of this boot has. None before Linux 5.14.
+    pub fn namespace_cookie(&self) -> Option<u64> {
+        const SO_NETNS_COOKIE: libc::c_int = 71;
+        let (descriptor, mut cookie) = (self.descriptor.as_raw_fd(), 0_u64);
+        let mut length = size_of_val(&cookie) as libc::socklen_t;
+        let value = (&raw mut cookie).cast();
+        // SAFETY: the pointer and length describe `cookie`, which outlives the call.
+        let result = unsafe {
+            libc::getsockopt(descriptor, libc::SOL_SOCKET, SO_NETNS_COOKIE, value, &mut length)
+        };
+        (result == 0).then_some(cookie)
     }
 
     /// Sends a change, and waits for the kernel's verdict.
@@ -113,6 +123,18 @@ impl Socket {
         Err(Failure::new("the kernel's list kept changing while it was read"))
     }
 
+    /// Like `dump`, but the kernel leaves out what does not match the message.
+    pub fn dump_filtered<T>(
+        &mut self,
+        message: &Message,
+        parse: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<Vec<T>, Failure> {
+        self.switch(libc::NETLINK_GET_STRICT_CHK, true);
+        let objects = self.dump(message, parse);
+        self.switch(libc::NETLINK_GET_STRICT_CHK, false);
+        objects
+    }
+
     /// Sends changes many to a datagram, and gives the index of the first that failed. The kernel
     /// carries on with the rest of that datagram.
     pub fn request_all(&mut self, messages: &[Message]) -> Result<(), (usize, Failure)> {
@@ -137,7 +159,7 @@ impl Socket {
             while !finished {
                 for frame in codec::frames(self.receive().map_err(at_start)?) {
                     let index = frame.sequence.wrapping_sub(first) as usize;
-                    if frame.kind == ERROR && index < batch.len() {
+                    if frame.kind == NLMSG_ERROR && index < batch.len() {
                         outcome = outcome.and(
                             verdict(&frame).map_err(|failure| (number * BATCH + index, failure)),
                         );
@@ -187,7 +209,7 @@ impl Socket {
             for frame in codec::frames(self.receive()?).filter(|frame| frame.sequence == sequence) {
                 consistent &= frame.flags & flags::NLM_F_DUMP_INTR == 0;
                 match frame.kind {
-                    ERROR | DONE => return verdict(&frame).map(|()| consistent),
+                    NLMSG_ERROR | NLMSG_DONE => return verdict(&frame).map(|()| consistent),
                     _ => take(frame.body),
                 }
             }
@@ -220,9 +242,9 @@ fn verdict(frame: &Frame<'_>) -> Result<(), Failure> {
         return Ok(());
     }
     let mut failure = Failure::from(Errno::from_raw(code.saturating_neg()));
-    let skipped = if frame.kind == ERROR { 4 + HEADER_LENGTH } else { 4 };
-    if frame.flags & HAS_EXPLANATION != 0
-        && let Some(explanation) = Attributes::after(frame.body, skipped).string(EXPLANATION)
+    let skipped = if frame.kind == NLMSG_ERROR { 4 + HEADER_LENGTH } else { 4 };
+    if frame.flags & NLM_F_ACK_TLVS != 0
+        && let Some(explanation) = Attributes::after(frame.body, skipped).string(NLMSGERR_ATTR_MSG)
     {
         failure.message = explanation.to_owned();
     }

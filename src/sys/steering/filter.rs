@@ -118,7 +118,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// How much of a filter a rule can express.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Legibility {
+pub enum Representable {
     #[default]
     Whole,
     OtherActions,
@@ -131,7 +131,7 @@ pub struct Installed {
     pub filter: Filter,
     pub mark: Option<Mark>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub legibility: Legibility,
+    pub legibility: Representable,
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_hardware: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -141,11 +141,11 @@ pub struct Installed {
 impl Installed {
     /// Its rule, if the match is all there is to its key.
     pub fn keyed(&self) -> Option<&Rule> {
-        (self.legibility != Legibility::OtherKeys).then_some(&self.filter.rule)
+        (self.legibility != Representable::OtherKeys).then_some(&self.filter.rule)
     }
 
     pub fn is_whole(&self) -> bool {
-        self.legibility == Legibility::Whole
+        self.legibility == Representable::Whole
     }
 
     /// Whether it does all that `wanted` does, under whatever handle.

@@ -13,7 +13,7 @@ pub mod value;
 
 pub use field::{Field, IPV4, SCTP, TCP, UDP};
 pub use filter::{
-    Edit, Filter, Hook, Installed, Legibility, Listing, Mark, Occupant, Offload, Qdisc,
+    Edit, Filter, Hook, Installed, Listing, Mark, Occupant, Offload, Qdisc, Representable,
 };
 pub use matching::{Key, Match, RAW_CHUNK, Term};
 pub use rule::{Direction, Pairing, Rule, Traffic, Verdict};

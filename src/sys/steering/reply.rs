@@ -3,8 +3,8 @@
 use super::constants::*;
 use super::flower::{ALL_PROTOCOLS, HEADER_LENGTH, KEYS};
 use super::{
-    Direction, Field, Filter, Installed, Key, Legibility, Mark, Masked, Match, Occupant, Offload,
-    Qdisc, Rule, Term, Traffic, Verdict,
+    Direction, Field, Filter, Installed, Key, Mark, Masked, Match, Occupant, Offload, Qdisc,
+    Representable, Rule, Term, Traffic, Verdict,
 };
 use crate::sys::netlink::{Attributes, field, number, string};
 
@@ -58,9 +58,9 @@ pub fn parse_filter(body: &[u8]) -> Option<Entry> {
     }
     let matching = Match::new(options.terms).ok();
     let legibility = match actions.verdict {
-        _ if options.other_keys || matching.is_none() => Legibility::OtherKeys,
-        None => Legibility::OtherActions,
-        Some(_) => Legibility::Whole,
+        _ if options.other_keys || matching.is_none() => Representable::OtherKeys,
+        None => Representable::OtherActions,
+        Some(_) => Representable::Whole,
     };
     let offload = match options.flags & (TCA_CLS_FLAGS_SKIP_HW | TCA_CLS_FLAGS_SKIP_SW) {
         0 => Offload::Auto,
@@ -226,7 +226,10 @@ mod tests {
         assert_eq!((filter.rule.slot(), filter.rule.verdict), ((1, 2), Verdict::Goto(4)));
         assert_eq!((filter.offload, in_hardware), (Offload::Required, true));
         assert_eq!(mark.unwrap().to_string(), "000000000009");
-        assert_eq!((legibility, traffic), (Legibility::Whole, Traffic { packets: 3, bytes: 200 }));
+        assert_eq!(
+            (legibility, traffic),
+            (Representable::Whole, Traffic { packets: 3, bytes: 200 })
+        );
     }
 
     #[test]
@@ -236,8 +239,8 @@ mod tests {
             body[offset] = byte;
             body
         };
-        assert_eq!(installed(&with(54, 49)).legibility, Legibility::OtherKeys);
-        assert_eq!(installed(&with(171, 0x10)).legibility, Legibility::OtherActions);
+        assert_eq!(installed(&with(54, 49)).legibility, Representable::OtherKeys);
+        assert_eq!(installed(&with(171, 0x10)).legibility, Representable::OtherActions);
         assert!(matches!(parse_filter(&with(136, b'x')), Some(Entry::Foreign(_))));
     }
 

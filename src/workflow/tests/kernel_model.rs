@@ -3,10 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::catalog::{Operation, Snapshot};
-use crate::model::{Address, Device, Interface, LinkLayer, Port, RdmaMtu, Seen, SoftwareType};
+use crate::model::{
+    Address, Device, Interface, Key, LinkLayer, Port, RdmaMtu, Seen, SoftwareType, SysctlName,
+    Topology,
+};
 use crate::resources::modules::{Module, Presence};
 
 /// Name, kind, parent and master.
@@ -32,6 +35,8 @@ pub struct Link {
     mtu: u32,
     up: bool,
     addresses: BTreeSet<String>,
+    /// The IPv6 sysctls, which exist only with an MTU of 1280 or more.
+    sysctls: BTreeMap<String, u32>,
 }
 
 #[derive(Clone)]
@@ -60,14 +65,27 @@ fn layout(name: &str) -> (&'static str, &'static str, &'static str, &'static str
     LAYOUT.into_iter().find(|row| row.0 == name).unwrap()
 }
 
+fn new_sysctls(mtu: u32) -> BTreeMap<String, u32> {
+    [("disable_ipv6".to_owned(), 0), ("hop_limit".to_owned(), 64), ("mtu".to_owned(), mtu)].into()
+}
+
 fn refuse_if(condition: bool, error: &'static str) -> Outcome {
     if condition { Err(error) } else { Ok(()) }
 }
 
 impl Kernel {
     pub fn new() -> Self {
-        let links =
-            NAMES.map(|name| (name, Link { mtu: 1500, up: false, addresses: BTreeSet::new() }));
+        let links = NAMES.map(|name| {
+            (
+                name,
+                Link {
+                    mtu: 1500,
+                    up: false,
+                    addresses: BTreeSet::new(),
+                    sysctls: new_sysctls(1500),
+                },
+            )
+        });
         Self {
             links: links.into(),
             devices: BTreeMap::new(),
@@ -99,6 +117,12 @@ impl Kernel {
             return;
         }
         self.link(name).addresses.retain(|address| mtu >= 1280 || !address.contains(':'));
+        let sysctls = &mut self.link(name).sysctls;
+        match () {
+            () if mtu < 1280 => sysctls.clear(),
+            () if sysctls.is_empty() => *sysctls = new_sysctls(mtu),
+            () => _ = sysctls.insert("mtu".to_owned(), mtu),
+        }
         for (other, _, parent, master) in LAYOUT {
             let follows_as_bridge =
                 other == "br0" && layout(name).3 == other && self.bridge_follows;
@@ -116,6 +140,10 @@ impl Kernel {
         refuse_if(up && kind == "vlan" && !self.links[parent].up, "ENETDOWN")?;
         if std::mem::replace(&mut self.link(name).up, up) != up {
             self.link(name).addresses.retain(|address| up || !address.contains(':'));
+            let link = self.link(name);
+            if let (true, Some(mtu)) = (up, link.sysctls.get_mut("mtu")) {
+                *mtu = link.mtu;
+            }
             for (vlan, ..) in LAYOUT.into_iter().filter(|row| row.1 == "vlan" && row.2 == name) {
                 self.set_up(vlan, up)?;
             }
@@ -124,8 +152,52 @@ impl Kernel {
     }
 
     pub fn add_address(&mut self, name: &str, address: &str) -> Outcome {
-        refuse_if(address.contains(':') && self.links[name].mtu < 1280, "EINVAL")?;
-        refuse_if(!self.link(name).addresses.insert(address.to_owned()), "EEXIST")
+        refuse_if(
+            address.contains(':') && self.links[name].sysctls.get("disable_ipv6") != Some(&0),
+            "EACCES",
+        )?;
+        self.link(name).addresses.insert(address.to_owned());
+        Ok(())
+    }
+
+    pub fn set_sysctl(&mut self, name: &str, leaf: &str, value: u32) -> Outcome {
+        let link = self.link(name);
+        refuse_if(leaf == "mtu" && !(1280..=link.mtu).contains(&value), "EINVAL")?;
+        *link.sysctls.get_mut(leaf).ok_or("ENOENT")? = value;
+        link.addresses
+            .retain(|address| (leaf, value) != ("disable_ipv6", 1) || !address.contains(':'));
+        Ok(())
+    }
+
+    /// The operations that would put back what a key has now.
+    pub fn record(&self, key: &Key) -> Vec<Operation> {
+        let Some(link) = key.resource().and_then(|own| self.links.get(own.name.as_str())) else {
+            return Vec::new();
+        };
+        let name = key.resource().unwrap().name;
+        let interface = |verb: &str, fields: Value| json!({"interface": {verb: fields}});
+        let sysctls = link
+            .sysctls
+            .iter()
+            .map(|(leaf, value)| (format!("net/ipv6/conf/{name}/{leaf}"), value));
+        let is_asked = |path: &str| match key {
+            Key::Sysctl(own) => own.path().ends_with(path),
+            Key::Sysctls(_, version) => path.contains(version.family()),
+            _ => false,
+        };
+        let values: Vec<_> = match key {
+            Key::Mtu(_) => vec![interface("set_link", json!({"name": name, "mtu": link.mtu}))],
+            Key::State(_) => vec![interface("set_link", json!({"name": name, "up": link.up}))],
+            Key::Addresses(_) => {
+                let add = |own| json!({"name": name, "address": {"network": own, "configured": true}});
+                link.addresses.iter().map(|own| interface("add_address", add(own))).collect()
+            }
+            _ => sysctls
+                .filter(|(path, _)| is_asked(path))
+                .map(|(path, value)| json!({"system": {"set_sysctl": {"name": path, "value": value.to_string()}}}))
+                .collect(),
+        };
+        values.into_iter().map(|own| serde_json::from_value(own).unwrap()).collect()
     }
 
     pub fn load(&mut self, module: &str) -> Outcome {
@@ -157,7 +229,11 @@ impl Kernel {
                     .map_or(Ok(()), |mtu| self.set_mtu(text("/name"), mtu as u32))?;
                 fields["up"].as_bool().map_or(Ok(()), |up| self.set_up(text("/name"), up))
             }
-            "add_address" => self.add_address(text("/name"), text("/network")),
+            "add_address" => self.add_address(text("/name"), text("/address/network")),
+            "set_sysctl" => {
+                let (name, leaf) = sysctl(text("/name"));
+                self.set_sysctl(&name, &leaf, text("/value").parse().unwrap())
+            }
             "delete_address" => refuse_if(
                 !self.link(text("/name")).addresses.remove(text("/network")),
                 "EADDRNOTAVAIL",
@@ -193,9 +269,14 @@ impl Kernel {
                 (fields["mtu"].is_null() || fields["mtu"] == link.mtu)
                     && (fields["up"].is_null() || fields["up"] == link.up)
             }
-            "add_address" | "delete_address" => {
-                self.links[text("/name")].addresses.contains(text("/network"))
-                    == (verb == "add_address")
+            "add_address" => self.links[text("/name")].addresses.contains(text("/address/network")),
+            "delete_address" => !self.links[text("/name")].addresses.contains(text("/network")),
+            "set_sysctl" => {
+                let (name, leaf) = sysctl(text("/name"));
+                self.links[name.as_str()]
+                    .sysctls
+                    .get(&leaf)
+                    .is_none_or(|own| own.to_string() == text("/value"))
             }
             "rename" => self.devices.contains_key(text("/to")),
             _ => is_bound() == (verb != "delete"),
@@ -203,14 +284,10 @@ impl Kernel {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let mut snapshot = Snapshot::default();
+        let (mut snapshot, mut topology) = (Snapshot::default(), Topology::default());
         for (name, kind, parent, master) in LAYOUT {
             let link = &self.links[name];
-            let address = |text: &String| Address {
-                network: text.parse().unwrap(),
-                configured: true,
-                flags: 0,
-            };
+            let address = |text: &String| Address::new(text.parse().unwrap());
             let interface = Interface {
                 kind: Some(kind.to_owned()).filter(|kind| !kind.is_empty()),
                 parent: parent.parse().ok(),
@@ -220,7 +297,12 @@ impl Kernel {
                 addresses: Seen::Is(link.addresses.iter().map(address).collect()),
                 ..Interface::default()
             };
-            snapshot.topology.interfaces.insert(name.parse().unwrap(), interface);
+            for leaf in ["disable_ipv6", "hop_limit", "mtu"] {
+                let value =
+                    link.sysctls.get(leaf).map_or(Seen::Absent, |own| Seen::Is(own.to_string()));
+                snapshot.system.sysctls.values.insert(SysctlName::ipv6(name, leaf), value);
+            }
+            topology.interfaces.insert(name.parse().unwrap(), interface);
         }
         for (name, netdev) in &self.devices {
             let active_mtu = Seen::Is(RdmaMtu::carried_by(self.links[netdev.as_str()].mtu, 80));
@@ -236,7 +318,7 @@ impl Kernel {
                 ports: [(1, port)].into(),
                 ..Device::default()
             };
-            snapshot.topology.devices.insert(name.parse().unwrap(), device);
+            topology.devices.insert(name.parse().unwrap(), device);
         }
         for name in SoftwareType::Rxe.implied_modules() {
             let presence = if self.modules.contains(name.as_str()) {
@@ -246,8 +328,13 @@ impl Kernel {
             };
             snapshot.modules.modules.insert(name, Module { presence, ..Module::default() });
         }
-        snapshot
+        Snapshot { topology: topology.into(), ..snapshot }
     }
+}
+
+fn sysctl(name: &str) -> (String, String) {
+    let name: SysctlName = name.parse().unwrap();
+    (name.interface().unwrap().to_string(), name.split().1.to_owned())
 }
 
 /// The variant's name and its fields.

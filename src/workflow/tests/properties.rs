@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::kernel_model::{Kernel, NAMES};
 use crate::config::{Config, SourceFile};
+use crate::model::Operation as _;
 use crate::workflow::{Plan, PlanOptions, plan};
 
 const MTUS: [u32; 5] = [1200, 1500, 2200, 4200, 9000];
@@ -16,7 +17,7 @@ fn mtu() -> impl Strategy<Value = u32> {
 
 /// Whatever a few random commands make of a host with every kind of stacking.
 fn host() -> impl Strategy<Value = Kernel> {
-    let command = (0..5, prop::sample::select(&NAMES[..]), mtu(), 0..3);
+    let command = (0..6, prop::sample::select(&NAMES[..]), mtu(), 0..3);
     prop::collection::vec(command, 0..16).prop_map(|commands| {
         let mut kernel = Kernel::new();
         for (verb, name, mtu, number) in commands {
@@ -24,6 +25,8 @@ fn host() -> impl Strategy<Value = Kernel> {
                 0 | 1 => kernel.set_mtu(name, mtu),
                 2 => kernel.set_up(name, number > 0),
                 3 => kernel.add_address(name, "2001:db8::1/64"),
+                4 if number == 0 => kernel.set_sysctl(name, "disable_ipv6", 1),
+                4 => kernel.set_sysctl(name, "mtu", 1300),
                 _ => kernel
                     .load("rdma_rxe")
                     .and_then(|()| kernel.create(&format!("d{number}"), name)),
@@ -38,9 +41,25 @@ fn config() -> impl Strategy<Value = String> {
     let name = || prop::sample::select(&NAMES[..]);
     let state = prop::sample::select(&["up", "up", "down"][..]);
     let address = prop::sample::select(&["192.0.2.1/24", "2001:db8::1/64"][..]);
-    let interface = (weighted(0.6, mtu()), weighted(0.5, state), weighted(0.2, address)).prop_map(
-        |(mtu, state, address)| json!({"mtu": mtu, "state": state, "addresses": address}),
+    let sysctl = prop::sample::select(
+        &[
+            ("disable_ipv6", 0),
+            ("disable_ipv6", 1),
+            ("hop_limit", 32),
+            ("hop_limit", 64),
+            ("mtu", 1300),
+        ][..],
     );
+    let interface = (
+        weighted(0.6, mtu()),
+        weighted(0.5, state),
+        weighted(0.2, address),
+        weighted(0.25, sysctl),
+    )
+        .prop_map(|(mtu, state, address, sysctl)| {
+            let sysctl = sysctl.map(|(leaf, value)| json!({"ipv6": {leaf: value}}));
+            json!({"mtu": mtu, "state": state, "addresses": address, "sysctl": sysctl})
+        });
     let device = (0..6, name(), weighted(0.5, prop::sample::select(&[1024, 2048, 4096][..])), 0..3)
         .prop_map(|(form, netdev, mtu, number)| match form {
             0 => json!({"state": "absent"}),
@@ -109,10 +128,6 @@ proptest! {
         }
         let second = plan_for(&config, &after);
         prop_assert!(second.actions.is_empty() && !second.is_blocked(), "{:#?} and then {:?} {:?}", outline, Vec::from_iter(second.actions.iter().map(|action| action.step.operation.to_string())), Vec::from_iter(second.findings.iter().map(|finding| &finding.message)));
-        // What `revert` looks for must still be there.
-        for step in steps().filter(|step| !step.transient) {
-            prop_assert!(after.has_reached(&step.operation), "{} of {:#?}", step.operation, outline);
-        }
 
         let mut shuffled = before.clone();
         for id in some_order(&first, &picks) {
@@ -120,11 +135,18 @@ proptest! {
         }
         prop_assert_eq!(compare(&shuffled, &after), Ok(()), "{:#?}", outline);
 
-        // Stop anywhere, with the last step done or only begun, and undo.
+        // Stop anywhere, with the last step done or only begun. What was recorded must suffice to undo.
         let begun = picks[0].index(first.actions.len() + 1);
-        let mut undone = before.clone();
-        steps().take(begun.saturating_sub(picks[1].index(2))).for_each(|step| undone.run(&step.operation).unwrap());
-        for operation in steps().take(begun).rev().flat_map(|step| &step.undo) {
+        let (mut undone, mut undos) = (before.clone(), Vec::new());
+        for (index, step) in steps().take(begun).enumerate() {
+            let mut prior: Vec<_> = step.reach.keys.iter().flat_map(|key| undone.record(key)).collect();
+            prior.sort_by_key(|value| value.item().map(|item| item.key.rank()));
+            undos.push([step.undo.clone(), prior].concat());
+            if index + picks[1].index(2) < begun {
+                undone.run(&step.operation).unwrap();
+            }
+        }
+        for operation in undos.iter().rev().flatten() {
             if !undone.has_reached(operation) {
                 prop_assert_eq!(undone.run(operation), Ok(()), "{} after {} of {:#?}", operation, begun, outline);
             }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use self::text::{Dialect, Document};
 use super::file::{FileOperation, ObservedFile};
 use crate::model::{
-    Claim, Code, Context, Draft, Failure, Finding, KeyPath, Kind, Observing, Operation, Owned,
-    Owner, ResourceId, Severity, Step, Verification,
+    Claim, Code, Context, Draft, Failure, Finding, KeyPath, Kind, Lifetime, Observing, Operation,
+    Owned, Owner, ResourceId, Severity, Step, Verification,
 };
 use crate::sys::Host;
 use crate::sys::libraries::trust;
@@ -57,7 +57,7 @@ impl Blocks {
         let read = |path: &Path| {
             let target = host.link_target(path).and_then(|_| host.canonical(path));
             let existing =
-                path.ancestors().find(|path| host.exists(path)).filter(|_| host.is_live());
+                if host.is_live() { path.ancestors().find(|path| host.exists(path)) } else { None };
             let exposure = existing.and_then(|path| trust::only_root_writes(path).err());
             let file = ObservedFile::read(host, target.as_deref().unwrap_or(path));
             (path.to_owned(), SharedFile { file, exposure })
@@ -78,13 +78,13 @@ impl Blocks {
 
     /// The step that makes the owner's block hold just `settings`, unless it does already or a
     /// finding stands in the way. `wrap` makes the kind's operation of the edit and of its undo.
-    pub fn edit<Op>(
+    pub fn edit<Op: From<Own>, Own: Operation<Host>>(
         &self,
         (path, shared): (&PathBuf, &SharedFile),
         settings: &BTreeMap<&str, &str>,
         context: &Context<'_>,
         draft: &mut Draft<Op>,
-        wrap: impl Fn(BlockOperation, Direction) -> Op,
+        wrap: impl Fn(BlockOperation, Direction) -> Own,
     ) -> Option<Step<Op>> {
         let (owner, shown) = (context.owner, path.display());
         let mut refuse = |finding: Finding| {
@@ -125,7 +125,7 @@ impl Blocks {
         let wanted = (!content.is_empty()).then(|| shared.file.with_content(content));
         let mut scratch = Draft::<FileOperation>::default();
         let written = shared.file.step(wanted, &self.key(), &mut scratch);
-        if let Some(failure) = shared.exposure.clone().filter(|_| written.is_some()) {
+        if let (Some(failure), Some(_)) = (shared.exposure.clone(), &written) {
             return refuse(Finding::failed(Code::SettingsFileUntrusted, failure));
         }
         draft.findings.append(&mut scratch.findings);
@@ -137,12 +137,11 @@ impl Blocks {
         let mut step =
             Step::new(written.verb, self.resource(), edit).summary(format!("in {shown}"));
         step.undo.extend(
-            written
-                .undo
-                .into_iter()
-                .map(|undo| wrap(operation(undo, document.has_block(owner)), Direction::Undo)),
+            written.undo.into_iter().map(|undo| {
+                wrap(operation(undo, document.has_block(owner)), Direction::Undo).into()
+            }),
         );
-        step.entry = written.entry.filter(|_| !settings.is_empty());
+        step.entry = if settings.is_empty() { None } else { written.entry };
         step.diff = written.diff;
         let before = document.block(owner);
         for name in before.keys().chain(settings.keys()).collect::<BTreeSet<_>>() {
@@ -154,13 +153,13 @@ impl Blocks {
     }
 
     /// Warns of the owner's blocks in files other than `declared`, or prunes them.
-    pub fn sweep<Op>(
+    pub fn sweep<Op: From<Own>, Own: Operation<Host>>(
         &self,
         files: &SharedFiles,
         declared: Option<&Path>,
         context: &Context<'_>,
         draft: &mut Draft<Op>,
-        wrap: impl Fn(BlockOperation, Direction) -> Op,
+        wrap: impl Fn(BlockOperation, Direction) -> Own,
     ) {
         let real_path = |path: &Path| files.get(path).map(|shared| &shared.file.path);
         let paths = recorded_paths(context.ours(self.kind));
@@ -171,7 +170,7 @@ impl Blocks {
             }
             if context.prune {
                 let step = self.edit((path, shared), &BTreeMap::new(), context, draft, &wrap);
-                draft.steps.extend(step);
+                draft.add_steps(step);
             } else {
                 let message = format!("the settings in {} are no longer declared", path.display());
                 let finding = Finding::warning(Code::Undeclared, message).on(self.resource());
@@ -234,8 +233,8 @@ impl Operation<Host> for BlockOperation {
         self.file.run(host)
     }
 
-    fn outlives_boot(&self) -> bool {
-        true
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Permanent
     }
 
     fn claim(&self, _host: &Host) -> Option<Claim> {

@@ -56,7 +56,9 @@ impl<'a> Document<'a> {
                 section = Some(trimmed);
             }
             lines.push(Line { text, owner, section });
-            owner = owner.filter(|_| ends.is_none());
+            if ends.is_some() {
+                owner = None;
+            }
         }
         match owner {
             Some(owner) => Err(format!("the line \"{END}{owner}\" is missing")),

@@ -3,10 +3,10 @@
 use super::ExpectationChecker;
 use super::quantities::Firmware;
 use super::spec::Moderation;
-use crate::model::{Code, Device, DeviceName, Finding, KeyPath, Kind, PortState, Seen, text};
+use crate::model::{Code, Device, DeviceName, Finding, Key, KeyPath, Kind, PortState, Seen, text};
 use crate::resources::common::comparison::{Comparison, Count};
 
-impl<Op> ExpectationChecker<'_, Op> {
+impl ExpectationChecker<'_> {
     fn key(&self, field: &str) -> KeyPath {
         self.entry.key.join("expect").join(field)
     }
@@ -71,7 +71,7 @@ impl<Op> ExpectationChecker<'_, Op> {
         };
         let awaited = created
             .and_then(|name| self.creation(name))
-            .or_else(|| ports.iter().find_map(|port| self.link_change(port, &["state"])));
+            .or_else(|| ports.iter().find_map(|port| self.link_change(port, &[Key::State])));
         self.fail(label, self.key("active-ports"), finding, awaited);
     }
 
@@ -90,7 +90,7 @@ impl<Op> ExpectationChecker<'_, Op> {
             let wanted = expect.cq_moderation.as_ref();
             if let Some(finding) = wanted.and_then(|wanted| moderation(name, device, wanted)) {
                 let is_unknown = matches!(device.cq_moderation, Seen::Unknown(_));
-                let awaited = self.verbs_change().filter(|_| is_unknown);
+                let awaited = if is_unknown { self.verbs_change() } else { None };
                 self.fail(name, self.key("cq-moderation"), finding, awaited);
             }
         }

@@ -38,7 +38,7 @@ pub fn check<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>)
     let mut checker = ExpectationChecker {
         entry,
         topology: context.topology,
-        steps: &draft.steps,
+        planned: &draft.planned,
         findings: Vec::new(),
     };
     checker.totals();

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use super::gid::{self, GidKind};
 use super::quantities::Rate;
 use super::{ExpectationChecker, PortWishes};
-use crate::model::{Code, Device, DeviceName, Finding, LinkLayer, Port, PortState, RdmaMtu, text};
+use crate::model::{
+    Code, Device, DeviceName, Finding, Key, LinkLayer, Port, PortState, RdmaMtu, text,
+};
 use crate::resources::common::comparison::Comparison;
 
-impl<Op> ExpectationChecker<'_, Op> {
+impl ExpectationChecker<'_> {
     pub fn ports(&mut self, name: &DeviceName, device: &Device) {
         let (spec, key) = (self.entry.spec, &self.entry.key);
         let named = spec.ports.iter().filter(|(_, port)| port.expect.is_some());
@@ -38,12 +40,12 @@ impl<Op> ExpectationChecker<'_, Op> {
         if let Some(wanted) = wishes.state
             && let Some(finding) = subject.state(*wanted.value)
         {
-            self.fail(name, wanted.key, finding, self.link_change(port, &["state"]));
+            self.fail(name, wanted.key, finding, self.link_change(port, &[Key::State]));
         }
         if let Some(wanted) = wishes.rate
             && let Some(finding) = subject.rate(wanted.value, has_state)
         {
-            self.fail(name, wanted.key, finding, self.link_change(port, &["state"]));
+            self.fail(name, wanted.key, finding, self.link_change(port, &[Key::State]));
         }
         if let Some(wanted) = wishes.link_layer
             && let Some(finding) = subject.link_layer(*wanted.value)
@@ -53,12 +55,18 @@ impl<Op> ExpectationChecker<'_, Op> {
         if let Some(wanted) = wishes.mtu
             && let Some(finding) = subject.mtu(*wanted.value)
         {
-            let unseen = || self.verbs_change().filter(|_| port.active_mtu.get().is_none());
-            self.fail(name, wanted.key, finding, self.link_change(port, &["mtu"]).or_else(unseen));
+            let unseen =
+                || if port.active_mtu.get().is_none() { self.verbs_change() } else { None };
+            self.fail(
+                name,
+                wanted.key,
+                finding,
+                self.link_change(port, &[Key::Mtu]).or_else(unseen),
+            );
         }
         if let Some(wanted) = wishes.gid {
             for finding in wanted.value.iter().filter_map(|&kind| subject.gid(kind)) {
-                let awaited = self.link_change(port, &["state", "addresses"]);
+                let awaited = self.link_change(port, &[Key::State, Key::Addresses]);
                 self.fail(name, wanted.key.clone(), finding, awaited);
             }
         }
@@ -82,7 +90,7 @@ impl Subject<'_> {
             Ok(&found) => Some(found).filter(|&found| found != wanted)?,
             Err(reason) => return self.unobserved("state", reason),
         };
-        let physical = self.port.physical_state.get().filter(|_| found == PortState::Down);
+        let physical = if found == PortState::Down { self.port.physical_state.get() } else { None };
         let physical = physical.map(|state| format!(" ({state})")).unwrap_or_default();
         let message = format!("{} is {found}{physical}; wanted {wanted}", self.title);
         let netdev = self.port.netdev.as_deref().unwrap_or("its interface");

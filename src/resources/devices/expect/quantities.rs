@@ -22,7 +22,7 @@ impl Quantity for Rate {
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         let (number, unit) = text.split_at_checked(end)?;
         let is_known = UNITS.contains(&unit.trim().to_ascii_lowercase().as_str());
-        number.parse().ok().filter(|_| is_known).map(Self)
+        if is_known { number.parse().ok().map(Self) } else { None }
     }
 
     fn compare(&self, wanted: &Self) -> Ordering {
@@ -54,7 +54,8 @@ impl Quantity for Firmware {
         let text = text.trim_end_matches(".x").trim_end_matches(".*");
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         let (numbers, suffix) = text.split_at_checked(end)?;
-        let numbers = numbers.strip_suffix('.').filter(|_| !suffix.is_empty()).unwrap_or(numbers);
+        let numbers =
+            if suffix.is_empty() { numbers } else { numbers.strip_suffix('.').unwrap_or(numbers) };
         let numbers =
             numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let is_plain = suffix.chars().all(|c| c.is_ascii_alphanumeric() || ".-_+/".contains(c));

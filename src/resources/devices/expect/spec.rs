@@ -6,9 +6,9 @@ use serde::Deserialize;
 use super::DeviceSpec;
 use super::gid::GidKind;
 use super::quantities::{Firmware, Period, Rate};
+use crate::model::Declared;
 use crate::model::{Code, Finding, KeyPath, LinkLayer, Port, PortState, RdmaMtu};
 use crate::resources::common::comparison::{Comparison, Count};
-use crate::resources::common::declared::Declared;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -96,7 +96,7 @@ impl<'a> PortWishes<'a> {
                     && port.state.get() == Some(&PortState::Down)
             }
         };
-        let linked = common.filter(|_| !is_spare);
+        let linked = if is_spare { None } else { common };
         Self {
             state,
             link_layer: pick!(link_layer, "link-layer", common),

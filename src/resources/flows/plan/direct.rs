@@ -25,7 +25,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let devices = self.context.final_devices;
         if !devices.contains(device) {
             let names = devices.iter().map(DeviceName::as_str).collect();
-            return Err(vec![at_device(self.missing("RDMA device", device, names))]);
+            return Err(vec![at_device(self.absent(Kind::Device, device, names))]);
         }
         let Some(program) = observe::program(flow, self.context.topology) else {
             return Err(vec![at_device(deferred(device))]);
@@ -78,7 +78,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             (Some(Refusal::Library(failure)), _) => {
                 Some(Finding::failed(Code::FlowLibrary, failure.clone()))
             }
-            (Some(Refusal::NoVerbs), _) if self.draft.changes_any(&[Kind::Module]) => {
+            (Some(Refusal::NoVerbs), _) if self.draft.planned.changes_any(&[Kind::Module]) => {
                 return vec![deferred("ib_uverbs")];
             }
             (Some(refusal), _) => {
@@ -127,9 +127,9 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let mut displaced = BTreeSet::new();
         for (other, held) in self.observed.held.get().into_iter().flatten() {
             let theirs = root_priorities(held.rules.iter().map(|(rule, _)| rule));
-            let shared =
-                ours.intersection(&theirs).next().filter(|_| held.target == program.target);
-            match shared.filter(|_| other != name && obstacles.is_empty()) {
+            let competes = held.target == program.target && other != name && obstacles.is_empty();
+            let shared = if competes { ours.intersection(&theirs).next() } else { None };
+            match shared {
                 Some(_) if self.leaving.contains(other.as_str()) => {
                     displaced.insert(other.clone());
                 }

@@ -14,9 +14,7 @@ use super::observe::Observed;
 use super::operation::{Effect, Operation, Recording};
 use super::record::Record;
 use super::spec::{self, Backend, Flow, Spec, State};
-use crate::model::{Code, Context, Draft, Fact, Finding, Kind, Owned, Severity, Step, Verb, text};
-
-const REMOVED: &str = "removal";
+use crate::model::{Code, Context, Draft, Fact, Finding, Kind, Owned, Stage, Step, Verb, text};
 
 /// A change of a flow's rules in one place.
 struct Move {
@@ -28,7 +26,7 @@ struct Move {
     /// The flows that must be removed first.
     displaces: BTreeSet<String>,
     notes: Vec<String>,
-    disruption: Option<String>,
+    irreversible: Option<String>,
 }
 
 struct Planner<'a, Op> {
@@ -61,7 +59,7 @@ pub fn plan<Op: From<Operation>>(
         ours.filter(|name| matches!(state(name), None | Some(State::Ignore))).collect();
     let names = spec.into_iter().flat_map(|spec| spec.0.keys()).map(String::as_str);
     let absent: Vec<_> = names.filter(|name| state(name) == Some(State::Absent)).collect();
-    let pruned = undeclared.iter().filter(|_| context.prune);
+    let pruned = if context.prune { undeclared.as_slice() } else { &[] };
     let leaving = absent.iter().chain(pruned).copied().collect();
 
     let mut planner = Planner { observed, context, draft, leaving, claims: BTreeMap::new() };
@@ -187,14 +185,14 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                 .undo(operation(change.back, owned.cloned()));
             let mut step = change.difference.describe(&change.place, step);
             step.notes.extend(change.notes);
-            step.disruptions.extend(change.disruption);
+            step.irreversible.extend(change.irreversible);
             step.entry = declared.then(|| spec::key(name));
             for other in change.displaces {
-                step.needs.push(Fact::Done(Kind::Flow.id(&other), REMOVED));
+                step.needs.push(Fact::Finished(Kind::Flow.id(&other), Stage::Removal));
                 self.draft.relies(resource.clone(), Kind::Flow.id(other));
             }
             if record.is_none() {
-                step.provides.push(Fact::Done(resource.clone(), REMOVED));
+                step.provides.push(Fact::Finished(resource.clone(), Stage::Removal));
             }
             self.draft.step(step);
         }
@@ -209,10 +207,18 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         })
     }
 
-    fn missing(&self, noun: &str, wanted: &str, existing: Vec<&str>) -> Finding {
-        if self.is_anything_deferred() {
-            return deferred(wanted);
+    /// For an interface or a device that the host lacks, or that the plan takes away.
+    fn absent(&self, kind: Kind, wanted: &str, existing: Vec<&str>) -> Finding {
+        let planned = &self.draft.planned;
+        match planned.remover(kind, wanted) {
+            _ if !planned.bringers(kind, Some(wanted)).is_empty() => deferred(wanted),
+            Some(cause) => cause.conflict(wanted),
+            None if kind == Kind::Device => self.missing("RDMA device", wanted, existing),
+            None => self.missing("interface", wanted, existing),
         }
+    }
+
+    fn missing(&self, noun: &str, wanted: &str, existing: Vec<&str>) -> Finding {
         let nearest = text::nearest(wanted, existing.iter().copied());
         let guess = nearest.map(|name| format!("did you mean {name}? ")).unwrap_or_default();
         Finding::blocker(
@@ -220,11 +226,6 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             format!("there is no {noun} {}", text::shorten(wanted)),
         )
         .hint(format!("{guess}there are: {}", text::list(existing)))
-    }
-
-    /// Whether something that is missing may yet appear during this apply.
-    fn is_anything_deferred(&self) -> bool {
-        self.draft.findings.iter().any(|finding| finding.severity == Severity::Deferred)
     }
 }
 
@@ -238,7 +239,7 @@ fn deferred(awaited: &str) -> Finding {
 impl Move {
     fn new(place: String, forward: Effect, back: Effect, difference: Difference) -> Self {
         let (displaces, notes) = (BTreeSet::new(), Vec::new());
-        Self { place, forward, back, difference, displaces, notes, disruption: None }
+        Self { place, forward, back, difference, displaces, notes, irreversible: None }
     }
 }
 

@@ -75,7 +75,9 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             if change.difference.is_empty() {
                 continue;
             }
-            if let Some(obstacle) = self.obstacle(&site, offload).filter(|_| !filters.is_empty()) {
+            if !filters.is_empty()
+                && let Some(obstacle) = self.obstacle(&site, offload)
+            {
                 return Err(vec![obstacle]);
             }
             moves.push(Move { displaces, ..change });
@@ -124,15 +126,19 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                     members.iter().map(InterfaceName::as_str).collect()
                 }
             };
-            if names.is_empty() && self.is_anything_deferred() {
+            if names.is_empty() && !self.draft.planned.bringers(Kind::Interface, None).is_empty() {
                 return Err(at_key(deferred("its interfaces")));
             }
             for wanted in names {
                 let topology = self.context.topology;
-                let (interface, state) = topology.interface(wanted).ok_or_else(|| {
-                    let names = topology.interfaces.keys().map(InterfaceName::as_str);
-                    at_key(self.missing("interface", wanted, names.collect()))
-                })?;
+                let stays = |(name, _): &(&InterfaceName, _)| {
+                    self.draft.planned.remover(Kind::Interface, name).is_none()
+                };
+                let (interface, state) =
+                    topology.interface(wanted).filter(stays).ok_or_else(|| {
+                        let names = topology.interfaces.keys().map(InterfaceName::as_str);
+                        at_key(self.absent(Kind::Interface, wanted, names.collect()))
+                    })?;
                 let index = state.index.ok_or_else(|| unobserved(interface, "it has no index"))?;
                 found.insert(interface, index);
             }
@@ -261,11 +267,10 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         );
         let mut change = Move::new(site.place(), effect(wanted.clone(), wish), back, difference);
         change.notes.extend(site.qdisc.is_none().then(|| "adds a clsact qdisc".to_owned()));
-        change.disruption =
-            site.filters_of(name).any(|installed| !installed.is_whole()).then(|| {
-                "someone gave one of its rules keys or actions that rdmactl could not put back"
-                    .to_owned()
-            });
+        change.irreversible = site
+            .filters_of(name)
+            .any(|installed| !installed.is_whole())
+            .then(|| "the keys or actions that someone else gave to one of its rules".to_owned());
         change
     }
 }

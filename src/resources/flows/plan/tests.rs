@@ -1,11 +1,13 @@
 use super::*;
-use crate::model::{Code, Device, HostIdentity, Interface, Owner, Seen, Topology};
+use crate::model::{
+    Cause, Device, HostIdentity, Interface, KeyPath, Owner, Planned, Seen, Topology, Usage,
+};
 use crate::resources::flows::observe::Attachment;
 use crate::resources::flows::operation::Filters;
 use crate::resources::flows::spec::example;
 use crate::resources::flows::{export, validate};
 use crate::sys::mlx5::Held;
-use crate::sys::steering::{Direction, Installed, Legibility, Listing, Mark, Qdisc};
+use crate::sys::steering::{Direction, Installed, Listing, Mark, Qdisc, Representable};
 
 /// A host with `eth0`, `eth1` and `mlx5_0`, on which plans take effect at once.
 struct Bench {
@@ -14,7 +16,7 @@ struct Bench {
     topology: Topology,
     owner: Owner,
     prune: bool,
-    earlier_findings: Vec<Finding>,
+    awaited: Vec<Kind>,
 }
 
 impl Bench {
@@ -30,8 +32,8 @@ impl Bench {
         };
         let (attachments, held) = (Seen::Is(BTreeMap::new()), Seen::Is(BTreeMap::new()));
         let observed = Observed { attachments, held, ..Observed::default() };
-        let (owned, earlier_findings) = (Vec::new(), Vec::new());
-        Self { observed, owned, topology, owner: Owner::default(), prune: false, earlier_findings }
+        let (owned, awaited) = (Vec::new(), Vec::new());
+        Self { observed, owned, topology, owner: Owner::default(), prune: false, awaited }
     }
 
     fn plan(&self, yaml: &str) -> Draft<Operation> {
@@ -48,7 +50,10 @@ impl Bench {
                 .into(),
             final_devices: &self.topology.devices.keys().cloned().collect(),
         };
-        let mut draft = Draft { findings: self.earlier_findings.clone(), ..Draft::default() };
+        let mut draft = Draft::new(Planned::new(self.topology.clone().into(), Usage::default()));
+        let (resource, key) = (Kind::Module.id("driver"), KeyPath::new("modules"));
+        let cause = Cause { action: "loading driver".to_owned(), resource, key };
+        self.awaited.iter().for_each(|&kind| draft.planned.expect_arrivals(kind, &cause));
         plan(Some(&spec), &self.observed, context, &mut draft);
         draft
     }
@@ -58,7 +63,7 @@ impl Bench {
     }
 
     fn apply(&mut self, yaml: &str) {
-        for Step { resource, operation, .. } in self.plan(yaml).steps {
+        for Step { resource, operation, .. } in self.plan(yaml).take_steps() {
             match (operation.effect, &mut self.observed.held) {
                 (Effect::Filters(filters), _) => self.install(Mark::of(&resource.name), &filters),
                 (Effect::Direct(Some(program)), Seen::Is(held)) => {
@@ -76,7 +81,7 @@ impl Bench {
             }
         }
         self.observed.records = Record::all(&self.owned);
-        assert_eq!(self.plan(yaml).steps, []);
+        assert_eq!(self.plan(yaml).take_steps(), []);
     }
 
     fn install(&mut self, mark: Mark, Filters { hook, interface, filters, .. }: &Filters) {
@@ -95,7 +100,7 @@ impl Bench {
         listing.installed.extend(filters.iter().map(|filter| Installed {
             filter: filter.clone(),
             mark: Some(mark),
-            legibility: Legibility::Whole,
+            legibility: Representable::Whole,
             in_hardware: false,
             traffic: Default::default(),
         }));
@@ -116,12 +121,12 @@ fn blocking(name: &str, target: &str, ports: impl IntoIterator<Item = u16>) -> S
 #[test]
 fn shows_a_few_rules_in_the_configs_words_and_counts_the_rest() {
     let mut bench = Bench::new();
-    let [step] = &bench.plan(&blocking("f", ETH0, 1..=1000)).steps[..] else { panic!() };
+    let [step] = &bench.plan(&blocking("f", ETH0, 1..=1000)).take_steps()[..] else { panic!() };
     assert_eq!(step.summary.as_deref(), Some("1000 rules on eth0 rx"));
     assert_eq!(step.notes[12..], ["… and 988 more", "adds a clsact qdisc"]);
 
     bench.apply(&blocking("f", ETH0, 1..=1000));
-    let [step] = &bench.plan(&blocking("f", ETH0, 2..=1001)).steps[..] else { panic!() };
+    let [step] = &bench.plan(&blocking("f", ETH0, 2..=1001)).take_steps()[..] else { panic!() };
     assert_eq!(
         step.summary.as_deref(),
         Some("rules on eth0 rx: 1 added, 1 removed, 999 untouched")
@@ -140,7 +145,7 @@ fn a_flow_that_moves_arrives_before_it_leaves() {
     for (from, to) in [(ETH0, "interface: [eth1]"), (ETH0, MLX5), (MLX5, ETH0)] {
         let mut bench = Bench::new();
         bench.apply(&blocking("f", from, [1]));
-        let steps = bench.plan(&blocking("f", to, [1])).steps;
+        let steps = bench.plan(&blocking("f", to, [1])).take_steps();
         assert_eq!(
             Vec::from_iter(steps.iter().map(|step| step.verb)),
             [Verb::Create, Verb::Delete]
@@ -160,7 +165,7 @@ fn two_flows_cannot_share_a_priority_unless_one_is_pruned() {
         assert_eq!(bench.codes(&new), ["flow-collision", "undeclared"]);
 
         bench.prune = true;
-        let [create, delete] = &bench.plan(&new).steps[..] else { panic!() };
+        let [create, delete] = &bench.plan(&new).take_steps()[..] else { panic!() };
         assert_eq!((create.needs.len(), &create.needs), (1, &delete.provides));
     }
 }
@@ -170,7 +175,7 @@ fn leaves_the_flows_of_other_owners_alone() {
     let mut bench = Bench::new();
     bench.apply(&blocking("f", ETH0, [1]));
     (bench.owner, bench.prune) = ("other".parse().unwrap(), true);
-    assert_eq!(bench.plan("{}").steps, []);
+    assert_eq!(bench.plan("{}").take_steps(), []);
     assert!(bench.codes(&blocking("f", ETH0, [1])).is_empty());
     assert_eq!(bench.codes(&blocking("f", ETH0, [2])), ["flow-owned"]);
     assert_eq!(bench.codes("f: {state: absent}"), ["flow-owned"]);
@@ -184,8 +189,12 @@ fn a_missing_interface_blocks_unless_others_are_yet_to_appear() {
         bench.plan(&config).findings[0].hint.as_deref(),
         Some("did you mean eth0? there are: eth0, eth1")
     );
-    bench.earlier_findings.push(Finding::new(Severity::Deferred, Code::Deferred, ""));
-    assert_eq!(bench.codes(&config), ["deferred", "flow-deferred"]);
+    let later = blocking("f", "interface: [eth2]", [1]);
+    bench.awaited.push(Kind::Device);
+    assert_eq!(bench.codes(&later), ["flow-target-missing"]);
+    bench.awaited.push(Kind::Interface);
+    assert_eq!(bench.codes(&later), ["flow-deferred"]);
+    assert_eq!(bench.codes(&config), ["flow-target-missing"]);
 }
 
 #[test]
@@ -230,6 +239,6 @@ fn an_export_plans_nothing_also_from_a_snapshot() {
         serde_json::from_str(&serde_json::to_string(&bench.observed).unwrap()).unwrap();
     let exported = export(&bench.observed).unwrap();
     assert_eq!(exported["both"]["interface"], serde_json::json!(["eth0", "eth1"]));
-    let draft = bench.plan(&exported.to_string());
-    assert_eq!((draft.steps, draft.findings), (vec![], vec![]));
+    let mut draft = bench.plan(&exported.to_string());
+    assert_eq!((draft.take_steps(), draft.findings), (vec![], vec![]));
 }

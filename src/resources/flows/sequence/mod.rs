@@ -15,7 +15,9 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::sys::steering::{Edit, Filter, Installed, Legibility, Mark, Pairing, Traffic, Verdict};
+use crate::sys::steering::{
+    Edit, Filter, Installed, Mark, Pairing, Representable, Traffic, Verdict,
+};
 
 /// No declared table is as high.
 const FIRST_SPARE_CHAIN: u32 = 1 << 16;
@@ -123,7 +125,7 @@ impl Update {
             result.push(Installed {
                 filter,
                 mark: Some(mark),
-                legibility: Legibility::Whole,
+                legibility: Representable::Whole,
                 in_hardware: false,
                 traffic: Traffic::default(),
             });

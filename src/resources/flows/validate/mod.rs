@@ -60,7 +60,8 @@ fn check_target(flow: &Flow, key: &KeyPath) -> Option<Finding> {
 
 fn check_priorities(flow: &Flow, key: &KeyPath, findings: &mut Vec<Finding>) {
     let is_direct = flow.backend == Backend::Mlx5Dr;
-    let returns = is_direct && flow.rules().any(|rule| mlx5::needs_way_back(flow.direction, &rule));
+    let returns =
+        is_direct && flow.rules().any(|rule| mlx5::needs_return_rule(flow.direction, &rule));
     let mut taken = BTreeMap::new();
     for (name, matcher) in &flow.matchers {
         let key_of = |name| key.join("matchers").join(name);

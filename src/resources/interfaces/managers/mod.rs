@@ -66,7 +66,9 @@ impl Found<'_> {
 
     fn add(&mut self, interface: &str, manager: &str, file: &str, mtu: u32) {
         // Zero leaves the MTU alone.
-        if let Some((name, _)) = self.topology.interface(interface).filter(|_| mtu != 0) {
+        if let Some((name, _)) = self.topology.interface(interface)
+            && mtu != 0
+        {
             let declared = ManagedMtu { manager: manager.to_owned(), file: file.to_owned(), mtu };
             self.observed.entry(name.clone()).or_default().push(declared);
         }

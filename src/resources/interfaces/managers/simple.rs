@@ -50,7 +50,7 @@ impl Found<'_> {
             let text = self.text(&path);
             let value = |key| Some(drop_ins::value(&text, "", key)?.trim_matches(['"', '\'']));
             let is_backup = ["~", ".bak", ".old", ".orig"].iter().any(|end| path.ends_with(end));
-            if let Some(Ok(mtu)) = value("MTU").filter(|_| !is_backup).map(str::parse) {
+            if !is_backup && let Some(Ok(mtu)) = value("MTU").map(str::parse) {
                 self.add(value("DEVICE").unwrap_or(suffix), "ifcfg", &path, mtu);
             }
         }

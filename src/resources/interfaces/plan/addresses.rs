@@ -2,81 +2,102 @@
 
 use ipnet::IpNet;
 
-use super::mtu::{IPV4_MINIMUM, IPV6_MINIMUM, Mtus};
-use super::state::state_is_set;
-use super::{Operation, Planner, update};
-use crate::model::{Address, Code, Finding, InterfaceName};
-use crate::resources::common::declared::Declared;
+use super::{Operation, Planner};
+use crate::model::{Address, Code, Declared, Event, Finding, InterfaceName, IpVersion, Key};
 
-impl<'a> Planner<'a> {
-    pub(super) fn plan_addresses(&mut self, mtus: &Mtus<'a>) {
-        for (name, wanted) in self.wanted {
-            let (Some(first), Some(interface)) = (wanted.addresses.first(), self.stack.get(name))
-            else {
-                continue;
-            };
-            match interface.addresses.known() {
-                Err(reason) => self.find(
-                    name,
-                    &first.key,
-                    Finding::unobserved(format!("the list of addresses of {name}"), reason),
-                ),
-                Ok(present) => wanted
-                    .addresses
-                    .iter()
-                    .for_each(|address| self.plan_address(mtus, name, address, present)),
+impl<Op: From<Operation>> Planner<'_, Op> {
+    pub(super) fn plan_addresses(
+        &mut self,
+        name: &InterfaceName,
+        all: &[Declared<IpNet>],
+        has_ipv6: bool,
+    ) {
+        let (Some(first), Some(interface)) = (all.first(), self.draft.planned.interface(name))
+        else {
+            return;
+        };
+        let present = match interface.addresses.known() {
+            Ok(present) => present.clone(),
+            Err(reason) => {
+                let finding =
+                    Finding::unobserved(format!("the list of addresses of {name}"), reason);
+                return self.add_finding(name, &first.key, finding);
             }
+        };
+        for wanted in all {
+            let network = wanted.value;
+            let found = present.iter().find(|own| own.network == network);
+            if found.is_some_and(|own| own.valid_until.is_none()) {
+                continue;
+            }
+            if let Some(obstacle) = self.obstacle_to_address(name, network, has_ipv6) {
+                self.add_finding(name, &wanted.key, obstacle);
+                continue;
+            }
+            let lasting = |lease: &Address| Address {
+                configured: true,
+                leased: false,
+                protocol: None,
+                valid_until: None,
+                preferred_until: None,
+                ..lease.clone()
+            };
+            let address = found.map_or(Address::new(network), lasting);
+            let summary = match found {
+                Some(_) => format!("keep {network} for good; it has a lifetime now"),
+                None => format!("add {network}"),
+            };
+            let step =
+                Self::update(name, Operation::AddAddress { name: name.clone(), address }, wanted)
+                    .undo(Operation::DeleteAddress { name: name.clone(), network })
+                    .change("addresses", (), network)
+                    .summary(summary);
+            self.draft.step(step.after(Key::Mtu(name.clone())).after(Key::State(name.clone())));
         }
     }
 
-    fn plan_address(
-        &mut self,
-        mtus: &Mtus<'a>,
-        name: &'a InterfaceName,
-        wanted: &Declared<IpNet>,
-        present: &[Address],
-    ) {
-        let network = wanted.value;
-        let mut kept = present
-            .iter()
-            .map(|address| address.network)
-            .filter(|&other| !self.lost.contains(&(name, other)));
-        if kept.clone().any(|other| other == network) {
-            return;
+    fn obstacle_to_address(
+        &self,
+        name: &InterfaceName,
+        network: IpNet,
+        has_ipv6: bool,
+    ) -> Option<Finding> {
+        let version = IpVersion::of(network.addr());
+        let (mtu, least) =
+            (self.draft.planned.mtu(name).map(|mtu| *mtu.start()), version.least_mtu());
+        if let Some(mtu) = mtu.filter(|&mtu| mtu < least) {
+            let message = format!("{name} cannot hold {network} with an MTU of {mtu}");
+            let hint = format!("declare an MTU of at least {least}");
+            return Some(Finding::blocker(Code::MtuTooSmall, message).hint(hint));
         }
-        let minimum = if network.addr().is_ipv6() { IPV6_MINIMUM } else { IPV4_MINIMUM };
-        if let Some(mtu) = self.least_possible_mtu(mtus, name).filter(|&mtu| mtu < minimum) {
-            let finding = Finding::blocker(
-                Code::MtuTooSmall,
-                format!("{name} cannot hold {network} with an MTU of {mtu}"),
-            );
-            return self.find(
-                name,
-                &wanted.key,
-                finding.hint(format!("declare an MTU of at least {minimum}")),
-            );
+        if version == IpVersion::V6 && !has_ipv6 {
+            let message = format!("{name} cannot hold {network}, as IPv6 is off there");
+            let hint = "declare `sysctl: {ipv6: {disable_ipv6: 0}}` for it, or remove the address";
+            return Some(Finding::blocker(Code::Ipv6Disabled, message).hint(hint));
         }
-        if let Some(other) =
-            kept.find(|other| network.addr().is_ipv6() && other.addr() == network.addr())
-        {
-            let finding = Finding::blocker(
-                Code::AddressConflict,
-                format!("{name} has {other}, so it cannot have {network} too"),
-            );
-            return self.find(
-                name,
-                &wanted.key,
-                finding.hint("declare the prefix length that it has, or remove the address first"),
-            );
-        }
-        let mut step =
-            update(name, Operation::AddAddress { name: name.clone(), network, flags: 0 }, wanted)
-                .undo(Operation::DeleteAddress { name: name.clone(), network })
-                .change("addresses", (), network)
-                .summary(format!("add {network}"));
-        step.needs.extend(mtus.last_touch.get(name).cloned());
-        let lower = self.stack.reach(name, |name| self.stack.parent(name).into_iter().collect());
-        step.needs.extend(lower.into_iter().map(state_is_set));
-        self.steps.push(step);
+        // IPv4 takes an address twice with two prefixes, but the ipvlans of one parent do not.
+        let planned = &self.draft.planned;
+        let holders = match self.parent(name) {
+            Some(parent) if self.is_ipvlan(name) => {
+                let mut stacked = planned.spread(parent, Event::Mtu);
+                stacked.retain(|other| self.is_ipvlan(other) && self.parent(other) == Some(parent));
+                stacked
+            }
+            _ => Vec::from_iter((version == IpVersion::V6).then(|| name.clone())),
+        };
+        holders.iter().find_map(|holder| {
+            let mut others =
+                planned.interface(holder)?.known_addresses().iter().map(|own| own.network);
+            let other = others.find(|&other| {
+                other.addr() == network.addr() && (holder, other) != (name, network)
+            })?;
+            let message = format!("{name} cannot have {network}, as {holder} has {other}");
+            let hint = "declare the address as it is there, or remove it first";
+            Some(Finding::blocker(Code::AddressConflict, message).hint(hint))
+        })
+    }
+
+    fn is_ipvlan(&self, name: &str) -> bool {
+        self.is(name, "ipvlan") || self.is(name, "ipvtap")
     }
 }

@@ -1,24 +1,16 @@
-//! Planning interfaces, with all that the kernel changes besides.
-//!
-//! One change reaches other interfaces: a VLAN follows its parent down, and a bond pushes its MTU
-//! to its members. So the planner plays its steps on a model of the links. That tells it which
-//! further steps are needed, what each one costs, and what its undo must put back.
+//! Planning interfaces. One change reaches others, so each step is planned against the host as
+//! the steps before it leave it.
 
 mod addresses;
-mod losses;
 mod mtu;
-mod stack;
 mod state;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-pub use self::mtu::IPV6_MINIMUM;
-use self::stack::Stack;
-use super::{Observed, Operation};
-use crate::model::{Context, DeviceName, Draft, Finding, InterfaceName, KeyPath, Kind, Step, Verb};
-use crate::resources::common::declared::Declared;
+use super::Operation;
+use crate::model::{Declared, Draft, Finding, InterfaceName, KeyPath, Kind, Step, Verb};
 
 pub type Wanted = BTreeMap<InterfaceName, WantedInterface>;
 
@@ -31,63 +23,57 @@ pub struct WantedInterface {
     pub addresses: Vec<Declared<IpNet>>,
 }
 
-pub fn plan<Op: From<Operation>>(
+/// MTUs and states.
+pub fn plan_links<Op: From<Operation>>(wanted: &Wanted, draft: &mut Draft<Op>) {
+    let mut planner = Planner { wanted, draft };
+    planner.plan_mtus();
+    planner.plan_states();
+    for name in wanted.keys() {
+        // A bridge has its own MTU once that is declared, whatever its ports have.
+        let mut sources = draft.planned.mtu_sources(name);
+        sources.retain(|source| !draft.planned.members(name).contains(source));
+        for source in Vec::from_iter(sources.into_iter().map(|own| Kind::Interface.id(own))) {
+            draft.relies(Kind::Interface.id(name), source);
+        }
+    }
+}
+
+/// Links and sysctls come first, as both can cost an interface its addresses. `has_ipv6` tells
+/// whether the sysctls leave IPv6 on.
+pub fn plan_addresses<Op: From<Operation>>(
     wanted: &Wanted,
-    observed: &Observed,
-    context: Context<'_>,
+    has_ipv6: impl Fn(&InterfaceName, &Draft<Op>) -> bool,
     draft: &mut Draft<Op>,
 ) {
-    if wanted.is_empty() {
-        return;
-    }
-    let mut planner = Planner {
-        wanted,
-        observed,
-        stack: Stack::new(context.topology),
-        steps: Vec::new(),
-        findings: Vec::new(),
-        lost: BTreeSet::new(),
-        lost_routes: BTreeSet::new(),
-    };
-    let mut mtus = planner.plan_mtus();
-    planner.plan_states(&mut mtus);
-    planner.plan_addresses(&mtus);
-    draft.findings.append(&mut planner.findings);
-    draft.steps.extend(planner.steps.into_iter().map(Step::widen));
-    for name in wanted.keys() {
-        let lower = planner.stack.parent(name).into_iter().chain(planner.stack.bond(name));
-        lower.for_each(|lower| draft.relies(Kind::Interface.id(name), Kind::Interface.id(lower)));
+    let mut planner = Planner { wanted, draft };
+    for (name, own) in wanted.iter().filter(|(_, own)| !own.addresses.is_empty()) {
+        let has_ipv6 = has_ipv6(name, planner.draft);
+        planner.plan_addresses(name, &own.addresses, has_ipv6);
     }
 }
 
-struct Planner<'a> {
+struct Planner<'a, Op> {
     wanted: &'a Wanted,
-    observed: &'a Observed,
-    stack: Stack<'a>,
-    steps: Vec<Step<Operation>>,
-    findings: Vec<Finding>,
-    /// The addresses that the steps so far cost.
-    lost: BTreeSet<(&'a InterfaceName, IpNet)>,
-    lost_routes: BTreeSet<(&'a InterfaceName, crate::sys::netlink::routes::Route)>,
+    draft: &'a mut Draft<Op>,
 }
 
-impl Planner<'_> {
-    fn find(&mut self, name: &InterfaceName, key: &KeyPath, mut finding: Finding) {
+impl<Op: From<Operation>> Planner<'_, Op> {
+    fn add_finding(&mut self, name: &InterfaceName, key: &KeyPath, mut finding: Finding) {
         finding.keys.insert(0, key.clone());
-        self.findings.push(finding.on(Kind::Interface.id(name)));
+        self.draft.add_finding(finding.on(Kind::Interface.id(name)));
     }
 
-    fn devices_on(&self, names: &[&InterfaceName]) -> Vec<DeviceName> {
-        names
-            .iter()
-            .flat_map(|name| self.stack.devices_on(name))
-            .map(|(device, _)| (*device).clone())
-            .collect()
+    fn parent(&self, name: &str) -> Option<&InterfaceName> {
+        self.draft.planned.interface(name)?.parent.as_ref()
     }
-}
 
-fn update<T>(name: &InterfaceName, operation: Operation, cause: &Declared<T>) -> Step<Operation> {
-    Step::new(Verb::Update, Kind::Interface.id(name), operation)
-        .entry(&cause.key)
-        .reason(cause.reason.clone())
+    fn is(&self, name: &str, kind: &str) -> bool {
+        self.draft.planned.interface(name).is_some_and(|own| own.is(kind))
+    }
+
+    fn update<T>(name: &InterfaceName, operation: Operation, cause: &Declared<T>) -> Step<Op> {
+        Step::new(Verb::Update, Kind::Interface.id(name), operation)
+            .entry(&cause.key)
+            .reason(cause.reason.clone())
+    }
 }

@@ -14,7 +14,7 @@ pub fn plan<Op: From<FileOperation>>(
     draft: &mut Draft<Op>,
 ) {
     let first = parameters.declared.values().flat_map(|declared| declared.values()).next();
-    let Some(key) = first.filter(|_| context.persist).map(|declared| &declared.key) else { return };
+    let (true, Some(key)) = (context.persist, first.map(|declared| &declared.key)) else { return };
     let Some(drop_in) = observed.drop_in.as_ref().filter(|own| own.is_of(context.owner)) else {
         let finding =
             Finding::unobserved("the file in modprobe.d", "the snapshot does not cover it");

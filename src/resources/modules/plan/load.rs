@@ -1,8 +1,9 @@
 //! Loading a module, and what stands in the way.
 
-use super::{LOADING, Planner};
+use super::Planner;
 use crate::model::{
-    Code, Draft, Fact, Finding, HostIdentity, Kind, ModuleName, Seen, SoftwareType, Step, Verb,
+    Code, Draft, Fact, Finding, HostIdentity, Kind, ModuleName, Seen, SoftwareType, Stage, Step,
+    Verb,
 };
 use crate::resources::common::value;
 use crate::resources::modules::observe::{ROCE_PORT, is_inbox};
@@ -35,7 +36,7 @@ impl Planner<'_> {
         module: &Module,
         kept: Values,
     ) -> Step<Op> {
-        let loaded = |name| Fact::Done(Kind::Module.id(name), LOADING);
+        let loaded = |name| Fact::Finished(Kind::Module.id(name), Stage::Loading);
         let operation = Operation::Load {
             name: self.name.clone(),
             parameters: self.values(module),
@@ -104,10 +105,10 @@ impl Planner<'_> {
             );
             return Some(finding.at(absent.key.clone()).hint("remove one of the two entries"));
         }
-        let rests_on_core = module.dependencies.iter().any(|dependency| **dependency == *"ib_core")
+        let needs_core = module.dependencies.iter().any(|dependency| **dependency == *"ib_core")
             || SoftwareType::ALL.iter().any(|software| software.module() == *name);
         if let Some(sign) = &self.observed.vendor_stack
-            && rests_on_core
+            && needs_core
             && module.file.get().is_none_or(|path| is_inbox(path))
         {
             let message = format!(

@@ -9,17 +9,13 @@ mod unload;
 use std::collections::BTreeMap;
 
 pub use self::reload::reloads;
-pub use self::unload::driven_by;
 use super::{Observed, Operation, Presence};
+use crate::model::Declared;
 use crate::model::{
     Code, Context, Draft, Finding, Kind, ModuleName, Seen, SoftwareType, Step, Verb,
 };
-use crate::resources::common::declared::Declared;
 use crate::resources::common::file::FileOperation;
 use crate::resources::common::value::KernelValue;
-
-const LOADING: &str = "loading";
-const UNLOADING: &str = "unloading";
 
 /// Whether each module is to be present.
 pub type Wanted = BTreeMap<ModuleName, Declared<bool>>;

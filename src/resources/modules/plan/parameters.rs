@@ -1,8 +1,8 @@
 //! Comparing the parameters of a module that is in the kernel, and setting those that sysfs takes.
 
 use super::{Planner, boot, reload};
+use crate::model::Declared;
 use crate::model::{Code, Draft, Finding, Kind, ModuleName, Seen, Step, Verb, text};
-use crate::resources::common::declared::Declared;
 use crate::resources::common::value::{self, KernelValue};
 use crate::resources::modules::parameters::Values;
 use crate::resources::modules::{Module, NETNS_MODE, Observed, Operation};
@@ -128,7 +128,6 @@ impl Planner<'_> {
         };
         let wanted = declared.value.like(live);
         Step::new(Verb::Update, Kind::Module.id(self.name), set(wanted.as_str()))
-            .undo(set(live))
             .entry(&declared.key)
             .change(
                 &format!("parameters.{name}"),

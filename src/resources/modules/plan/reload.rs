@@ -1,11 +1,11 @@
-//! Loading a module again for its parameters, together with all that rest on it.
+//! Loading a module again for its parameters, together with all that depend on it.
 
 use std::collections::BTreeSet;
 
 use super::parameters::{ParameterState, parameter_state};
-use super::{Parameters, Planner, Wanted, driven_by};
+use super::{Parameters, Planner, Wanted};
+use crate::model::Declared;
 use crate::model::{Draft, Kind, ModuleName, Verb};
-use crate::resources::common::declared::Declared;
 use crate::resources::common::value;
 use crate::resources::modules::{Module, Observed, Operation};
 
@@ -16,7 +16,8 @@ const HELD_BY_USERS: [&str; 5] = ["ib_uverbs", "ib_umad", "rdma_ucm", "rdma_rxe"
 pub fn reloads(wanted: &Wanted, parameters: &Parameters, observed: &Observed) -> Wanted {
     let mut reloads = Wanted::new();
     for (name, declared) in &parameters.declared {
-        let Some(module) = observed.modules.get(name).filter(|_| observed.is_present(name)) else {
+        let Some(module) = observed.modules.get(name).filter(|own| own.presence.get().is_some())
+        else {
             continue;
         };
         let stale = declared.iter().find(|(parameter, declared)| {
@@ -28,7 +29,7 @@ pub fn reloads(wanted: &Wanted, parameters: &Parameters, observed: &Observed) ->
             if holder == name {
                 reloads.insert(name.clone(), Declared::new(true, cause.key.clone()));
             } else if wanted.get(holder).is_none_or(|present| present.value) {
-                let reason = format!("it rests on {name}, which is loaded again");
+                let reason = format!("it depends on {name}, which is loaded again");
                 let implied = Declared::implied(true, cause.key.clone(), reason);
                 reloads.entry(holder.clone()).or_insert(implied);
             }
@@ -37,7 +38,7 @@ pub fn reloads(wanted: &Wanted, parameters: &Parameters, observed: &Observed) ->
     reloads
 }
 
-/// The module and all that rest on it, or why they cannot be taken out.
+/// The module and all that depend on it, or why they cannot be taken out.
 pub fn chain<'a>(
     name: &'a ModuleName,
     observed: &'a Observed,
@@ -67,15 +68,12 @@ pub fn chain<'a>(
 
 impl Planner<'_> {
     pub(super) fn reload<Op: From<Operation>>(&self, module: &Module, draft: &mut Draft<Op>) {
-        let (name, topology) = (self.name, self.context.topology);
+        let name = self.name;
         let mut unload = self.unloading(Verb::Update, module).change("state", "present", "absent");
         unload.transient = true;
         unload
             .reason
             .get_or_insert_with(|| "it takes these parameters only as it loads".to_owned());
-        if module.is_held() {
-            unload.disruptions.push(format!("a process holds {name}"));
-        }
         draft.step(unload);
 
         let values = self.values(module);
@@ -83,7 +81,7 @@ impl Planner<'_> {
         kept.retain(|parameter, _| !values.contains_key(parameter));
         let mut load = self
             .loading(Verb::Update, module, kept)
-            .undo(Operation::Evict { name: name.clone(), losing: driven_by(name, topology) })
+            .undo(Operation::Evict { name: name.clone() })
             .summary(format!("load again{}", self.with_parameters(module)));
         for (parameter, wanted) in &values {
             let live = module.value(parameter);

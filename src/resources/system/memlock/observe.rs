@@ -57,7 +57,7 @@ impl Observed {
     /// The limit, if logins and services are all configured to get the same.
     pub fn configured(&self) -> Option<Limit> {
         let limit = self.logins.limit();
-        limit.filter(|_| self.root.limit() == limit && self.services.limit() == limit)
+        if self.root.limit() == limit && self.services.limit() == limit { limit } else { None }
     }
 }
 

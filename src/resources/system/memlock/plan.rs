@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Configured, Limit, Limits, Observed};
 use crate::model::{
-    Code, Context, Draft, Fact, Finding, KeyPath, Kind, ResourceId, Seen, Step, Verb,
+    Code, Context, Draft, Fact, Finding, KeyPath, Kind, ResourceId, Seen, Stage, Step, Verb,
 };
 use crate::resources::common::file::{FileOperation, ObservedFile};
 use crate::resources::system::Operation;
@@ -33,7 +33,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     if pam.is_none() && systemd.is_none() {
         draft.findings.extend(planner.not_live(observed));
     }
-    draft.steps.extend(pam.map(|step| step.note("it holds from the next login")));
+    draft.add_steps(pam.map(|step| step.note("it holds from the next login")));
     let Some(mut step) = systemd.map(|step| step.note("running services keep their limit")) else {
         return;
     };
@@ -42,7 +42,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
         return draft.step(step);
     };
     let reload = |applies| Operation::ReloadSystemd { memlock: limit, applies };
-    let written = Fact::Done(step.resource.clone(), "writing");
+    let written = Fact::Finished(step.resource.clone(), Stage::Writing);
     // Undoing the reload must wait until the former file is back.
     step = step.undo(reload(false)).provides(written.clone());
     draft.step(step);

@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Observing, PerInterface, Seen, SysctlName, Topology, text};
-use crate::resources::common::declared::Declared;
+use crate::model::Declared;
+use crate::model::{InterfaceName, Observing, Seen, SysctlName, text};
 use crate::resources::common::value::KernelValue;
 use crate::sys::Host;
 
@@ -50,9 +50,11 @@ impl Observed {
     }
 }
 
+/// `with_ipv6` are the interfaces that may be given IPv6 addresses.
 pub fn observe(
     host: &Host,
     declared: &[(SysctlName, Declared<KernelValue>)],
+    with_ipv6: &[&InterfaceName],
     observing: Observing<'_>,
 ) -> Observed {
     let mut observed = Observed::default();
@@ -64,12 +66,21 @@ pub fn observe(
             if value == Seen::Absent && !host.is_live() {
                 value = Seen::Unknown("the captured tree does not hold it".to_owned());
             } else if host.is_live() {
-                observed.obstacles.extend(obstacle(host, name).map(|found| (name.clone(), found)));
+                // An interface gets its folder once its MTU is large enough.
+                let lacks_folder = name.interface().is_some_and(|own| {
+                    observing.topology.interfaces.contains_key(&own) && !host.exists(name.split().0)
+                });
+                let like = if lacks_folder { name.on_interface("default") } else { name.clone() };
+                observed.obstacles.extend(obstacle(host, &like).map(|found| (name.clone(), found)));
             }
-            others.extend(followers(name, observing.topology));
         }
         observed.values.insert(name.clone(), value);
     }
+    let ipv6 = with_ipv6
+        .iter()
+        .map(|name| name.as_str())
+        .chain((!with_ipv6.is_empty()).then_some("default"));
+    others.extend(ipv6.map(|name| SysctlName::ipv6(name, "disable_ipv6")));
     if observing.everything {
         let interfaces = observing.topology.interfaces.keys().map(|name| name.as_str());
         for interface in interfaces.chain(["all", "default"]) {
@@ -84,34 +95,6 @@ pub fn observe(
         }
     }
     observed
-}
-
-/// The sysctls that the kernel may overwrite when this one is written.
-pub fn followers(name: &SysctlName, topology: &Topology) -> Vec<SysctlName> {
-    let Some(parts) = name.per_interface() else { return Vec::new() };
-    let spreads = match (parts.family, parts.table, parts.interface) {
-        (_, "conf", "all") => {
-            parts.leaf == "forwarding"
-                || (parts.family == "ipv6"
-                    && ["disable_ipv6", "addr_gen_mode", "ignore_routes_with_linkdown"]
-                        .contains(&parts.leaf))
-        }
-        // These reach each interface on which nobody has set them.
-        ("ipv4", _, "default") => {
-            parts.leaf != "forwarding" && !parts.leaf.starts_with("gc_thresh")
-        }
-        _ => false,
-    };
-    if !spreads {
-        return Vec::new();
-    }
-    let interfaces =
-        ["default"].into_iter().chain(topology.interfaces.keys().map(|own| own.as_str()));
-    let others = interfaces.filter(|interface| *interface != parts.interface);
-    let redirects = ((parts.family, parts.leaf) == ("ipv4", "forwarding"))
-        .then_some(PerInterface { leaf: "accept_redirects", ..parts });
-    let all = others.map(|interface| PerInterface { interface, ..parts }).chain(redirects);
-    all.filter_map(|follower| follower.name().ok()).collect()
 }
 
 fn obstacle(host: &Host, name: &SysctlName) -> Option<Obstacle> {

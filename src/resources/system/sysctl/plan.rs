@@ -1,47 +1,24 @@
-//! Planning sysctls, some of which overwrite others.
+//! Planning sysctls, which other sysctls, an MTU or a link coming up may overwrite.
 
 use std::collections::BTreeMap;
 
 use super::Observed;
-use super::observe::{Obstacle, followers};
+use super::observe::Obstacle;
 use crate::model::{
-    Code, Context, Draft, Fact, Finding, InterfaceName, Kind, Step, SysctlName, Topology, Verb,
+    Code, Declared, Draft, Finding, InterfaceName, IpVersion, Kind, ModuleName, Planned, Seen,
+    Step, SysctlName, Verb,
 };
-use crate::resources::common::declared::Declared;
 use crate::resources::common::value::{self, KernelValue};
 use crate::resources::system::Operation;
-
-/// Once one has this value, only a reboot takes it back.
-const ONE_WAY: [(&str, &str); 4] = [
-    ("kernel.modules_disabled", "1"),
-    ("kernel.kexec_load_disabled", "1"),
-    ("kernel.unprivileged_bpf_disabled", "1"),
-    ("kernel.yama.ptrace_scope", "3"),
-];
 
 #[derive(Debug, Default)]
 pub struct Wanted {
     pub values: BTreeMap<SysctlName, Declared<KernelValue>>,
-    /// An action of the plan may bring new interfaces, and their sysctls with them.
-    pub awaits_interfaces: bool,
+    /// The modules that the config names. Any of them may bring a sysctl that is missing.
+    pub named_modules: Vec<ModuleName>,
 }
 
-pub fn plan<Op: From<Operation>>(
-    wanted: &Wanted,
-    observed: &Observed,
-    context: Context<'_>,
-    draft: &mut Draft<Op>,
-) {
-    let loading = draft.steps.iter().filter(|step| step.resource.kind == Kind::Module);
-    let loading = loading.filter(|step| step.verb == Verb::Create);
-    let loading = loading.map(|step| (step.resource.name.clone(), step.reason.is_none())).collect();
-    let mut planner = Planner {
-        wanted,
-        observed,
-        topology: context.topology,
-        loading,
-        overwritten: BTreeMap::new(),
-    };
+pub fn plan<Op: From<Operation>>(wanted: &Wanted, observed: &Observed, draft: &mut Draft<Op>) {
     // `all` reaches `default`, and both reach single interfaces.
     let mut in_order: Vec<_> = wanted.values.iter().collect();
     in_order.sort_by_key(|(name, _)| match name.per_interface() {
@@ -54,8 +31,8 @@ pub fn plan<Op: From<Operation>>(
         if let Some(interface) = name.interface() {
             draft.relies(Kind::Interface.id(interface), Kind::System.id(name));
         }
-        match planner.step(name, declared) {
-            Ok(step) => draft.steps.extend(step),
+        match (Planner { wanted, observed, planned: &draft.planned, name }).step(declared) {
+            Ok(step) => draft.add_steps(step),
             Err(finding) => {
                 draft.add_finding(finding.on(Kind::System.id(name)).at(declared.key.clone()))
             }
@@ -63,102 +40,88 @@ pub fn plan<Op: From<Operation>>(
     }
 }
 
-/// What gives an interface that is back the values that were observed of it.
-pub fn restoration(
-    interface: &InterfaceName,
-    observed: &Observed,
-) -> impl Iterator<Item = Operation> {
-    let own =
-        observed.values.iter().filter(|(name, _)| name.interface().as_ref() == Some(interface));
-    own.filter_map(|(name, former)| {
-        Some(Operation::SetSysctl { name: name.clone(), value: former.get()?.clone() })
-    })
+/// Whether `disable_ipv6` is certain to be off for an interface, as far as it was observed.
+pub fn has_ipv6(interface: &InterfaceName, observed: &Observed, planned: &Planned) -> bool {
+    let [own, default] = [interface, "default"].map(|name| SysctlName::ipv6(name, "disable_ipv6"));
+    let is_off = |value: &String| value::same(value, "0");
+    let was_off = |name| observed.values.get(name).and_then(|own| own.get()).is_none_or(is_off);
+    match planned.written(&own).map(|written| written.value) {
+        None => was_off(&own),
+        Some(Some(value)) => is_off(&value),
+        // It gets the default, as that is before or after the plan writes it.
+        Some(None) => {
+            let planned_default = planned.written(&default).and_then(|written| written.value);
+            was_off(&own) && was_off(&default) && planned_default.as_ref().is_none_or(is_off)
+        }
+    }
 }
 
 struct Planner<'a> {
     wanted: &'a Wanted,
     observed: &'a Observed,
-    topology: &'a Topology,
-    /// The modules that the plan loads, each with whether the config names it.
-    loading: Vec<(String, bool)>,
-    /// The sysctls that the steps so far overwrite, each with the one that does.
-    overwritten: BTreeMap<SysctlName, &'a SysctlName>,
+    planned: &'a Planned,
+    name: &'a SysctlName,
 }
 
-impl<'a> Planner<'a> {
+impl Planner<'_> {
     fn step<Op: From<Operation>>(
-        &mut self,
-        name: &'a SysctlName,
+        &self,
         declared: &Declared<KernelValue>,
     ) -> Result<Option<Step<Op>>, Finding> {
+        let name = self.name;
         if let Some(obstacle) = self.observed.obstacles.get(name) {
-            return Err(self.refusal(name, obstacle));
+            return Err(self.refusal(obstacle));
         }
+        self.check_mtu(&declared.value)?;
         let Some(found) = self.observed.values.get(name) else {
             return Err(Finding::unobserved(name, "the snapshot does not cover it")
                 .hint("take the snapshot with `rdmactl snapshot -f CONFIG`"));
         };
-        let live = found.known().map_err(|reason| Finding::unobserved(name, reason))?;
-        let leader = self.overwritten.get(name).copied().filter(|leader| {
-            let is_alike = leader.setting().split().1 == name.split().1;
-            !is_alike
-                || self.wanted.values.get(leader).is_none_or(|own| own.value != declared.value)
-        });
-        if declared.value.is(live) && leader.is_none() {
+        let written = self.planned.written(name);
+        let live = match found.known() {
+            Ok(live) => Some(live),
+            Err(_) if written.is_some() && *found == Seen::Absent => None,
+            Err(reason) => return Err(Finding::unobserved(name, reason)),
+        };
+        let overwritten =
+            written.filter(|own| !own.value.as_ref().is_some_and(|value| declared.value.is(value)));
+        if live.is_some_and(|live| declared.value.is(live)) && overwritten.is_none() {
             return Ok(None);
         }
-        let value = declared.value.like(live);
-        let set = |name: &SysctlName, value: &str| Operation::SetSysctl {
-            name: name.clone(),
-            value: value.to_owned(),
-        };
-        let written = |name| Fact::Done(Kind::System.id(name), "writing");
-        let mut step = Step::new(Verb::Update, Kind::System.id(name), set(name, value.as_str()))
-            .undo(set(name, live))
+        let value = live.map_or_else(|| declared.value.numeric(), |live| declared.value.like(live));
+        let operation = Operation::SetSysctl { name: name.clone(), value: value.to_string() };
+        let step = Step::new(Verb::Update, Kind::System.id(name), operation)
             .entry(&declared.key)
-            .change("value", value::shown(live), value::shown(value.as_str()))
-            .reason(leader.map(|leader| format!("writing {leader} overwrites it")))
-            .provides(written(name));
-        step.needs.extend(leader.map(written));
-        for follower in followers(name, self.topology) {
-            let former = self.observed.values.get(&follower).and_then(|former| former.get());
-            step.undo.extend(former.map(|former| set(&follower, former).into()));
-            self.overwritten.insert(follower, name);
-        }
-        if step.undo.len() > 1 {
-            step.notes.push("the kernel may copy it to each interface".to_owned());
-        }
-        // The kernel sets an interface's IPv6 MTU together with its own.
-        if let Some(interface) = name.interface().filter(|_| name.split().1 == "mtu") {
-            step.needs.push(Fact::Done(Kind::Interface.id(interface), "MTU"));
-        }
-        step.disruptions.extend(self.disruption(name, &value));
-        Ok(Some(step))
+            .change("value", live.map(|live| value::shown(live)), value::shown(value.as_str()));
+        Ok(Some(step.reason(overwritten.map(|own| format!("{} overwrites it", own.cause)))))
     }
 
-    fn disruption(&self, name: &SysctlName, value: &KernelValue) -> Option<String> {
-        if ONE_WAY.iter().any(|&(own, last)| name.to_string() == own && value.is(last)) {
-            return Some("only a reboot takes it back".to_owned());
+    /// An interface's sysctls exist only above a certain MTU, and its IPv6 MTU cannot exceed its own.
+    fn check_mtu(&self, value: &KernelValue) -> Result<(), Finding> {
+        let name = self.name;
+        let Some((interface, version)) = name.interface().zip(name.version()) else {
+            return Ok(());
+        };
+        let Some(mtu) = self.planned.mtu(&interface).map(|mtu| *mtu.start()) else { return Ok(()) };
+        let least = version.least_mtu();
+        if mtu < least {
+            let message = format!(
+                "{name} does not exist with an MTU of {mtu}, as {interface} then has no {version}"
+            );
+            return Err(Finding::blocker(Code::SysctlMissing, message)
+                .hint(format!("declare an MTU of at least {least}, or remove the sysctl")));
         }
-        let parts =
-            name.per_interface().filter(|parts| parts.leaf == "disable_ipv6" && !value.is("0"))?;
-        let mut reached = self
-            .topology
-            .interfaces
-            .iter()
-            .filter(|(own, _)| parts.interface == "all" || parts.interface == own.as_str());
-        let (loser, _) = reached.find(|(_, interface)| {
-            interface.addresses.get().is_none_or(|addresses| {
-                addresses.iter().any(|address| match address.network.addr() {
-                    std::net::IpAddr::V6(ip) => !ip.is_unicast_link_local() && !ip.is_loopback(),
-                    std::net::IpAddr::V4(_) => false,
-                })
-            })
-        })?;
-        Some(format!("{loser} loses its IPv6 addresses, which cannot be undone"))
+        let allowed = IpVersion::V6.least_mtu()..=mtu;
+        if name.is_ipv6_mtu() && !value.as_number().is_some_and(|own| allowed.contains(&own)) {
+            let message = format!("{name} cannot be {value} while {interface} has an MTU of {mtu}");
+            return Err(Finding::blocker(Code::MtuOutOfRange, message)
+                .hint(format!("declare {least} to {mtu}")));
+        }
+        Ok(())
     }
 
-    fn refusal(&self, name: &SysctlName, obstacle: &Obstacle) -> Finding {
+    fn refusal(&self, obstacle: &Obstacle) -> Finding {
+        let name = self.name;
         let unsettable = |why: &str, hint: &str| {
             Finding::blocker(Code::SysctlUnsettable, format!("{name} {why}")).hint(hint)
         };
@@ -167,9 +130,13 @@ impl<'a> Planner<'a> {
                 .hint(hint)
         };
         let spelled = name.to_string();
-        let provider = self.loading.iter().find(|(module, is_named)| {
-            name.per_interface().is_none() && (*is_named || spelled.contains(module))
-        });
+        let loaded = self.planned.changed().filter(|own| own.kind == Kind::Module);
+        let provider =
+            loaded.filter_map(|own| own.name.parse::<ModuleName>().ok()).find(|module| {
+                let may_bring =
+                    self.wanted.named_modules.contains(module) || spelled.contains(module.as_str());
+                name.per_interface().is_none() && self.planned.loads(module) && may_bring
+            });
         match (obstacle, name.interface(), provider) {
             (Obstacle::IsFolder, ..) => unsettable("is a folder", "name one of the files in it"),
             (Obstacle::ReadOnly, ..) => {
@@ -179,22 +146,20 @@ impl<'a> Planner<'a> {
             (Obstacle::NoFile { nearest: Some(nearest) }, _, None) => {
                 missing(format!("did you mean {nearest}?"))
             }
-            (Obstacle::NoFolder, Some(interface), _) if self.wanted.awaits_interfaces => {
+            (Obstacle::NoFolder, Some(interface), _)
+                if self.planned.interface(&interface).is_none() =>
+            {
+                if self.planned.bringers(Kind::Interface, Some(&interface)).is_empty() {
+                    let message = format!("there is no interface {interface}");
+                    return Finding::blocker(Code::InterfaceMissing, message)
+                        .hint("name the interface as `ip link` shows it");
+                }
                 Finding::deferred(
                     Code::Deferred,
                     format!("{name} is planned once {interface} exists"),
                 )
             }
-            (Obstacle::NoFolder, Some(interface), _)
-                if self.topology.interface(&interface).is_none() =>
-            {
-                Finding::blocker(
-                    Code::InterfaceMissing,
-                    format!("there is no interface {interface}"),
-                )
-                .hint("name the interface as `ip link` shows it")
-            }
-            (.., Some((module, _))) => Finding::deferred(
+            (.., Some(module)) => Finding::deferred(
                 Code::Deferred,
                 format!("{name} is planned after loading {module}"),
             ),

@@ -1,0 +1,114 @@
+//! Who reads each key before a step, and how objects are told apart.
+
+use serde_json::Value;
+
+use super::{Operation, compat};
+use crate::engine::{Stored, Undoable};
+use crate::model::{DeviceName, Failure, Key, Kind, Object, ResourceId, Seen, Target};
+use crate::resources::interfaces::sriov;
+use crate::resources::system::sysctl;
+use crate::resources::{devices, interfaces, modules, system};
+use crate::settings::{self, Definition, Scope};
+use crate::sys::Host;
+use crate::sys::netlink::link;
+
+impl Stored for Operation {
+    fn upgrade(operation: Value) -> Vec<Value> {
+        compat::upgrade_operation(operation)
+    }
+}
+
+impl Undoable<Host> for Operation {
+    fn record(host: &Host, key: &Key) -> Result<Vec<Self>, Failure> {
+        Ok(match key {
+            Key::Link(name)
+            | Key::Mtu(name)
+            | Key::State(name)
+            | Key::Addresses(name)
+            | Key::Routes(name)
+            | Key::Neighbours(name) => interfaces::record(host, name, key)?,
+            Key::Functions(name) => all(sriov::record(host, name)?),
+            Key::Device(name) => all(devices::record(host, name)),
+            Key::Sysctl(name) => all(sysctl::record(host, name)?),
+            Key::Sysctls(name, version) => all(sysctl::record_interface(host, name, *version)?),
+            Key::Parameter(module, name) => all([modules::record(host, module, name)?]),
+            Key::NetnsMode => all([system::record_netns_mode(host)?]),
+            Key::Setting(target, key) => match Definition::find(Scope::of(target), key) {
+                Some(setting) => all(settings::record(host, target, setting)?),
+                None => Vec::new(),
+            },
+            Key::Settings(target) => readable_settings(host, target, |_| true),
+            Key::SettingsIn(module) => {
+                let is_kept = |setting: &Definition| setting.module().as_ref() == Some(module);
+                let devices = if settings::list::ALL.iter().any(is_kept) {
+                    device_names(host)
+                } else {
+                    Vec::new()
+                };
+                let targets = devices.into_iter().map(Target::Device);
+                targets.flat_map(|target| readable_settings(host, &target, is_kept)).collect()
+            }
+        })
+    }
+
+    fn absorb(&mut self, next: &Self) -> bool {
+        match (self, next) {
+            (Self::Restore(own), Self::Restore(next)) => own.absorb(next),
+            (Self::Set(own), Self::Set(next)) => own.absorb(next),
+            _ => false,
+        }
+    }
+
+    fn identify(host: &Host, resource: &ResourceId) -> Result<Option<Object>, Failure> {
+        let instance = match resource.kind {
+            Kind::Interface => {
+                host.route(|socket| link::get(socket, &resource.name))?.map(|own| own.index.into())
+            }
+            _ => resource.name.parse().ok().and_then(|name| devices::instance(host, &name)),
+        };
+        Ok(instance.map(|instance| Object { resource: resource.clone(), instance }))
+    }
+
+    fn all_objects(host: &Host) -> Result<Vec<Object>, Failure> {
+        let devices = match host.inodes(devices::CLASS) {
+            Seen::Unknown(reason) => return Err(Failure::new(reason)),
+            found => found.ok().unwrap_or_default(),
+        };
+        let devices = devices.into_iter().map(|(name, inode)| (Kind::Device.id(name), inode));
+        let links = host.route(link::list)?.into_iter();
+        let links = links.map(|own| (Kind::Interface.id(own.name), own.index.into()));
+        Ok(devices.chain(links).map(|(resource, instance)| Object { resource, instance }).collect())
+    }
+}
+
+fn all(operations: impl IntoIterator<Item = impl Into<Operation>>) -> Vec<Operation> {
+    operations.into_iter().map(Into::into).collect()
+}
+
+/// Of an interface, or of a device and its ports. Many cannot be read on any one of them, such as
+/// RoCE defaults on InfiniBand or in a container, and that must not keep it from being deleted.
+fn readable_settings(
+    host: &Host,
+    of: &Target,
+    picks: impl Fn(&Definition) -> bool,
+) -> Vec<Operation> {
+    let ports = of.device().into_iter().flat_map(|name| {
+        let numbers =
+            host.list(format!("{}/{name}/ports", devices::CLASS)).ok().unwrap_or_default();
+        numbers
+            .into_iter()
+            .filter_map(|number| Some(Target::Port(name.clone(), number.parse().ok()?)))
+    });
+    let mut values = Vec::new();
+    for target in [of.clone()].into_iter().chain(ports) {
+        for setting in Definition::all(Scope::of(&target)).filter(|own| picks(own)) {
+            values.extend(all(settings::record(host, &target, setting).unwrap_or_default()));
+        }
+    }
+    values
+}
+
+fn device_names(host: &Host) -> Vec<DeviceName> {
+    let names = host.list(devices::CLASS).ok().unwrap_or_default();
+    names.iter().filter_map(|name| name.parse().ok()).collect()
+}

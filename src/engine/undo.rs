@@ -1,0 +1,338 @@
+//! Putting back what was recorded before each step, and reading it again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::fault::{self, Point};
+use super::follow::Whereabouts;
+use super::record::{Line, Record};
+use super::stored::Undoable;
+use super::transaction::{each_item_once, failure_to, is_permanent};
+use super::{Event, Transaction};
+use crate::model::{
+    Code, Failure, Finding, Item, Key, Lifetime, Object, ResourceId, Verification, text,
+};
+
+/// For each step, the keys that its undo may change besides.
+pub type AtRisk = BTreeMap<usize, Vec<Key>>;
+
+/// One operation of an undo.
+#[derive(Clone)]
+struct Task<Op> {
+    step: usize,
+    operation: Op,
+    /// It keeps something that came after the apply, so its loss is no failure of the undo.
+    is_optional: bool,
+}
+
+#[derive(Default)]
+struct Progress {
+    findings: Vec<Finding>,
+    /// The steps that cannot count as undone.
+    failed: BTreeSet<usize>,
+}
+
+impl<Op> Record<Op> {
+    /// The inverse of what a step created or deleted, and then the values that it changed.
+    pub fn undo_of<Host>(&self, index: usize) -> Vec<&Op>
+    where
+        Op: Undoable<Host>,
+    {
+        let changed = self.recorded.get(&index).into_iter().flat_map(|own| own.changed());
+        let mut changed: Vec<_> = changed.collect();
+        changed.sort_by_cached_key(|value| rank(*value));
+        self.inverses(index).chain(changed).collect()
+    }
+
+    /// What was there already is not deleted.
+    fn inverses<Host>(&self, index: usize) -> impl Iterator<Item = &Op>
+    where
+        Op: Undoable<Host>,
+    {
+        let prior = self.recorded.get(&index).into_iter().flat_map(|own| &own.prior);
+        let recorded: BTreeSet<_> = prior.filter_map(Op::item).collect();
+        let inverses = self.steps.get(index).into_iter().flat_map(|step| &step.undo);
+        inverses.filter(move |own| own.item().is_none_or(|item| !recorded.contains(&item)))
+    }
+}
+
+impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
+    /// Whether anything of a step has outlasted its namespace or its boot.
+    pub fn is_in_force(&self, index: usize) -> bool {
+        self.lasting == Lifetime::Namespace
+            || self.record.undo_of(index).into_iter().any(|own| self.lasts(own))
+    }
+
+    /// What `undo` would do, in order, each operation with the index of its step.
+    pub fn preview_undo(&self) -> Result<Vec<(usize, Op)>, Failure> {
+        let mut operations = Vec::new();
+        for index in self.record.standing() {
+            let lasting = self.record.undo_of(index).into_iter().filter(|own| self.lasts(own));
+            let (whereabouts, creates) = (self.whereabouts_if_lasting(index)?, Op::creates);
+            let follow = |own: &Op| match whereabouts.follow(own) {
+                Ok(followed) => Some(followed),
+                // The undo of a later step brings it back, as a new object with no users.
+                Err(gone) => operations
+                    .iter()
+                    .any(|(_, earlier)| creates(earlier).as_ref() == Some(&gone))
+                    .then(|| own.clone()),
+            };
+            let own: Vec<_> = lasting.filter_map(follow).map(|own| (index, own)).collect();
+            operations.extend(own);
+        }
+        Ok(operations)
+    }
+
+    /// The steps whose result someone has changed since, each with what is there now.
+    pub fn changed_since(&self) -> Result<Vec<(usize, String)>, Failure> {
+        let (mut found, mut overwritten) = (Vec::new(), BTreeSet::new());
+        for index in self.record.standing() {
+            let Some(step) = self.record.steps.get(index) else { continue };
+            let is_overwritten =
+                step.operation.item().is_some_and(|own| overwritten.contains(&own));
+            overwritten.extend(self.record.undo_of(index).into_iter().filter_map(Op::item));
+            if step.transient || is_overwritten || !self.lasts(&step.operation) {
+                continue;
+            }
+            let whereabouts = self.whereabouts_if_lasting(index)?;
+            let is_gone = step.operation.creates().is_some_and(|own| whereabouts.is_gone(&own));
+            match whereabouts.follow(&step.operation).map(|own| own.verify(self.host)) {
+                _ if is_gone => {}
+                Ok(Ok(Verification::Differs(how)) | Err(Failure { message: how, .. })) => {
+                    found.push((index, how));
+                }
+                Ok(Ok(Verification::Reached)) | Err(_) => {}
+            }
+        }
+        found.reverse();
+        Ok(found)
+    }
+
+    /// Undoes every step that began, last first, and carries on past errors. A blocker among the
+    /// findings means that a change is left. Without `at_risk`, it puts back all that was recorded.
+    pub fn undo(
+        &mut self,
+        at_risk: Option<&AtRisk>,
+        tell: &mut dyn FnMut(Event<'_, Op>),
+    ) -> Vec<Finding> {
+        // Under this name, a crash from here on is recovered by finishing the undo.
+        let _ = self.write(Line::Undoing, true);
+        if self.journal.path != self.store.journal_path() {
+            let _ = self.journal.move_to(&self.store.journal_path());
+        }
+        let (mut progress, mut values) = (Progress::default(), Vec::new());
+        let (standing, mut doubtful) = (self.record.standing(), Vec::new());
+        for &index in &standing {
+            let Some(step) = self.record.steps.get(index) else { continue };
+            tell(Event::Undoing(step));
+            let flush = is_permanent(step);
+            self.tell_of_irreversible(index, &mut progress);
+            let strangers = self.begin_undo(index, at_risk);
+            let tasks = self.tasks(index);
+            let mut is_whole = true;
+            for (task, failure) in self.attempt_all(&tasks, &strangers, &mut progress) {
+                is_whole &= task.is_optional;
+                // Values get a second try below.
+                if task.is_optional || task.operation.item().is_none() {
+                    self.fail(&task, failure, &mut progress);
+                }
+            }
+            values.extend(
+                tasks.into_iter().filter(|own| !own.is_optional && own.operation.item().is_some()),
+            );
+            match is_whole {
+                true => _ = self.write(Line::Undone(index), flush),
+                false => doubtful.push(index),
+            }
+        }
+
+        // A value may need what an earlier step's undo brings back, such as a route's other hop.
+        let mut seen = BTreeSet::new();
+        let mut first_values: Vec<_> =
+            values.into_iter().rev().filter(|own| seen.insert(own.operation.item())).collect();
+        first_values.reverse();
+        for tasks in first_values.chunk_by(|one, other| one.step == other.step) {
+            for (task, failure) in self.attempt_all(tasks, &[], &mut Progress::default()) {
+                self.fail(&task, failure, &mut progress);
+            }
+        }
+        for index in doubtful.into_iter().filter(|index| !progress.failed.contains(index)) {
+            let _ = self.write(Line::Undone(index), true);
+        }
+        for &index in &progress.failed {
+            let _ = self.write(Line::NotUndone(index), true);
+        }
+        progress.findings
+    }
+
+    /// Records what the undo of a step must not lose. Gives the objects that are someone else's.
+    fn begin_undo(&mut self, index: usize, at_risk: Option<&AtRisk>) -> Vec<Object> {
+        let whereabouts = self.whereabouts_if_lasting(index).unwrap_or_default();
+        let recorded = self.record.recorded.get(&index);
+        let now: Vec<_> = match at_risk
+            .map(|all| self.read(all.get(&index).map_or(&[], Vec::as_slice)))
+        {
+            Some(Ok(values)) => values.iter().map(|value| whereabouts.as_recorded(value)).collect(),
+            _ => recorded.map(|own| own.prior.clone()).unwrap_or_default(),
+        };
+        // An earlier attempt may have lost values, and made objects again.
+        let earlier = recorded.and_then(|own| own.kept.clone());
+        let strangers = if earlier.is_some() { Vec::new() } else { whereabouts.strangers };
+        let values = each_item_once(earlier.into_iter().flatten().chain(now));
+        let _ = self.write(Line::Kept { step: index, values }, false);
+        strangers
+    }
+
+    /// The inverses, and then by rank the values that the step changed and those that must stay.
+    fn tasks(&self, step: usize) -> Vec<Task<Op>> {
+        let task =
+            |operation: &Op, is_optional| Task { step, operation: operation.clone(), is_optional };
+        let mut tasks: Vec<_> = self.record.inverses(step).map(|own| task(own, false)).collect();
+        let mut values = Vec::new();
+        if let Some(recorded) = self.record.recorded.get(&step) {
+            let kept = || recorded.kept.iter().flatten();
+            let mut unused: BTreeMap<_, _> = kept().map(|value| (value.item(), value)).collect();
+            tasks.iter().for_each(|inverse| _ = unused.remove(&inverse.operation.item()));
+            for (index, prior) in recorded.prior.iter().enumerate() {
+                let kept = unused.remove(&prior.item());
+                let value = if recorded.is_changed(index) { Some(prior) } else { kept };
+                values.extend(value.map(|value| task(value, false)));
+            }
+            let later = kept().filter(|value| unused.contains_key(&value.item()));
+            values.extend(later.map(|value| task(value, true)));
+        }
+        values.sort_by_cached_key(|task| rank(&task.operation));
+        tasks.append(&mut values);
+
+        // Where an earlier step is undone already, its values are the older ones.
+        let earlier = self.record.undone.range(..step).flat_map(|&own| self.record.undo_of(own));
+        let settled: BTreeSet<Item> = earlier.filter_map(Op::item).collect();
+        tasks.retain(|Task { operation, .. }| {
+            self.lasts(operation) && operation.item().is_none_or(|item| !settled.contains(&item))
+        });
+        tasks
+    }
+
+    /// Runs tasks of one step, and gives those that failed.
+    fn attempt_all(
+        &mut self,
+        tasks: &[Task<Op>],
+        strangers: &[Object],
+        progress: &mut Progress,
+    ) -> Vec<(Task<Op>, Failure)> {
+        let mut joined = tasks.to_vec();
+        joined.dedup_by(|next, task| {
+            task.is_optional == next.is_optional && task.operation.absorb(&next.operation)
+        });
+        let (mut failures, mut whereabouts) = (Vec::new(), None);
+        for task in joined {
+            let mut attempt = || {
+                fault::reach(Point::BeforeUndo, task.step)?;
+                let known = match &mut whereabouts {
+                    Some(known) => known,
+                    None => whereabouts.insert(self.whereabouts_if_lasting(task.step)?),
+                };
+                let followed = known.follow(&task.operation);
+                // What creates or deletes may change which objects there are.
+                if task.operation.item().is_none() || task.operation.creates().is_some() {
+                    whereabouts = None;
+                }
+                let gone = match followed {
+                    Ok(operation) => self.attempt(&operation, strangers)?,
+                    Err(gone) => {
+                        if task.operation.creates().is_none() {
+                            self.claim(&task.operation);
+                        }
+                        Some(gone)
+                    }
+                };
+                // One that this undo failed to bring back is told of as that failure.
+                let is_told = |gone: &ResourceId| {
+                    failures.iter().any(|(task, _): &(Task<Op>, _)| {
+                        task.operation.creates().as_ref() == Some(gone)
+                    })
+                };
+                gone.into_iter().filter(|own| !is_told(own)).for_each(|own| progress.tell_of(own));
+                Ok(())
+            };
+            if let Err(failure) = attempt() {
+                failures.push((task, failure));
+            }
+        }
+        failures
+    }
+
+    /// Gives the object that it left alone, as someone else has made it again.
+    fn attempt(
+        &mut self,
+        operation: &Op,
+        strangers: &[Object],
+    ) -> Result<Option<ResourceId>, Failure> {
+        let made = |host| operation.creates().map_or(Ok(None), |own| Op::identify(host, &own));
+        if let Some(stranger) = made(self.host)?.filter(|own| strangers.contains(own)) {
+            return Ok(Some(stranger.resource));
+        }
+        match operation.verify(self.host) {
+            Ok(Verification::Reached) => self.claim(operation),
+            _ => self.reach(operation)?,
+        }
+        if let Some(object) = made(self.host)?.filter(|own| !self.record.made.contains(own)) {
+            self.ownership.note_made_again(object.clone());
+            let _ = self.write(Line::Made(object), false);
+        }
+        Ok(None)
+    }
+
+    fn fail(&self, task: &Task<Op>, failure: Failure, progress: &mut Progress) {
+        let Some(step) = self.record.steps.get(task.step) else { return };
+        let failure = failure_to(&task.operation, failure);
+        progress.findings.push(step.blame(if task.is_optional {
+            let message = format!("something that came after the apply was lost: {failure}");
+            Finding::warning(Code::NotRestored, message).hint("add it again if it is needed")
+        } else {
+            progress.failed.insert(task.step);
+            Finding::failed(Code::UndoFailed, failure)
+        }));
+    }
+
+    fn tell_of_irreversible(&self, index: usize, progress: &mut Progress) {
+        let Some(step) = self.record.steps.get(index).filter(|own| !own.irreversible.is_empty())
+        else {
+            return;
+        };
+        let finished = self.record.recorded.get(&index).is_some_and(|own| own.unchanged.is_some());
+        let never_ran = || matches!(step.operation.verify(self.host), Ok(Verification::Differs(_)));
+        if self.lasts(&step.operation) && (finished || !never_ran()) {
+            let message =
+                format!("as the plan said, no undo restores {}", text::list(&step.irreversible));
+            let finding = Finding::warning(Code::NotRestored, message);
+            progress.findings.push(step.blame(finding).hint("put it back by hand if it is needed"));
+        }
+    }
+
+    fn lasts(&self, operation: &Op) -> bool {
+        operation.lifetime() >= self.lasting
+    }
+
+    /// The identities of objects mean nothing in another namespace, or after a reboot.
+    fn whereabouts_if_lasting(&self, step: usize) -> Result<Whereabouts, Failure> {
+        match self.lasting {
+            Lifetime::Namespace => self.whereabouts(step),
+            _ => Ok(Whereabouts::default()),
+        }
+    }
+}
+
+impl Progress {
+    fn tell_of(&mut self, gone: ResourceId) {
+        let message = format!("{} is gone, or is no longer the one that was changed", gone.name);
+        let finding =
+            Finding::warning(Code::ObjectGone, message).on(gone).hint("it was left alone");
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+}
+
+fn rank<Op: Undoable<Host>, Host>(value: &Op) -> Option<u8> {
+    value.item().map(|item| item.key.rank())
+}

@@ -1,0 +1,77 @@
+//! A plan in the making.
+
+use std::path::PathBuf;
+
+use super::{Fact, Finding, Planned, ResourceId, Step};
+
+/// Steps and findings as the planners add them, and the host as those steps leave it.
+#[derive(Debug)]
+pub struct Draft<Op> {
+    steps: Vec<Step<Op>>,
+    pub planned: Planned,
+    pub findings: Vec<Finding>,
+    /// Pairs of a resource and one that it depends on, so that `--only` selects both.
+    pub reliances: Vec<(ResourceId, ResourceId)>,
+    /// The drop-ins that some kind has dealt with. The owner's others are left over.
+    pub declared_files: Vec<PathBuf>,
+}
+
+impl<Op> Default for Draft<Op> {
+    fn default() -> Self {
+        Self::new(Planned::default())
+    }
+}
+
+impl<Op> Draft<Op> {
+    pub fn new(planned: Planned) -> Self {
+        Self {
+            steps: Vec::new(),
+            planned,
+            findings: Vec::new(),
+            reliances: Vec::new(),
+            declared_files: Vec::new(),
+        }
+    }
+
+    /// Plays the step on the planned host. It then waits for the last step that bore on any key
+    /// that it bears on, so steps that meet run in the order in which they were added.
+    pub fn step(&mut self, mut step: Step<Op>) {
+        let changes = self.planned.play(&step.effects).changes;
+        for key in changes.iter().chain(&step.after) {
+            let last = self.planned.last_change(key);
+            step.needs.extend(last.map(|(number, _)| Fact::Settled(key.clone(), number)));
+        }
+        let number = self.planned.note_change(&step.resource, &changes);
+        step.provides.extend(changes.into_iter().map(|key| Fact::Settled(key, number)));
+        self.steps.push(step);
+    }
+
+    pub fn add_steps(&mut self, steps: impl IntoIterator<Item = Step<Op>>) {
+        steps.into_iter().for_each(|step| self.step(step));
+    }
+
+    /// Runs two planners in turn. Where nothing else orders their steps, the second's come first.
+    pub fn in_turn_but_second_first(
+        &mut self,
+        first: impl FnOnce(&mut Self),
+        second: impl FnOnce(&mut Self),
+    ) {
+        let start = self.steps.len();
+        first(self);
+        let middle = self.steps.len();
+        second(self);
+        self.steps[start..].rotate_left(middle - start);
+    }
+
+    pub fn take_steps(&mut self) -> Vec<Step<Op>> {
+        std::mem::take(&mut self.steps)
+    }
+
+    pub fn add_finding(&mut self, finding: Finding) {
+        self.findings.push(finding);
+    }
+
+    pub fn relies(&mut self, resource: ResourceId, on: ResourceId) {
+        self.reliances.push((resource, on));
+    }
+}

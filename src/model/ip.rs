@@ -1,0 +1,148 @@
+//! Addresses, routes and neighbours, with all that it takes to add them again. Snapshots and
+//! journals store these, so fields may only be added.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum IpVersion {
+    #[strum(serialize = "IPv4")]
+    V4,
+    #[strum(serialize = "IPv6")]
+    V6,
+}
+
+impl IpVersion {
+    pub const ALL: [Self; 2] = [Self::V4, Self::V6];
+
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv6() { Self::V6 } else { Self::V4 }
+    }
+
+    /// Below this MTU the kernel turns the protocol off, and forgets its addresses and sysctls.
+    pub fn least_mtu(self) -> u32 {
+        match self {
+            Self::V4 => 68,
+            Self::V6 => 1280,
+        }
+    }
+
+    /// Its folder in /proc/sys/net.
+    pub fn family(self) -> &'static str {
+        match self {
+            Self::V4 => "ipv4",
+            Self::V6 => "ipv6",
+        }
+    }
+}
+
+/// Times are seconds of this boot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub network: IpNet,
+    /// It is static: someone set it, and it does not expire.
+    pub configured: bool,
+    /// Someone set it with a lifetime, as a DHCP client does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leased: bool,
+    /// `IFA_F_*`.
+    #[serde(default)]
+    pub flags: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer: Option<IpAddr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub broadcast: Option<IpAddr>,
+    /// The interface's name, unless someone chose another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metric: Option<u32>,
+    /// `RT_SCOPE_*`, unless it is global.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<u8>,
+    /// `IFA_PROTO`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_until: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preferred_until: Option<u64>,
+}
+
+impl Address {
+    pub fn new(network: IpNet) -> Self {
+        Self { network, configured: true, ..Self::default() }
+    }
+
+    pub fn version(&self) -> IpVersion {
+        IpVersion::of(self.network.addr())
+    }
+
+    /// Someone gave it to the interface. The kernel makes the others again by itself.
+    pub fn is_assigned(&self) -> bool {
+        self.configured || self.leased
+    }
+
+    /// The kernel's own link-local or loopback address, which every interface gets.
+    pub fn is_built_in(&self) -> bool {
+        let is_local = matches!(self.network.addr(),
+            IpAddr::V6(ip) if ip.is_unicast_link_local() || ip.is_loopback());
+        is_local && !self.is_assigned()
+    }
+
+    /// The addresses that it reaches with no gateway.
+    pub fn subnet(&self) -> IpNet {
+        let far = self.peer.and_then(|peer| IpNet::new(peer, self.network.prefix_len()).ok());
+        far.unwrap_or(self.network).trunc()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Route {
+    /// Like `0.0.0.0/0 via 192.0.2.254`.
+    pub description: String,
+    pub is_ipv6: bool,
+    /// The kernel's own `struct rtmsg` and attributes, less what varies. It takes them back as
+    /// it gave them.
+    pub header: [u8; 12],
+    pub attributes: Vec<(u16, Vec<u8>)>,
+    pub hops: Vec<Hop>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<IpAddr>,
+    /// In seconds of this boot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub valid_until: Option<u64>,
+    /// Why the kernel would not take it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub irreversible: Option<String>,
+}
+
+impl Route {
+    pub fn version(&self) -> IpVersion {
+        if self.is_ipv6 { IpVersion::V6 } else { IpVersion::V4 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hop {
+    /// Of its interface.
+    pub index: u32,
+    pub gateway: Option<IpAddr>,
+    /// The gateway need not be in a subnet of the interface.
+    pub on_link: bool,
+    /// Its interface is down.
+    pub dead: bool,
+}
+
+/// A permanent or a proxy entry of the neighbour table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Neighbour {
+    pub address: IpAddr,
+    pub link_address: Option<Vec<u8>>,
+    /// `NTF_*`.
+    pub flags: u8,
+}

@@ -1,0 +1,160 @@
+//! Names for the parts of a host's state that a step can change.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::{DeviceName, InterfaceName, IpVersion, Kind, ModuleName, ResourceId, SysctlName};
+
+/// What a setting belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Target {
+    Interface(InterfaceName),
+    Device(DeviceName),
+    Port(DeviceName, u32),
+}
+
+impl Target {
+    pub fn resource(&self) -> ResourceId {
+        match self {
+            Self::Interface(name) => Kind::Interface.id(name),
+            Self::Device(name) | Self::Port(name, _) => Kind::Device.id(name),
+        }
+    }
+
+    pub fn device(&self) -> Option<&DeviceName> {
+        match self {
+            Self::Interface(_) => None,
+            Self::Device(name) | Self::Port(name, _) => Some(name),
+        }
+    }
+
+    /// The same part of another device.
+    pub fn on_device(&self, name: &DeviceName) -> Self {
+        match self {
+            Self::Interface(_) => self.clone(),
+            Self::Device(_) => Self::Device(name.clone()),
+            Self::Port(_, port) => Self::Port(name.clone(), *port),
+        }
+    }
+}
+
+impl Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Interface(name) => name.fmt(formatter),
+            Self::Device(name) => name.fmt(formatter),
+            Self::Port(name, port) => write!(formatter, "{name} port {port}"),
+        }
+    }
+}
+
+/// `interface/eth0`, `device/rxe0` or `device/rxe0/1`.
+impl From<Target> for String {
+    fn from(target: Target) -> Self {
+        match target {
+            Target::Port(_, port) => format!("{}/{port}", target.resource()),
+            _ => target.resource().to_string(),
+        }
+    }
+}
+
+impl TryFrom<String> for Target {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            ["interface", name] => name.parse().map(Self::Interface),
+            ["device", name] => name.parse().map(Self::Device),
+            ["device", name, port] => {
+                let port = port.parse().map_err(|_| format!("{port:?} is not a port number"))?;
+                Ok(Self::Port(name.parse()?, port))
+            }
+            _ => Err(format!("{text:?} is not an interface, a device or a port")),
+        }
+    }
+}
+
+/// A part of the host's state that is read as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    /// That the interface exists, with its MAC address and its master.
+    Link(InterfaceName),
+    /// The number of virtual functions.
+    Functions(InterfaceName),
+    /// That a hardware device exists.
+    Device(DeviceName),
+    Mtu(InterfaceName),
+    Sysctl(SysctlName),
+    /// All of an interface's sysctls for one version of IP.
+    Sysctls(InterfaceName, IpVersion),
+    Parameter(ModuleName, String),
+    NetnsMode,
+    Setting(Target, String),
+    /// All settings of an interface, or of a device and its ports.
+    Settings(Target),
+    /// All settings that the kernel keeps in this module.
+    SettingsIn(ModuleName),
+    State(InterfaceName),
+    Addresses(InterfaceName),
+    /// The routes through an interface, and those that have one of its addresses as their source.
+    Routes(InterfaceName),
+    /// The permanent and proxy entries.
+    Neighbours(InterfaceName),
+}
+
+impl Key {
+    /// The interface or device that it belongs to.
+    pub fn resource(&self) -> Option<ResourceId> {
+        match self {
+            Self::Link(name)
+            | Self::Functions(name)
+            | Self::Mtu(name)
+            | Self::Sysctls(name, _)
+            | Self::State(name)
+            | Self::Addresses(name)
+            | Self::Routes(name)
+            | Self::Neighbours(name) => Some(Kind::Interface.id(name)),
+            Self::Sysctl(name) => name.interface().map(|name| Kind::Interface.id(name)),
+            Self::Device(name) => Some(Kind::Device.id(name)),
+            Self::Setting(target, _) | Self::Settings(target) => Some(target.resource()),
+            Self::Parameter(..) | Self::NetnsMode | Self::SettingsIn(_) => None,
+        }
+    }
+
+    /// An undo restores in this order, as each rank needs those before it.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Link(_) | Self::Functions(_) | Self::Device(_) => 0,
+            Self::Mtu(_) => 1,
+            // Linux overwrites an interface's IPv6 MTU when its link comes up.
+            Self::Sysctl(name) if name.is_ipv6_mtu() => 5,
+            Self::Sysctl(_) | Self::Sysctls(..) | Self::Parameter(..) | Self::NetnsMode => 2,
+            Self::Setting(..) | Self::Settings(_) | Self::SettingsIn(_) => 3,
+            Self::State(_) => 4,
+            Self::Addresses(_) => 6,
+            Self::Routes(_) | Self::Neighbours(_) => 7,
+        }
+    }
+}
+
+/// One value under a key, such as one address of an interface.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Item {
+    pub key: Key,
+    /// Empty where the key has one value.
+    pub name: String,
+}
+
+impl Item {
+    pub fn new(key: Key, name: impl Display) -> Self {
+        Self { key, name: name.to_string() }
+    }
+}
+
+impl From<Key> for Item {
+    fn from(key: Key) -> Self {
+        Self { key, name: String::new() }
+    }
+}

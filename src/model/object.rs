@@ -1,0 +1,70 @@
+//! Telling an interface or a device from another that has, or had, its name.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{DeviceName, InterfaceName, Kind, ResourceId, SysctlName, Target};
+
+/// An interface or an RDMA device, within one boot and one network namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Object {
+    pub resource: ResourceId,
+    /// An interface's index, or the inode of a device in sysfs. A rename keeps it.
+    pub instance: u64,
+}
+
+impl Object {
+    pub fn is(&self, other: &Self) -> bool {
+        (self.resource.kind, self.instance) == (other.resource.kind, other.instance)
+    }
+}
+
+/// What has become of recorded objects: each one as it was then, and as it is now.
+#[derive(Debug, Default)]
+pub struct Moves {
+    by_name: BTreeMap<ResourceId, String>,
+    by_index: BTreeMap<u64, u64>,
+}
+
+impl Moves {
+    pub fn insert(&mut self, then: &Object, now: &Object) {
+        self.by_name.insert(then.resource.clone(), now.resource.name.clone());
+        if then.resource.kind == Kind::Interface {
+            self.by_index.insert(then.instance, now.instance);
+        }
+    }
+
+    pub fn interface(&self, name: &mut InterfaceName) {
+        self.name(Kind::Interface.id(&name), name);
+    }
+
+    pub fn device(&self, name: &mut DeviceName) {
+        self.name(Kind::Device.id(&name), name);
+    }
+
+    pub fn target(&self, target: &mut Target) {
+        match target {
+            Target::Interface(name) => self.interface(name),
+            Target::Device(name) | Target::Port(name, _) => self.device(name),
+        }
+    }
+
+    pub fn sysctl(&self, name: &mut SysctlName) {
+        let Some(mut interface) = name.interface() else { return };
+        self.interface(&mut interface);
+        *name = name.on_interface(&interface);
+    }
+
+    pub fn index(&self, index: &mut u32) {
+        let now = self.by_index.get(&u64::from(*index));
+        *index = now.and_then(|&now| now.try_into().ok()).unwrap_or(*index);
+    }
+
+    fn name<Name: FromStr>(&self, then: ResourceId, name: &mut Name) {
+        if let Some(Ok(now)) = self.by_name.get(&then).map(|now| now.parse()) {
+            *name = now;
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The interfaces and devices that a plan takes away, and those that it may bring.
+
+use super::{Event, Node, Planned};
+use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, ResourceId};
+
+/// An action, such as "loading mlx5_core".
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub action: String,
+    pub resource: ResourceId,
+    pub key: KeyPath,
+}
+
+impl Cause {
+    /// The blocker for an entry that names something which this action takes away for good.
+    pub fn conflict(&self, name: &str) -> Finding {
+        Finding::blocker(
+            Code::Conflict,
+            format!("{name} is declared, but {} destroys it", self.action),
+        )
+        .hint(format!("remove this entry, or change {}", self.key))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Removal {
+    cause: Cause,
+    /// A driver may make it again, as none does a VLAN.
+    may_return: bool,
+}
+
+impl Planned {
+    /// Notes that the plan will remove this and all that depends on it. Gives the kinds of what goes.
+    pub fn expect_removal(&mut self, of: Node, cause: &Cause) -> Vec<Kind> {
+        let is_hardware = |name: &str| {
+            self.topology.devices.get(name).is_some_and(|device| device.software.get().is_none())
+        };
+        let gone = self.reach(of, Event::Removed).into_iter().filter_map(|reached| match reached {
+            (Node::Interface(name), Event::Removed) => {
+                let is_stacked = self
+                    .interface(&name)
+                    .is_some_and(|own| own.parent.is_some() || own.link.is_some());
+                Some((Kind::Interface.id(name), !is_stacked))
+            }
+            (Node::Device(name), Event::Removed) if is_hardware(&name) => {
+                Some((Kind::Device.id(name), true))
+            }
+            _ => None,
+        });
+        let gone: Vec<_> = gone.collect();
+        let kinds = gone.iter().map(|(resource, _)| resource.kind).collect();
+        self.removed.extend(gone.into_iter().map(|(resource, may_return)| {
+            (resource, Removal { cause: cause.clone(), may_return })
+        }));
+        kinds
+    }
+
+    pub fn expect_arrivals(&mut self, kind: Kind, cause: &Cause) {
+        if !self.awaits(&cause.resource, kind) {
+            self.awaited.push((cause.clone(), kind));
+        }
+    }
+
+    /// The action that takes away an interface or a hardware device.
+    pub fn remover(&self, kind: Kind, name: &str) -> Option<&Cause> {
+        // Plans that remove nothing ask this of every object.
+        if self.removed.is_empty() { None } else { Some(&self.removed.get(&kind.id(name))?.cause) }
+    }
+
+    /// Whether an action on this resource may bring objects of this kind.
+    pub fn awaits(&self, resource: &ResourceId, kind: Kind) -> bool {
+        self.awaited.iter().any(|(cause, own)| cause.resource == *resource && *own == kind)
+    }
+
+    /// The actions that may bring an object of this kind and, if one is given, this name.
+    pub fn bringers(&self, kind: Kind, name: Option<&str>) -> Vec<Cause> {
+        let can_come = |name| match self.removed.get(&kind.id(name)) {
+            Some(removal) => removal.may_return && self.awaits(&removal.cause.resource, kind),
+            None => !self.is_misspelled(kind, name),
+        };
+        let awaited = self.awaited.iter().filter(|(_, own)| *own == kind);
+        let causes: Vec<_> = awaited.map(|(cause, _)| cause.clone()).collect();
+        if causes.is_empty() || name.is_none_or(can_come) { causes } else { Vec::new() }
+    }
+
+    /// Whether an undo can make the interface again: its driver brings hardware back, and a VLAN
+    /// or the like can be added to a parent that is there.
+    pub fn can_restore(&self, name: &InterfaceName, is_removed: impl Fn(&str) -> bool) -> bool {
+        self.with_parents(name).any(|name| {
+            !is_removed(name)
+                || self
+                    .interface(name)
+                    .is_some_and(|own| own.driver.is_some() && own.link.is_none())
+        })
+    }
+
+    /// Whether it is a present name with two letters swapped, which no driver would choose.
+    fn is_misspelled(&self, kind: Kind, name: &str) -> bool {
+        let is_swap_of = |present: &str| {
+            let pairs = name.chars().zip(present.chars());
+            let differing: Vec<_> = pairs.filter(|(one, other)| one != other).collect();
+            name.len() == present.len()
+                && matches!(differing[..], [(a, b), (c, d)]
+                    if (a, b) == (d, c) && a.is_alphabetic() && b.is_alphabetic())
+        };
+        match kind {
+            Kind::Interface => self.topology.interfaces.keys().any(|own| is_swap_of(own)),
+            _ => self.topology.devices.keys().any(|own| is_swap_of(own)),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What an operation costs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{DeviceName, InterfaceName, Key, Reach, text};
+
+#[derive(Debug, Default)]
+pub struct Impact {
+    /// What the kernel changes besides.
+    pub notes: Vec<String>,
+    /// The users that it cuts off, or that cannot be ruled out.
+    pub cut_off: Vec<String>,
+    /// What it takes away that someone may need.
+    pub losses: Vec<String>,
+    /// The routes that go with a link or an address.
+    pub lost_routes: Vec<String>,
+    /// What no undo brings back.
+    pub irreversible: Vec<String>,
+    /// The keys that it bears on.
+    pub changes: Vec<Key>,
+    pub reach: Reach,
+    /// Whether the answer depends on addresses, routes and connections.
+    pub needs_attachments: bool,
+    /// The devices on whose users it depends.
+    pub needs_users: BTreeSet<DeviceName>,
+}
+
+impl Impact {
+    /// The operation changes this key, or may.
+    pub(super) fn change(&mut self, key: Key) {
+        self.changes.push(key.clone());
+        self.reach.keys.push(key);
+    }
+
+    /// Says each thing once, in the order in which it was found.
+    pub(super) fn deduplicate(&mut self) {
+        fn unique<T: Ord + Clone>(items: &mut Vec<T>) {
+            let mut seen = BTreeSet::new();
+            items.retain(|item| seen.insert(item.clone()));
+        }
+        [&mut self.notes, &mut self.cut_off, &mut self.losses, &mut self.irreversible]
+            .into_iter()
+            .for_each(unique);
+        [&mut self.changes, &mut self.reach.keys, &mut self.reach.removed]
+            .into_iter()
+            .for_each(unique);
+    }
+}
+
+/// Things that interfaces lose, to be told in one sentence for each interface.
+#[derive(Default)]
+pub(super) struct ByInterface(BTreeMap<InterfaceName, Vec<String>>);
+
+impl ByInterface {
+    pub fn add(&mut self, name: &InterfaceName, what: impl ToString) {
+        self.0.entry(name.clone()).or_default().push(what.to_string());
+    }
+
+    pub fn sentences(self, verb: &str) -> impl Iterator<Item = String> {
+        self.0.into_iter().map(move |(name, lost)| format!("{name} {verb} {}", text::list(lost)))
+    }
+}

@@ -1,0 +1,276 @@
+//! Following an event to all that depends on it, and counting what is lost and who is cut off.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use super::impact::ByInterface;
+use super::{Event, Impact, Node, Planned};
+use crate::model::{
+    DeviceName, InterfaceName, IpVersion, Key, ModuleName, RdmaMtu, Seen, Target, User, text,
+};
+
+/// The MTU of an interface before and after it is lowered.
+pub(super) type Narrowing = Option<(u32, u32)>;
+
+/// One walk through the dependents. Nothing is taken out of the host before its end.
+struct Walk<'a> {
+    host: &'a mut Planned,
+    impact: &'a mut Impact,
+    start: Node,
+    narrowing: Narrowing,
+    addresses: Vec<(InterfaceName, IpNet)>,
+    routes: Vec<(InterfaceName, usize)>,
+    interfaces: Vec<InterfaceName>,
+    devices: Vec<DeviceName>,
+}
+
+impl Planned {
+    pub(super) fn propagate(
+        &mut self,
+        start: Node,
+        event: Event,
+        narrowing: Narrowing,
+        impact: &mut Impact,
+    ) {
+        impact.needs_attachments = true;
+        let mut seen = BTreeSet::from([(start.clone(), event)]);
+        let mut waiting = VecDeque::from([(start.clone(), event)]);
+        let (addresses, routes, interfaces, devices) = Default::default();
+        let mut walk =
+            Walk { host: self, impact, start, narrowing, addresses, routes, interfaces, devices };
+        while let Some((node, event)) = waiting.pop_front() {
+            let more = walk.host.dependents(&node, event);
+            waiting.extend(more.into_iter().filter(|found| seen.insert(found.clone())));
+            walk.visit(node, event);
+        }
+        walk.lose_routes();
+        walk.lose_addresses();
+        walk.remove_objects();
+    }
+
+    pub(super) fn cut_off_users(
+        &self,
+        device: &DeviceName,
+        picks: impl Fn(&User) -> bool,
+        impact: &mut Impact,
+    ) {
+        impact.needs_users.insert(self.observed_names.get(device).unwrap_or(device).clone());
+        let Some(users) = self.usage.users.get(device) else {
+            return impact.cut_off.push(format!("users of {device} cannot be ruled out"));
+        };
+        let users: Vec<_> = users.iter().filter(|user| picks(user)).collect();
+        if !users.is_empty() {
+            impact.cut_off.push(format!("{device} is in use by {}", text::list(users)));
+        }
+    }
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, node: Node, event: Event) {
+        match (node, event) {
+            (Node::Module(module), _) => self.remove_module(module),
+            (Node::Functions(name), _) => self.remove_functions(&name),
+            (Node::Interface(name), Event::Removed) => {
+                self.impact.reach.removed.push(Key::Link(name.clone()));
+                self.interfaces.push(name);
+            }
+            (Node::Interface(name), Event::CutOff) => self.cut_off_interface(&name),
+            (Node::Interface(name), Event::Down | Event::IpOff(_)) => {
+                if self.host.interface(&name).is_some_and(|own| own.addresses.get().is_none()) {
+                    let doubt =
+                        format!("{name} may lose addresses, which cannot be seen from here");
+                    self.impact.losses.push(doubt);
+                }
+            }
+            (Node::ForeignLink(index), _) => self.reach_foreign_link(index, event),
+            (Node::Device(name), Event::Removed) => {
+                self.host.cut_off_users(&name, |_| true, self.impact);
+                self.devices.push(name);
+            }
+            (Node::Device(name), _) => self.cut_off_device(&name, None),
+            (Node::Gid(device, address), _) => self.cut_off_device(&device, Some(address)),
+            (Node::KernelConsumer(device, module), _) => self.cut_off_consumer(&device, &module),
+            (Node::Address(name, network), Event::Removed) => self.addresses.push((name, network)),
+            (Node::Route(name, index), _) => self.routes.push((name, index)),
+            (Node::Interface(_) | Node::Address(..), _) => {}
+        }
+    }
+
+    fn remove_module(&mut self, module: ModuleName) {
+        if self.host.usage.modules.remove(&module).is_some_and(|used| used.is_held) {
+            self.impact.cut_off.push(format!("a process holds {module}"));
+        }
+        self.impact.reach.removed.push(Key::SettingsIn(module.clone()));
+        self.host.unloaded.insert(module);
+    }
+
+    fn remove_functions(&mut self, name: &InterfaceName) {
+        let Some(functions) = self.host.usage.functions.remove(name).filter(|own| own.enabled > 0)
+        else {
+            return;
+        };
+        let count = text::count(functions.enabled.into(), "virtual function");
+        self.impact.losses.push(format!("it destroys {count}, which others may be using"));
+        self.impact.reach.removed.push(Key::Functions(name.clone()));
+        let topology = &self.host.topology;
+        let of_interfaces = topology.interfaces.values().map(|own| &own.pci);
+        let visible: BTreeSet<_> =
+            of_interfaces.chain(topology.devices.values().map(|own| &own.pci)).flatten().collect();
+        for (address, driver) in &functions.drivers {
+            let user = match driver {
+                Some(driver) if driver.contains("vfio") => "by a virtual machine",
+                Some(_) if !visible.contains(address) => "in another network namespace",
+                _ => continue,
+            };
+            self.impact.cut_off.push(format!("{address} may be in use {user}"));
+            self.impact.irreversible.push(format!("the use of {address} {user}"));
+        }
+    }
+
+    fn cut_off_interface(&mut self, name: &InterfaceName) {
+        let peers = self.host.usage.attachments.peers.get(name);
+        if let Some(peers) = peers
+            && self.host.is_up(name) != Some(false)
+        {
+            let peers = text::list(peers);
+            self.impact.cut_off.push(format!("{name} carries TCP connections with {peers}"));
+        }
+        // A bond's next member to go may be its last.
+        self.host.interface_mut(name).into_iter().for_each(|own| own.carrier = Some(false));
+    }
+
+    /// rdmactl changes nothing in another namespace, so it cannot put anything back there.
+    fn reach_foreign_link(&mut self, index: usize, event: Event) {
+        let Some(link) = self.host.usage.attachments.foreign.get(index) else { return };
+        match event {
+            Event::Removed => self.impact.irreversible.push(link.to_string()),
+            Event::Down if link.up && link.kind == "vlan" => {
+                self.impact.irreversible.push(format!("the routes and IPv6 addresses of {link}"));
+            }
+            Event::CutOff if link.up && !link.peers.is_empty() => {
+                let peers = text::list(&link.peers);
+                self.impact.cut_off.push(format!("{link} carries TCP connections with {peers}"));
+            }
+            _ => {}
+        }
+    }
+
+    /// With an address, only if some user has that one, or may have.
+    fn cut_off_device(&mut self, name: &DeviceName, address: Option<IpAddr>) {
+        let device = self.host.topology.devices.get(name);
+        let still_fits = |(before, after)| {
+            let Some(device) = device else { return false };
+            let carried = |mtu| RdmaMtu::carried_by(mtu, device.overhead());
+            let active = device.ports.values().filter_map(|port| port.active_mtu.get()).max();
+            carried(after) >= active.map_or(carried(before), |&active| active.min(carried(before)))
+        };
+        let used = self.host.usage.attachments.rdma_addresses.get(name);
+        let is_unused = address.zip(used).is_some_and(|(address, used)| !used.contains(&address));
+        if !self.narrowing.is_some_and(still_fits) && !is_unused {
+            self.host.cut_off_users(name, |_| true, self.impact);
+        }
+    }
+
+    fn cut_off_consumer(&mut self, device: &DeviceName, module: &ModuleName) {
+        let is_own = |user: &User| matches!(user, User::Kernel { module: own } if *own == **module);
+        // Where users cannot be seen, only a module that is known to connect is in doubt.
+        if self.host.usage.users.contains_key(device) || super::drivers::is_consumer(module) {
+            self.host.cut_off_users(device, is_own, self.impact);
+        }
+        self.impact.needs_users.insert(device.clone());
+    }
+
+    fn lose_routes(&mut self) {
+        let mut lost = ByInterface::default();
+        // From the end, so that the other indices stay true.
+        self.routes.sort();
+        for (name, index) in self.routes.iter().rev() {
+            let all = self.host.usage.attachments.routes.get_mut(name);
+            let Some(route) = all.filter(|all| *index < all.len()).map(|all| all.remove(*index))
+            else {
+                continue;
+            };
+            // A route with several hops is listed once for each, and goes with the last that lives.
+            let own_index = self.host.interface(name).and_then(|own| own.index);
+            let mut others = self.host.usage.attachments.routes.iter().filter(|(other, _)| {
+                let index = self.host.interface(other).and_then(|own| own.index);
+                index != own_index
+                    && route.hops.iter().any(|hop| Some(hop.index) == index && !hop.dead)
+            });
+            let lives_on = route.hops.len() > 1 && others.any(|(_, all)| all.contains(&route));
+            if lives_on && self.interfaces.is_empty() {
+                self.impact
+                    .notes
+                    .push(format!("the route {} loses its hop on {name}", route.description));
+                continue;
+            }
+            let why = route.irreversible.as_ref();
+            let why = why.map(|why| format!("the route {}, as {why}", route.description));
+            self.impact.irreversible.extend(why);
+            lost.add(name, route.description);
+        }
+        self.impact.lost_routes.extend(lost.sentences("loses its routes:"));
+    }
+
+    fn lose_addresses(&mut self) {
+        let (mut lost, mut connections) = (ByInterface::default(), Vec::new());
+        for (name, network) in &self.addresses {
+            let Some(Seen::Is(all)) = self.host.interface_mut(name).map(|own| &mut own.addresses)
+            else {
+                continue;
+            };
+            let Some(address) = all.extract_if(.., |own| own.network == *network).last() else {
+                continue;
+            };
+            let is_asked_for = self.start == Node::Address(name.clone(), *network);
+            if !address.is_built_in() && !is_asked_for {
+                lost.add(name, network);
+            }
+            let peers = self.host.usage.attachments.connections.get(&network.addr());
+            connections.extend(peers.map(|peers| {
+                format!("{} has TCP connections with {}", network.addr(), text::list(peers))
+            }));
+        }
+        self.impact.losses.extend(lost.sentences("loses"));
+        self.impact.cut_off.extend(connections);
+    }
+
+    fn remove_objects(&mut self) {
+        let (host, impact) = (&mut *self.host, &mut *self.impact);
+        let names = self.devices.iter().map(DeviceName::as_str);
+        let names: Vec<_> =
+            names.chain(self.interfaces.iter().map(InterfaceName::as_str)).collect();
+        if names.is_empty() {
+            return;
+        }
+        impact.losses.push(format!("it removes {}", text::list(names)));
+        for name in &self.interfaces {
+            if !host.can_restore(name, |name| self.interfaces.iter().any(|own| **own == *name)) {
+                impact.irreversible.push(format!("the interface {name}"));
+                impact.reach.removed.retain(|key| *key != Key::Link(name.clone()));
+                continue;
+            }
+            if host.usage.attachments.filtered.contains(name) {
+                impact.irreversible.push(format!("the tc filters on {name}"));
+            }
+            let own = [Key::Mtu, Key::State, Key::Addresses, Key::Routes, Key::Neighbours];
+            impact.reach.removed.extend(own.map(|key| key(name.clone())));
+            impact.reach.removed.extend(IpVersion::ALL.map(|own| Key::Sysctls(name.clone(), own)));
+            impact.reach.removed.push(Key::Settings(Target::Interface(name.clone())));
+        }
+        for name in &self.devices {
+            if host.topology.devices.get(name).is_some_and(|own| own.software.get().is_some()) {
+                impact.irreversible.push(format!("the device {name}"));
+            } else {
+                let settings = Key::Settings(Target::Device(name.clone()));
+                impact.reach.removed.extend([Key::Device(name.clone()), settings]);
+            }
+        }
+        let topology = Arc::make_mut(&mut host.topology);
+        topology.interfaces.retain(|name, _| !self.interfaces.contains(name));
+        topology.devices.retain(|name, _| !self.devices.contains(name));
+    }
+}

@@ -1,0 +1,177 @@
+//! Playing an operation's effects on the host.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::{Event, Impact, Node, Planned, Written};
+use crate::model::{
+    Address, DeviceName, Effect, InterfaceName, IpVersion, Key, Seen, SysctlName, Target, text,
+};
+
+/// Once one has this value, only a reboot takes it back.
+const ONE_WAY: [(&str, &str); 4] = [
+    ("kernel.modules_disabled", "1"),
+    ("kernel.kexec_load_disabled", "1"),
+    ("kernel.unprivileged_bpf_disabled", "1"),
+    ("kernel.yama.ptrace_scope", "3"),
+];
+
+impl Planned {
+    pub fn play(&mut self, effects: &[Effect]) -> Impact {
+        let mut impact = Impact::default();
+        effects.iter().for_each(|effect| self.play_one(effect, &mut impact));
+        impact.deduplicate();
+        impact
+    }
+
+    fn play_one(&mut self, effect: &Effect, impact: &mut Impact) {
+        match effect {
+            Effect::Mtu(name, mtu) => self.set_mtu(name, *mtu, impact),
+            Effect::State(name, up) => self.set_state(name, *up, impact),
+            Effect::AddAddress(name, address) => self.add_address(name, address, impact),
+            Effect::DeleteAddress(name, network) => {
+                Self::bear_on_addresses(name, impact);
+                // Deleting turns it on for a moment.
+                let promotion = SysctlName::of_interface("ipv4", name, "promote_secondaries");
+                impact.reach.keys.extend(promotion.map(Key::Sysctl));
+                self.propagate(Node::Address(name.clone(), *network), Event::Removed, None, impact);
+            }
+            Effect::ResetLink(name) => self.reset_link(name, impact),
+            Effect::Sysctl(name, value) => self.set_sysctl(name, value, impact),
+            Effect::Functions(name, count) => self.set_functions(name, *count, impact),
+            Effect::Load(module) => _ = self.loaded.insert(module.clone()),
+            Effect::Unload(module) => {
+                self.propagate(Node::Module(module.clone()), Event::Removed, None, impact)
+            }
+            Effect::DeleteDevice(name) => self.delete_device(name, impact),
+            Effect::RenameDevice(from, to) => self.rename_device(from, to),
+            Effect::Write(key) => impact.change(key.clone()),
+        }
+    }
+
+    /// Routes and neighbours go with addresses, and with the link.
+    pub(super) fn bear_on_addresses(name: &InterfaceName, impact: &mut Impact) {
+        impact.change(Key::Addresses(name.clone()));
+        impact.reach.keys.extend([Key::Routes, Key::Neighbours].map(|key| key(name.clone())));
+    }
+
+    fn set_state(&mut self, name: &InterfaceName, up: bool, impact: &mut Impact) {
+        if self.is_up(name) == Some(up) {
+            return;
+        }
+        let reached = self.spread(name, Event::Up);
+        let followers = reached.iter().skip(1).filter(|other| self.is_up(other) == Some(!up));
+        let followers: Vec<_> = followers.collect();
+        if !followers.is_empty() {
+            let state = if up { "up" } else { "down" };
+            impact.notes.push(format!("the kernel also takes {} {state}", text::list(followers)));
+        }
+        for other in &reached {
+            impact.change(Key::State(other.clone()));
+            impact.changes.extend((!up).then(|| Key::Addresses(other.clone())));
+            let lost = [Key::Addresses, Key::Routes, Key::Neighbours];
+            impact.reach.keys.extend(lost.map(|key| key(other.clone())));
+        }
+        // With its first carrier, an interface's IPv6 MTU becomes that of its link.
+        for other in self.spread(name, Event::Carrier) {
+            let sysctl = SysctlName::ipv6(&other, "mtu");
+            impact.change(Key::Sysctl(sysctl.clone()));
+            if up {
+                let mtu = self.mtu(&other).filter(|mtu| mtu.start() == mtu.end());
+                let (value, cause) =
+                    (mtu.map(|mtu| mtu.end().to_string()), format!("bringing {name} up"));
+                self.sysctls.insert(sysctl, Written { value, cause });
+            }
+        }
+        if !up {
+            self.propagate(Node::Interface(name.clone()), Event::Down, None, impact);
+        }
+        for other in &reached {
+            self.interface_mut(other).into_iter().for_each(|own| own.up = Seen::Is(up));
+        }
+    }
+
+    fn add_address(&mut self, name: &InterfaceName, address: &Address, impact: &mut Impact) {
+        Self::bear_on_addresses(name, impact);
+        if let Some(Seen::Is(addresses)) = self.interface_mut(name).map(|own| &mut own.addresses) {
+            addresses.retain(|other| other.network != address.network);
+            addresses.push(address.clone());
+        }
+    }
+
+    fn reset_link(&mut self, name: &InterfaceName, impact: &mut Impact) {
+        impact.notes.push(format!("the driver may reset the link of {name}"));
+        self.propagate(Node::Interface(name.clone()), Event::CutOff, None, impact);
+    }
+
+    fn set_sysctl(&mut self, name: &SysctlName, value: &str, impact: &mut Impact) {
+        if ONE_WAY.contains(&(&name.to_string(), value)) {
+            impact.irreversible.push(format!("{name}, as only a reboot takes it back"));
+        }
+        let followers = name.followers(self.topology.interfaces.keys());
+        if !followers.is_empty() {
+            impact.notes.push("the kernel may copy it to each interface".to_owned());
+        }
+        let setting = name.setting();
+        for written in [name.clone()].into_iter().chain(followers) {
+            impact.change(Key::Sysctl(written.clone()));
+            let is_copy = written == *name || written.split().1 == setting.split().1;
+            let (value, cause) = (is_copy.then(|| value.to_owned()), format!("writing {name}"));
+            if let Some((interface, version)) = written.interface().zip(written.version()) {
+                // It must follow a step that sets all of them back to their defaults.
+                if self.reset.contains(&(interface.clone(), version)) {
+                    impact.changes.push(Key::Sysctls(interface.clone(), version));
+                }
+                if written == SysctlName::ipv6(&interface, "disable_ipv6") {
+                    Self::bear_on_addresses(&interface, impact);
+                    if value.as_deref() != Some("0") {
+                        let off = Event::IpOff(IpVersion::V6);
+                        self.propagate(Node::Interface(interface), off, None, impact);
+                    }
+                }
+            }
+            self.sysctls.insert(written, Written { value, cause });
+        }
+    }
+
+    fn set_functions(&mut self, name: &InterfaceName, count: u16, impact: &mut Impact) {
+        impact.needs_attachments = true;
+        if self.usage.functions.get(name).is_some_and(|functions| functions.enabled == count) {
+            return;
+        }
+        impact.change(Key::Functions(name.clone()));
+        self.propagate(Node::Functions(name.clone()), Event::Removed, None, impact);
+        if self.interface(name).and_then(|own| own.driver.as_deref()) != Some("mlx5_core") {
+            self.reset_link(name, impact);
+        }
+    }
+
+    fn delete_device(&mut self, name: &DeviceName, impact: &mut Impact) {
+        if self.topology.devices.contains_key(name) {
+            self.cut_off_users(name, |_| true, impact);
+            impact.reach.removed.push(Key::Settings(Target::Device(name.clone())));
+            Arc::make_mut(&mut self.topology).devices.remove(name);
+        }
+    }
+
+    fn rename_device(&mut self, from: &DeviceName, to: &DeviceName) {
+        fn rename<T>(
+            map: &mut std::collections::BTreeMap<DeviceName, T>,
+            from: &str,
+            to: &DeviceName,
+        ) {
+            match map.remove(from) {
+                Some(value) => map.insert(to.clone(), value),
+                None => map.remove(to),
+            };
+        }
+        if self.topology.devices.contains_key(from) {
+            rename(&mut Arc::make_mut(&mut self.topology).devices, from, to);
+            rename(&mut self.usage.users, from, to);
+            rename(&mut self.usage.attachments.rdma_addresses, from, to);
+            let observed = self.observed_names.remove(from).unwrap_or_else(|| from.clone());
+            self.observed_names.insert(to.clone(), observed);
+            self.index = OnceCell::new();
+        }
+    }
+}

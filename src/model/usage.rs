@@ -1,0 +1,114 @@
+//! Who and what uses a host's interfaces, devices and modules. Snapshots store these, so fields
+//! may only be added.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{DeviceName, InterfaceName, ModuleName, Route};
+
+/// Has an entry for each device that was asked about; an empty one means idle for certain.
+pub type Users = BTreeMap<DeviceName, BTreeSet<User>>;
+
+/// A process or a kernel module that uses an RDMA device.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum User {
+    Process {
+        pid: u32,
+        command: String,
+    },
+    Kernel {
+        module: String,
+    },
+    /// Users cannot be ruled out, for this reason.
+    Unseen(String),
+}
+
+impl Display for User {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Process { pid, command } => write!(formatter, "pid {pid} ({command})"),
+            Self::Kernel { module } => write!(formatter, "the kernel's {module}"),
+            Self::Unseen(reason) => write!(formatter, "users that cannot be ruled out ({reason})"),
+        }
+    }
+}
+
+/// What a change of a link would lose or cut off.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachments {
+    /// By each interface that they go through, or take their source address from.
+    pub routes: BTreeMap<InterfaceName, Vec<Route>>,
+    /// The far ends of established TCP connections, by the interface that has the local address
+    /// and by the one that the route takes.
+    pub peers: BTreeMap<InterfaceName, Vec<SocketAddr>>,
+    /// The same, by local address.
+    pub connections: BTreeMap<IpAddr, Vec<SocketAddr>>,
+    /// The local addresses of a device's users. A device with a user whose address is not known
+    /// has no entry.
+    pub rdma_addresses: BTreeMap<DeviceName, BTreeSet<IpAddr>>,
+    /// The interfaces that have a qdisc for ingress filters.
+    pub filtered: BTreeSet<InterfaceName>,
+    pub foreign: Vec<ForeignLink>,
+}
+
+/// An interface of another network namespace that is stacked on one of ours, or is its veth peer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ForeignLink {
+    pub name: InterfaceName,
+    /// What holds the namespace, such as `/run/netns/blue`.
+    pub namespace: String,
+    pub lower: InterfaceName,
+    pub kind: String,
+    pub mtu: u32,
+    pub up: bool,
+    pub addresses: Vec<IpAddr>,
+    /// The far ends of its established TCP connections.
+    pub peers: Vec<SocketAddr>,
+    /// The software devices on it.
+    pub devices: Vec<DeviceName>,
+}
+
+impl Display for ForeignLink {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} in the network namespace of {}", self.name, self.namespace)
+    }
+}
+
+/// The virtual functions of one physical function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Functions {
+    pub enabled: u16,
+    pub most: Option<u16>,
+    /// The PCI address of each, with its driver if it has one.
+    pub drivers: BTreeMap<String, Option<String>>,
+}
+
+impl Functions {
+    pub fn can_have(&self, count: u16) -> bool {
+        self.most.is_none_or(|most| count <= most)
+    }
+}
+
+/// What keeps a loaded module in the kernel.
+#[derive(Clone, Debug, Default)]
+pub struct ModuleUse {
+    /// The loaded modules that depend on it.
+    pub holders: Vec<ModuleName>,
+    /// Processes or mounts hold it too.
+    pub is_held: bool,
+}
+
+/// All of these, as far as they were observed.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    pub attachments: Attachments,
+    pub users: Users,
+    pub functions: BTreeMap<InterfaceName, Functions>,
+    pub modules: BTreeMap<ModuleName, ModuleUse>,
+}

@@ -1,0 +1,73 @@
+//! Reading an interface's state as the operations that would put it back.
+
+use super::restore::Restored;
+use super::{Operation, Restore};
+use crate::model::{Address, Failure, Interface, InterfaceName, IpVersion, Key};
+use crate::sys::netlink::link::{self, Link};
+use crate::sys::netlink::{Socket, address, neighbour, route};
+use crate::sys::{Host, bus};
+
+/// `name` is that of the key's interface.
+pub fn record<Op: From<Operation> + From<Restore>>(
+    host: &Host,
+    name: &InterfaceName,
+    key: &Key,
+) -> Result<Vec<Op>, Failure> {
+    let Some(link) = host.route(|socket| link::get(socket, name))? else { return Ok(Vec::new()) };
+    let changes = |all: Vec<Operation>| all.into_iter().map(Op::from).collect();
+    let restorations = |all: Vec<Restored>| {
+        all.into_iter().map(|what| Restore { name: name.clone(), what }.into()).collect()
+    };
+    host.route(|socket| {
+        Ok(match key {
+            Key::Link(_) => restorations(existence(host, socket, &link)?),
+            Key::Mtu(_) => changes(Vec::from_iter(
+                link.interface.mtu.get().map(|&mtu| Operation::set_mtu(name, mtu)),
+            )),
+            Key::State(_) => changes(Vec::from_iter(
+                link.interface.up.get().map(|&up| Operation::set_up(name, up)),
+            )),
+            Key::Addresses(_) => {
+                let add = |address| Operation::AddAddress { name: name.clone(), address };
+                changes(oldest_first(address::of_interface(socket, link.index)?).map(add).collect())
+            }
+            Key::Routes(_) => {
+                let routes = route::of_interface(socket, link.index)?.into_iter();
+                let restorable = routes.filter(|own| own.irreversible.is_none());
+                restorations(restorable.map(|own| Restored::Routes(vec![own])).collect())
+            }
+            Key::Neighbours(_) => {
+                let neighbours = neighbour::of_interface(socket, link.index)?;
+                restorations(neighbours.into_iter().map(Restored::Neighbour).collect())
+            }
+            _ => Vec::new(),
+        })
+    })
+}
+
+fn existence(host: &Host, socket: &mut Socket, link: &Link) -> Result<Vec<Restored>, Failure> {
+    let links = link::list(socket)?;
+    let name_of = |index| {
+        links.iter().find(|other| Some(other.index) == index).map(|other| other.name.clone())
+    };
+    let is_stacked = Interface::STACKED.iter().any(|kind| link.interface.is(kind));
+    let itself = match name_of(link.lower) {
+        Some(parent) if is_stacked => {
+            Restored::Stacked { parent, definition: link.definition.clone() }
+        }
+        _ => Restored::Hardware {
+            pci: bus::hardware(host, &format!("/sys/class/net/{}", link.name)).1,
+        },
+    };
+    // A bond gives its members their address.
+    let master = name_of(link.master).map(Restored::Master);
+    let last = master.or(link.chosen_address.clone().map(Restored::HardwareAddress));
+    Ok([itself].into_iter().chain(last).collect())
+}
+
+/// Added in this order, the same address is the first of its subnet, and the preferred source.
+fn oldest_first(addresses: Vec<Address>) -> impl Iterator<Item = Address> {
+    let assigned = addresses.into_iter().filter(Address::is_assigned);
+    let (ipv4, ipv6): (Vec<_>, Vec<_>) = assigned.partition(|own| own.version() == IpVersion::V4);
+    ipv4.into_iter().chain(ipv6.into_iter().rev())
+}

@@ -1,0 +1,197 @@
+//! Putting back what the kernel dropped with a link, an address or a driver. No plan asks for these.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, Neighbour, Operation, ResourceId,
+    Route, Verification, While, text,
+};
+use crate::sys::netlink::link::{self, Definition};
+use crate::sys::netlink::{Socket, neighbour, route};
+use crate::sys::{Host, bus};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restore {
+    pub name: InterfaceName,
+    pub what: Restored,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Restored {
+    /// Its driver brings it back, perhaps under another name.
+    Hardware {
+        pci: Option<String>,
+    },
+    Stacked {
+        parent: InterfaceName,
+        definition: Definition,
+    },
+    HardwareAddress(Vec<u8>),
+    Master(InterfaceName),
+    Routes(Vec<Route>),
+    Neighbour(Neighbour),
+}
+
+impl Restore {
+    /// Checking a route takes a list of all, so they are checked together.
+    pub fn absorb(&mut self, next: &Self) -> bool {
+        match (&mut self.what, &next.what) {
+            (Restored::Routes(own), Restored::Routes(more)) if self.name == next.name => {
+                own.extend_from_slice(more);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn change(&self, socket: &mut Socket) -> Result<(), Failure> {
+        let name = &self.name;
+        let mut index_of = |name| link::require(socket, name).map(|link| link.index);
+        match &self.what {
+            Restored::Hardware { .. } => Ok(()),
+            Restored::Stacked { parent, definition } => {
+                let parent = index_of(parent)?;
+                link::add(socket, name, parent, definition)
+            }
+            Restored::HardwareAddress(address) => {
+                let index = index_of(name)?;
+                link::set_address(socket, index, address)
+            }
+            // A bond takes only a member that is down. Its state is restored afterwards.
+            Restored::Master(master) => {
+                let (index, master) = (index_of(name)?, index_of(master)?);
+                link::set(socket, name, None, Some(false))?;
+                link::set_master(socket, index, master)
+            }
+            Restored::Routes(routes) => {
+                let missing = route::missing(socket, routes)?;
+                let add = |own: &Route| {
+                    route::add(socket, own).cannot(format_args!("add {}", own.description))
+                };
+                Vec::from_iter(missing.iter().map(add)).into_iter().collect()
+            }
+            Restored::Neighbour(neighbour) => {
+                let index = index_of(name)?;
+                neighbour::add(socket, index, neighbour)
+            }
+        }
+    }
+
+    fn difference(&self, socket: &mut Socket) -> Result<Option<String>, Failure> {
+        let Some(link) = link::get(socket, &self.name)? else {
+            return Ok(Some("it does not exist".to_owned()));
+        };
+        Ok(match &self.what {
+            Restored::Hardware { .. } | Restored::Stacked { .. } => None,
+            Restored::HardwareAddress(address) => {
+                (link.chosen_address.as_ref() != Some(address)).then(|| "it has another".to_owned())
+            }
+            Restored::Master(master) => (link.master != Some(link::require(socket, master)?.index))
+                .then(|| "it is no member".to_owned()),
+            Restored::Routes(routes) => {
+                let missing = route::missing(socket, routes)?;
+                let names = text::list(missing.iter().map(|route| &route.description));
+                (!missing.is_empty()).then(|| format!("it lacks the routes to {names}"))
+            }
+            Restored::Neighbour(neighbour) => {
+                let present = neighbour::of_interface(socket, link.index)?;
+                (!present.contains(neighbour)).then(|| "it lacks the entry".to_owned())
+            }
+        })
+    }
+}
+
+impl Display for Restore {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        match &self.what {
+            Restored::Hardware { .. } => write!(formatter, "bring {name} back"),
+            Restored::Stacked { parent, .. } => write!(formatter, "add {name} to {parent}"),
+            Restored::HardwareAddress(address) => {
+                write!(
+                    formatter,
+                    "set the address of {name} to {}",
+                    link::hardware_address(address)
+                )
+            }
+            Restored::Master(master) => write!(formatter, "make {name} a member of {master}"),
+            Restored::Routes(_) => write!(formatter, "restore the routes through {name}"),
+            Restored::Neighbour(own) => {
+                write!(formatter, "add the neighbour {} to {name}", own.address)
+            }
+        }
+    }
+}
+
+impl Operation<Host> for Restore {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
+        let difference = host.route(|socket| self.difference(socket))?;
+        Ok(difference.map_or(Verification::Reached, Verification::Differs))
+    }
+
+    fn run(&self, host: &Host) -> Result<(), Failure> {
+        let Restored::Hardware { pci } = &self.what else {
+            return host.route(|socket| self.change(socket));
+        };
+        let Some(other) = bus::await_entry(host, pci.as_deref(), "net", &self.name) else {
+            return Ok(());
+        };
+        host.route(|socket| {
+            let index = link::require(socket, &other.parse().map_err(Failure::new)?)?.index;
+            link::rename(socket, index, &self.name)
+        })
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Namespace
+    }
+
+    fn settle_time(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn item(&self) -> Option<Item> {
+        let name = self.name.clone();
+        Some(match &self.what {
+            Restored::Hardware { .. } | Restored::Stacked { .. } => Key::Link(name).into(),
+            Restored::HardwareAddress(_) => Item::new(Key::Link(name), "address"),
+            Restored::Master(_) => Item::new(Key::Link(name), "master"),
+            Restored::Routes(routes) => Item::new(Key::Routes(name), route::name(routes.first()?)),
+            Restored::Neighbour(own) => {
+                Item::new(Key::Neighbours(name), format_args!("{} {}", own.address, own.flags))
+            }
+        })
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        let names = match &self.what {
+            Restored::Hardware { .. } => vec![],
+            Restored::Stacked { parent, .. } => vec![parent],
+            Restored::Master(master) => vec![&self.name, master],
+            _ => vec![&self.name],
+        };
+        names.into_iter().map(|name| Kind::Interface.id(name)).collect()
+    }
+
+    fn creates(&self) -> Option<ResourceId> {
+        matches!(self.what, Restored::Hardware { .. } | Restored::Stacked { .. })
+            .then(|| Kind::Interface.id(&self.name))
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        moves.interface(&mut self.name);
+        match &mut self.what {
+            Restored::Stacked { parent: other, .. } | Restored::Master(other) => {
+                moves.interface(other)
+            }
+            Restored::Routes(routes) => {
+                routes.iter_mut().for_each(|own| route::follow(own, |index| moves.index(index)));
+            }
+            _ => {}
+        }
+    }
+}

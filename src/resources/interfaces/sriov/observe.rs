@@ -1,0 +1,66 @@
+//! Reading virtual functions from sysfs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::model::{Functions, Interface, InterfaceName, ModuleName, Seen};
+use crate::sys::Host;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observed {
+    /// Absent where the hardware has no SR-IOV.
+    pub sriov: BTreeMap<InterfaceName, Seen<Functions>>,
+    /// Those among them that are virtual functions themselves.
+    pub virtual_functions: BTreeSet<InterfaceName>,
+}
+
+pub fn observe<'a>(host: &Host, names: impl Iterator<Item = &'a InterfaceName>) -> Observed {
+    let mut observed = Observed::default();
+    for name in names {
+        observed.sriov.insert(name.clone(), functions(host, name));
+        if host.link_target(format!("/sys/class/net/{name}/device/physfn")).is_some() {
+            observed.virtual_functions.insert(name.clone());
+        }
+    }
+    observed
+}
+
+pub fn count_path(name: &InterfaceName) -> String {
+    format!("/sys/class/net/{name}/device/sriov_numvfs")
+}
+
+pub fn functions(host: &Host, name: &InterfaceName) -> Seen<Functions> {
+    let device = format!("/sys/class/net/{name}/device");
+    host.attribute(count_path(name)).parse(|text| text.parse().ok()).map(|enabled: u16| {
+        let drivers = (0..enabled).filter_map(|index| {
+            let link = format!("{device}/virtfn{index}");
+            Some((host.link_name(&link)?, host.link_name(format!("{link}/driver"))))
+        });
+        let most = host.attribute(format!("{device}/sriov_totalvfs")).ok();
+        Functions {
+            enabled,
+            most: most.and_then(|text| text.parse().ok()),
+            drivers: drivers.collect(),
+        }
+    })
+}
+
+/// The module that drives an interface's virtual functions, where that is not its own.
+pub fn virtual_function_driver(interface: &Interface) -> Option<ModuleName> {
+    Some(ModuleName::known(match interface.driver.as_deref()? {
+        "igb" => "igbvf",
+        "ixgbe" => "ixgbevf",
+        "i40e" | "ice" => "iavf",
+        _ => return None,
+    }))
+}
+
+/// The field `sriov`, if any function is enabled.
+pub fn export(observed: &Observed, name: &InterfaceName) -> Map<String, Value> {
+    let functions = observed.sriov.get(name).and_then(Seen::get);
+    let enabled = functions.map(|functions| functions.enabled).filter(|&enabled| enabled > 0);
+    enabled.map(|vfs| ("sriov".to_owned(), json!({"vfs": vfs}))).into_iter().collect()
+}

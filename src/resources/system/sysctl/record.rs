@@ -1,0 +1,58 @@
+//! Reading sysctls as the operations that would put them back.
+
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
+
+use crate::model::{Failure, InterfaceName, IpVersion, Seen, SysctlName};
+use crate::resources::system::Operation;
+use crate::sys::Host;
+use crate::sys::netlink::link;
+
+/// The kernel has other names for the first two, and logs each use. The third cannot be read
+/// until it is set.
+const PASSED_OVER: [&str; 3] = ["base_reachable_time", "retrans_time", "stable_secret"];
+
+pub fn record(host: &Host, name: &SysctlName) -> Result<Option<Operation>, Failure> {
+    await_link(host, name);
+    match host.attribute(name.path()) {
+        Seen::Unknown(reason) => Err(Failure::new(reason)),
+        found => Ok(found.ok().map(|value| Operation::SetSysctl { name: name.clone(), value })),
+    }
+}
+
+/// All that can be written, of one interface and one version of IP.
+pub fn record_interface(
+    host: &Host,
+    interface: &InterfaceName,
+    version: IpVersion,
+) -> Result<Vec<Operation>, Failure> {
+    let mut values = Vec::new();
+    for table in ["conf", "neigh"] {
+        let folder = format!("/proc/sys/net/{}/{table}/{interface}", version.family());
+        let leaves = match host.list(&folder) {
+            Seen::Unknown(reason) => return Err(Failure::new(reason)),
+            leaves => leaves.ok().unwrap_or_default(),
+        };
+        for leaf in leaves.iter().filter(|leaf| !PASSED_OVER.contains(&leaf.as_str())) {
+            let path = format!("{folder}/{leaf}");
+            if host.metadata(&path).get().is_some_and(|own| own.mode() & 0o600 == 0o600) {
+                values.extend(record(host, &path.parse().map_err(Failure::new)?)?);
+            }
+        }
+    }
+    Ok(values)
+}
+
+/// The kernel overwrites an interface's IPv6 MTU a moment after its link gets a carrier.
+pub fn await_link(host: &Host, name: &SysctlName) {
+    const LIMIT: Duration = Duration::from_millis(1500);
+    let (true, Some(interface)) = (name.is_ipv6_mtu(), name.interface()) else { return };
+    let is_starting = || {
+        let link = host.route(|socket| link::get(socket, &interface));
+        link.ok().flatten().is_some_and(|link| link.is_starting)
+    };
+    let began = Instant::now();
+    while is_starting() && began.elapsed() < LIMIT {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

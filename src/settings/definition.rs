@@ -1,0 +1,129 @@
+//! Any setting, with JSON in place of its type.
+
+use serde_json::{Map, Value, json};
+
+use super::setting::Scoped;
+use super::{Disturbance, Reading, Scope, Setting, Subject, list};
+use crate::model::{Code, Failure, Finding, ModuleName, Seen, Target};
+use crate::sys::Host;
+
+type Check = fn(&Value, Subject<'_>) -> Option<(&'static str, Finding)>;
+
+#[derive(Debug)]
+pub struct Definition {
+    pub key: &'static str,
+    pub scope: Scope,
+    pub(super) disturbance: Disturbance,
+    pub(super) after: &'static [&'static str],
+    module: Option<&'static str>,
+    pub(super) unsupported: Code,
+    pub(super) read: fn(&Host, &Target) -> Seen<Reading<Value>>,
+    pub(super) write: fn(&Value, &Host, &Target) -> Result<(), Failure>,
+    pub(super) initial: fn(Subject<'_>) -> Option<Value>,
+    is_chosen: fn(&Value, Subject<'_>) -> Option<bool>,
+    pub(super) obstacle: fn(Subject<'_>) -> Option<Finding>,
+    pub(super) check: Check,
+}
+
+impl Definition {
+    pub const fn of<S: Setting>() -> Self {
+        Self {
+            key: S::KEY,
+            scope: S::Target::SCOPE,
+            disturbance: S::DISTURBANCE,
+            after: S::AFTER,
+            module: S::MODULE,
+            unsupported: S::UNSUPPORTED,
+            read: |host, target| {
+                let Some(at) = S::Target::from_target(target) else { return Seen::Absent };
+                S::read(host, &at).map(|Reading { value, max }| Reading {
+                    value: to_json(&value),
+                    max: max.as_ref().map(to_json),
+                })
+            },
+            write: |value, host, target| match S::Target::from_target(target) {
+                Some(at) => S::deserialize(value)?.write(host, &at),
+                None => Err(Failure::new(format!("{target} has no such setting"))),
+            },
+            initial: |subject| S::initial(subject).as_ref().map(to_json),
+            is_chosen: |value, subject| S::deserialize(value).ok()?.is_chosen(subject),
+            obstacle: S::obstacle,
+            check: |value, subject| S::deserialize(value).ok()?.check(subject),
+        }
+    }
+
+    pub fn find(scope: Scope, key: &str) -> Option<&'static Self> {
+        Self::all(scope).find(|own| own.key == key)
+    }
+
+    pub fn all(scope: Scope) -> impl Iterator<Item = &'static Self> {
+        list::ALL.iter().filter(move |own| own.scope == scope)
+    }
+
+    /// None for a struct with no field set.
+    pub fn with_value<S: Setting>(value: &S) -> Option<(&'static Self, Value)> {
+        let value = Some(to_json(value)).filter(|value| *value != json!({}))?;
+        Some((Self::find(S::Target::SCOPE, S::KEY)?, value))
+    }
+
+    pub fn module(&self) -> Option<ModuleName> {
+        self.module.map(ModuleName::known)
+    }
+
+    /// The fields in which a value differs from what the target started with.
+    pub(super) fn changed_fields(&self, value: &Value, subject: Subject<'_>) -> Fields {
+        let (mut started, now) =
+            ((self.initial)(subject).map(fields).unwrap_or_default(), fields(value.clone()));
+        started.retain(|name, initial| now.get(name).is_some_and(|now| now != initial));
+        now.into_iter().filter(|(name, _)| started.contains_key(name)).collect()
+    }
+
+    pub(super) fn is_chosen(&self, value: &Value, subject: Subject<'_>) -> bool {
+        (self.is_chosen)(value, subject)
+            .unwrap_or_else(|| !self.changed_fields(value, subject).is_empty())
+    }
+
+    /// `coalesce.rx-usecs`, or the key alone.
+    pub(super) fn field_name(&self, field: &str) -> String {
+        if field.is_empty() { self.key.to_owned() } else { format!("{}.{field}", self.key) }
+    }
+}
+
+/// By name. A setting that is one value has one field, with an empty name.
+pub type Fields = Map<String, Value>;
+
+pub fn fields(value: Value) -> Fields {
+    match value {
+        Value::Object(fields) => fields,
+        value => Fields::from_iter([(String::new(), value)]),
+    }
+}
+
+pub fn from_fields(mut fields: Fields) -> Value {
+    fields.shift_remove("").unwrap_or(Value::Object(fields))
+}
+
+/// Without the fields that are not set.
+fn to_json<S: Setting>(value: &S) -> Value {
+    let mut set = fields(json!(value));
+    set.retain(|_, value| !value.is_null());
+    from_fields(set)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_the_name_of_its_file_and_follows_those_written_before_it() {
+        for (place, setting) in list::ALL.iter().enumerate() {
+            let file = format!("src/settings/list/{}.rs", setting.key.replace('-', "_"));
+            assert!(
+                std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(&file).exists(),
+                "{file}"
+            );
+            let is_earlier = |key: &&str| list::ALL[..place].iter().any(|other| other.key == *key);
+            assert!(setting.after.iter().all(is_earlier), "{}", setting.key);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The connection manager's defaults for a RoCE port, which rdma_cm keeps in configfs.
+
+use nix::errno::Errno;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Code, Failure, Finding, LinkLayer, Seen, SoftwareType, Target, text};
+use crate::settings::{Port, Reading, Setting, Subject};
+use crate::sys::Host;
+use crate::sys::configfs::RdmaCm;
+
+const MODE: &str = "default_roce_mode";
+const TOS: &str = "default_roce_tos";
+
+/// What the connection manager uses on a RoCE port where a program does not choose.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Roce {
+    /// The RoCE version of new connections.
+    mode: Option<RoceMode>,
+    /// The type-of-service byte of new connections: four times the DSCP, plus the ECN bits.
+    tos: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", try_from = "String")]
+#[schemars(!try_from)]
+enum RoceMode {
+    V1,
+    V2,
+}
+
+impl Setting for Roce {
+    type Target = Port;
+    const KEY: &str = "roce";
+    const MODULE: Option<&str> = Some("rdma_cm");
+    const UNSUPPORTED: Code = Code::RoceUnsupported;
+
+    fn read(host: &Host, at: &Port) -> Seen<Reading<Self>> {
+        if RdmaCm::is_unloaded(host) {
+            return Seen::Absent;
+        }
+        let read = || {
+            let configfs = RdmaCm::open(host)?;
+            let folder = configfs.device(&at.device)?;
+            let mode = folder.get(at.number, MODE).parse(|text| text.to_owned().try_into().ok());
+            let tos = folder.get(at.number, TOS).parse(|text| text.parse().ok());
+            let (mode, tos) =
+                (mode.known().map_err(Failure::new)?, tos.known().map_err(Failure::new)?);
+            Ok::<_, Failure>(Self { mode: Some(*mode), tos: Some(*tos) }.into())
+        };
+        read().into()
+    }
+
+    fn write(&self, host: &Host, at: &Port) -> Result<(), Failure> {
+        let configfs = RdmaCm::open(host)?;
+        let folder = configfs.device(&at.device)?;
+        if let Some(mode) = self.mode {
+            let name = if mode == RoceMode::V1 { "IB/RoCE v1" } else { "RoCE v2" };
+            folder.set(at.number, MODE, name).map_err(|failure| {
+                match failure.is(Errno::EINVAL) {
+                    true => Failure::new(format!("the port does not speak {name}")),
+                    false => failure,
+                }
+            })?;
+        }
+        self.tos.map_or(Ok(()), |tos| folder.set(at.number, TOS, &tos.to_string()))
+    }
+
+    fn initial(subject: Subject<'_>) -> Option<Self> {
+        // An adapter that lacks v2 starts with v1.
+        Some(Self { mode: subject.device?.software.get().map(|_| RoceMode::V2), tos: Some(0) })
+    }
+
+    fn is_chosen(&self, _subject: Subject<'_>) -> Option<bool> {
+        Some((self.mode, self.tos) != (Some(RoceMode::V2), Some(0)))
+    }
+
+    /// A port whose link layer cannot be read may be a RoCE port.
+    fn obstacle(Subject { target, device }: Subject<'_>) -> Option<Finding> {
+        let (Target::Port(name, number), device) = (target, device?) else { return None };
+        let is_other = device.iwarp
+            || device.software == Seen::Is(SoftwareType::Siw)
+            || device.ports.get(number)?.link_layer == Seen::Is(LinkLayer::Infiniband);
+        is_other.then(|| {
+            Finding::blocker(Code::RoceUnsupported, format!("{name} has no RoCE port {number}"))
+                .hint("`roce` is not for InfiniBand or iWARP; remove it, or narrow the entry")
+        })
+    }
+
+    fn check(&self, subject: Subject<'_>) -> Option<(&'static str, Finding)> {
+        let is_rxe = subject.device?.software == Seen::Is(SoftwareType::Rxe);
+        let message =
+            format!("{} is Soft-RoCE, which speaks only RoCE v2", subject.target.device()?);
+        let finding = Finding::blocker(Code::RoceUnsupported, message).hint("declare `mode: v2`");
+        (is_rxe && self.mode == Some(RoceMode::V1)).then_some(("mode", finding))
+    }
+}
+
+/// Takes the spellings of configfs and of `cma_roce_mode` too.
+impl TryFrom<String> for RoceMode {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        let bare = typed.to_ascii_lowercase().replace([' ', '-', '_'], "");
+        match bare.trim_start_matches("ib/").trim_start_matches("roce") {
+            "v1" | "1" => Ok(Self::V1),
+            "v2" | "2" => Ok(Self::V2),
+            _ => Err(format!("{:?} is not a RoCE mode; use v1 or v2", text::shorten(&typed))),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Links, through route netlink.
+
+use linux_raw_sys::netlink::{self as raw, RTEXT_FILTER_SKIP_STATS};
+use nix::errno::Errno;
+use nix::libc::{IFF_LOWER_UP, IFF_RUNNING, IFF_UP};
+use serde::{Deserialize, Serialize};
+
+use super::flags::{NLM_F_CREATE, NLM_F_EXCL};
+use super::{Attributes, Message, Socket, field, number, string, uapi};
+use crate::model::{Failure, Interface, InterfaceName, Seen};
+
+uapi!(u16: RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK, RTM_GETNSID);
+uapi!(u16: IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LINKINFO, IFLA_GROUP);
+uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PROP_LIST);
+uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
+uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS);
+/// The only flag that a new VLAN has.
+const VLAN_FLAG_REORDER_HDR: u32 = 1;
+const NETNSA_NSID: u16 = 1;
+const NETNSA_FD: u16 = 3;
+const IFINFOMSG_LENGTH: usize = size_of::<raw::ifinfomsg>();
+
+/// An interface, with its neighbours still named by index.
+pub struct Link {
+    pub name: InterfaceName,
+    pub index: u32,
+    /// `IFLA_LINK`: its parent or its peer.
+    pub lower: Option<u32>,
+    /// The id of the namespace that `lower` is in, unless that is its own.
+    pub lower_namespace: Option<u32>,
+    pub master: Option<u32>,
+    /// It has a carrier, and the kernel has yet to act on that.
+    pub is_starting: bool,
+    /// The address that it has now, if its hardware does not give it that.
+    pub chosen_address: Option<Vec<u8>>,
+    pub definition: Definition,
+    pub interface: Interface,
+}
+
+/// What it takes to add a VLAN, a macvlan or the like to its parent again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    kind: String,
+    /// `IFLA_INFO_DATA`.
+    data: Vec<(u16, Vec<u8>)>,
+    group: u32,
+    /// Only a macvlan has one of its own.
+    address: Option<Vec<u8>>,
+}
+
+pub fn list(socket: &mut Socket) -> Result<Vec<Link>, Failure> {
+    socket.dump(&query(), parse)
+}
+
+pub fn get(socket: &mut Socket, name: &str) -> Result<Option<Link>, Failure> {
+    match socket.get(&query().string(IFLA_IFNAME, name), parse) {
+        Err(failure) if failure.is(Errno::ENODEV) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+pub fn require(socket: &mut Socket, name: &InterfaceName) -> Result<Link, Failure> {
+    get(socket, name)?.ok_or_else(|| Failure::new(format!("{name} no longer exists")))
+}
+
+/// The kernel sets the MTU first.
+pub fn set(
+    socket: &mut Socket,
+    name: &InterfaceName,
+    mtu: Option<u32>,
+    up: Option<bool>,
+) -> Result<(), Failure> {
+    let mut header = [0; IFINFOMSG_LENGTH];
+    header[8..12].copy_from_slice(&u32::from(up == Some(true)).to_ne_bytes());
+    header[12..].copy_from_slice(&u32::from(up.is_some()).to_ne_bytes());
+    let message = Message::new(RTM_SETLINK, 0, &header).string(IFLA_IFNAME, name);
+    socket.request(&message.optional_u32(IFLA_MTU, mtu))
+}
+
+pub fn set_master(socket: &mut Socket, index: u32, master: u32) -> Result<(), Failure> {
+    socket.request(&change(index).u32(IFLA_MASTER, master))
+}
+
+pub fn set_address(socket: &mut Socket, index: u32, address: &[u8]) -> Result<(), Failure> {
+    socket.request(&change(index).bytes(IFLA_ADDRESS, address))
+}
+
+pub fn rename(socket: &mut Socket, index: u32, name: &InterfaceName) -> Result<(), Failure> {
+    socket.request(&change(index).string(IFLA_IFNAME, name))
+}
+
+pub fn add(
+    socket: &mut Socket,
+    name: &InterfaceName,
+    parent: u32,
+    Definition { kind, data, group, address }: &Definition,
+) -> Result<(), Failure> {
+    let message = Message::new(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, &[0; IFINFOMSG_LENGTH]);
+    let message = message.string(IFLA_IFNAME, name).u32(IFLA_LINK, parent).u32(IFLA_GROUP, *group);
+    socket.request(
+        &message.optional(IFLA_ADDRESS, address.as_deref()).nest(IFLA_LINKINFO, |info| {
+            info.string(IFLA_INFO_KIND, kind).nest(IFLA_INFO_DATA, |nest| nest.all(data))
+        }),
+    )
+}
+
+/// The id by which the socket's namespace knows the one that is open as `descriptor`.
+pub fn namespace_id(socket: &mut Socket, descriptor: u32) -> Result<u32, Failure> {
+    let query = Message::new(RTM_GETNSID, 0, &[0; 4]).u32(NETNSA_FD, descriptor);
+    socket.get(&query, |body| Attributes::after(body, 4).u32(NETNSA_NSID))
+}
+
+fn query() -> Message {
+    Message::new(RTM_GETLINK, 0, &[0; IFINFOMSG_LENGTH]).u32(IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS)
+}
+
+fn change(index: u32) -> Message {
+    let mut header = [0; IFINFOMSG_LENGTH];
+    header[4..8].copy_from_slice(&index.to_ne_bytes());
+    Message::new(RTM_SETLINK, 0, &header)
+}
+
+pub fn parse(body: &[u8]) -> Option<Link> {
+    let index = u32::from_ne_bytes(field(body, 4)?);
+    let flags = i32::from_ne_bytes(field(body, 8)?);
+    let mut interface = Interface {
+        index: Some(index),
+        link_type: field(body, 2).map(u16::from_ne_bytes),
+        up: Seen::Is(flags & IFF_UP != 0),
+        carrier: Some(flags & IFF_LOWER_UP != 0),
+        ..Interface::default()
+    };
+    let (mut name, mut lower, mut lower_namespace, mut master) = (None, None, None, None);
+    let (mut current, mut permanent, mut data) = (None, None, Attributes::default());
+    let mut definition = Definition::default();
+    for (kind, value) in Attributes::after(body, IFINFOMSG_LENGTH) {
+        match kind {
+            IFLA_IFNAME => name = string(value),
+            IFLA_ADDRESS => current = Some(value),
+            IFLA_PERM_ADDRESS => permanent = Some(value),
+            IFLA_MTU => interface.mtu = number(value).map_or(Seen::Absent, Seen::Is),
+            IFLA_MIN_MTU => interface.min_mtu = number(value),
+            IFLA_MAX_MTU => interface.max_mtu = number(value).filter(|&limit| limit != 0),
+            IFLA_LINK => lower = number(value),
+            IFLA_LINK_NETNSID => lower_namespace = number(value),
+            IFLA_MASTER => master = number(value),
+            IFLA_GROUP => definition.group = number(value).unwrap_or_default(),
+            IFLA_LINKINFO => {
+                interface.kind = Attributes(value).string(IFLA_INFO_KIND).map(str::to_owned);
+                data = Attributes(value).nest(IFLA_INFO_DATA);
+            }
+            IFLA_PROP_LIST => {
+                let names = Attributes(value).into_iter().filter_map(|(_, name)| string(name));
+                interface.alternative_names = names.map(str::to_owned).collect();
+            }
+            _ => {}
+        }
+    }
+    interface.mac = permanent.or(current).map(hardware_address);
+    if interface.is("vxlan") {
+        lower = data.u32(IFLA_VXLAN_LINK);
+    }
+    if let Some(kind) = Interface::STACKED.into_iter().find(|kind| interface.is(kind)) {
+        // The kernel refuses a macvlan's other attributes, which are statistics.
+        let is_macvlan = kind.starts_with("mac");
+        let settable =
+            |own: &u16| !is_macvlan || [IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS].contains(own);
+        let data = data.into_iter().filter(|(own, _)| settable(own));
+        definition.data = data.map(|(own, value)| (own, value.to_vec())).collect();
+        // The kernel lists a VLAN's flags with a mask of all ones, and refuses that mask.
+        if let Some((_, flags)) =
+            definition.data.iter_mut().find(|(own, _)| kind == "vlan" && *own == IFLA_VLAN_FLAGS)
+        {
+            let set = number(flags).unwrap_or_default();
+            *flags = [set, set | VLAN_FLAG_REORDER_HDR].map(u32::to_ne_bytes).concat();
+        }
+        definition.address = if is_macvlan { current.map(<[u8]>::to_vec) } else { None };
+        definition.kind = kind.to_owned();
+    }
+    let is_chosen = permanent.is_some() && current != permanent;
+    Some(Link {
+        name: name?.parse().ok()?,
+        index,
+        lower: lower.filter(|&lower| lower != index || lower_namespace.is_some()),
+        lower_namespace,
+        master,
+        is_starting: flags & (IFF_LOWER_UP | IFF_RUNNING) == IFF_LOWER_UP,
+        chosen_address: if is_chosen { current.map(<[u8]>::to_vec) } else { None },
+        definition,
+        interface,
+    })
+}
+
+pub fn hardware_address(bytes: &[u8]) -> String {
+    let digit = |value: u8| char::from_digit(value.into(), 16).unwrap_or('0');
+    bytes.iter().flat_map(|byte| [':', digit(byte >> 4), digit(byte & 15)]).skip(1).collect()
+}
