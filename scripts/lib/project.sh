@@ -17,17 +17,17 @@ fixture_folder() {
     mkdir -p "$folder" && echo "$folder"
 }
 
-# Prints the executable files in a folder of the repository, if it exists.
-executables_in() {
+# Prints the files in a folder of the repository. One that is not executable then fails, and is not passed over.
+programs_in() {
     local file
     for file in "$repository/$1"/*; do
-        if [[ -f $file && -x $file ]]; then echo "$file"; fi
+        if [[ -f $file ]]; then echo "$file"; fi
     done
 }
 
 build_fixtures() {
     local builders builder
-    mapfile -t builders < <(executables_in scripts/fixtures)
+    mapfile -t builders < <(programs_in scripts/fixtures)
     for builder in "${builders[@]}"; do
         (cd "$repository" && "$builder") || die "${builder#"$repository"/} failed"
     done

@@ -1,0 +1,43 @@
+"""What a plan announces, to hold against what then happens."""
+
+import json
+import re
+
+from witness import differing
+
+# The kinds of fact that a plan names by their address or destination, which is the third part of their key.
+BY_ADDRESS = ("address", "route", "neighbour")
+
+
+def words_of(value):
+    words = re.findall(r"[\w.:]+(?:/\d+)?", json.dumps(value))
+    return {*words, *(word.rstrip(".:") for word in words)}
+
+
+class Plan:
+    def __init__(self, actions):
+        self.actions = actions
+        self.is_disruptive = any(action["disruptive"] for action in actions)
+        self.irreversible = [sentence for action in actions for sentence in action.get("irreversible", [])]
+        self.words, self.lost_words = words_of(actions), words_of(self.irreversible)
+
+    def unguarded(self):
+        """The actions that cannot be undone, and yet would run without --allow-disruption."""
+        return [str(action) for action in self.actions if action.get("irreversible") and not action["disruptive"]]
+
+    def cannot_restore(self, key):
+        """The only excuse for a difference after an undo."""
+        return key[0] in BY_ADDRESS and key[2] in self.lost_words
+
+    def surprises(self, before, after):
+        """The keys of what changed or went without a word."""
+
+        def is_told(key):
+            if key[0] == "link":
+                is_same = all(before[key][field] == after.get(key, {}).get(field) for field in ("mtu", "up"))
+                return is_same or key[1] in self.words
+            if key[0] in ("address", "route") and key not in after:
+                return key[2] in self.words
+            return key[0] != "filter"
+
+        return [key for key in differing(before, after) if not is_told(key)]

@@ -1,0 +1,218 @@
+"""One seed: a host, a config, and the properties that rdmactl must keep on them."""
+
+import collections
+import json
+import random
+import re
+import signal
+import time
+
+import settings
+from commands import run, write
+from hosts import Host
+from plans import Plan
+from witness import describe, differing, witness
+
+FAULTY_CALLS = "sendto,sendmsg,write,pwrite64,fsync,fdatasync,rename,renameat,renameat2"
+SETTLE_SECONDS = 2.5
+ALLOW = "--allow-disruption"
+
+tally: collections.Counter = collections.Counter()
+
+
+class Broken(Exception):
+    """A property, and the lines that contradict it."""
+
+
+class Result:
+    def __init__(self, process):
+        self.exit, self.stderr = process.returncode, process.stderr
+        try:
+            self.json = json.loads(process.stdout)
+        except ValueError:
+            self.json = {"actions": [], "findings": []}
+        self.codes = {finding["code"] for finding in self.json["findings"]}
+
+    def lines(self):
+        findings = [f"{finding['code']}: {finding['message']}" for finding in self.json["findings"]]
+        return findings or self.stderr.splitlines()[-5:]
+
+    def require(self, name, *exits):
+        if self.exit not in exits:
+            raise Broken(name, [f"exit {self.exit}, not {exits}", *self.lines()])
+        return self
+
+
+def rdmactl(*arguments, under=()):
+    return Result(run(*under, "rdmactl", *arguments, "--format", "json"))
+
+
+def expect_host(name, *candidates, excused=lambda key: False):
+    """The host's facts must be, or soon become, those of a candidate. Returns them."""
+    deadline = time.monotonic() + SETTLE_SECONDS
+    while True:
+        found = witness()
+        wrong = [([key for key in differing(facts, found) if not excused(key)], facts) for facts in candidates]
+        keys, nearest = min(wrong, key=lambda pair: len(pair[0]))
+        if not keys:
+            return found
+        if time.monotonic() > deadline:
+            raise Broken(name, describe(keys, nearest, found))
+
+
+class Trial:
+    def __init__(self, seed, folder):
+        self.seed, self.rng, self.folder = seed, random.Random(seed), folder
+        self.host = Host(random.Random(f"{seed} host"))
+        settings.furnish(seed, self.host)
+        self.story = self.host.lines()
+        self.trace = f"{folder}/trace"
+
+    def run(self):
+        self.host.build()
+        prune = self.apply_an_earlier_config()
+        config = settings.random_config(self.seed, self.host)
+        self.story.append(f"rdmactl apply {' '.join([*prune, '-f'])} - <<<'{json.dumps(config)}'")
+        self.target = self.save("config.yaml", config) + prune
+        self.apply = ["apply", *self.target]
+        self.before = witness()
+        if not self.foresee():
+            tally["refused by plan"] += 1
+        elif not self.converge(config):
+            tally["in sync already"] += 1
+        else:
+            tally["applied"] += 1
+            calls = self.calls()
+            self.revert("reverted")
+            self.stumble(calls)
+            self.die(calls)
+
+    def save(self, name, config):
+        write(f"{self.folder}/{name}", json.dumps(config))
+        return ["-f", f"{self.folder}/{name}"]
+
+    def apply_an_earlier_config(self):
+        """Sometimes does, and then returns the flags that may prune its work."""
+        if self.rng.random() >= 0.35:
+            return []
+        earlier = settings.random_config(f"{self.seed} earlier", self.host)
+        self.story.append(f"rdmactl apply {ALLOW} -f - <<<'{json.dumps(earlier)}'")
+        rdmactl("apply", ALLOW, *self.save("earlier.yaml", earlier))
+        return ["--prune"] * (self.rng.random() < 0.6)
+
+    def foresee(self):
+        """Plans, and tells whether the plan can be applied."""
+        planned = rdmactl("plan", *self.target).require("foreseen: plan", 0, 1, 65)
+        self.plan = Plan(planned.json["actions"])
+        if actions := self.plan.unguarded():
+            raise Broken("foreseen: irreversible, and not disruptive", actions)
+        if planned.exit or self.plan.is_disruptive:
+            rdmactl(*self.apply).require("foreseen: refusal", planned.exit or 1)
+            expect_host("rolled-back: refusal", self.before)
+            self.apply.append(ALLOW)
+        return planned.exit == 0
+
+    def converge(self, config):
+        """Applies, and tells whether that took any action."""
+        applied = rdmactl(*self.apply, under=self.strace(f"trace={FAULTY_CALLS}"))
+        if applied.exit == 1:
+            expect_host("rolled-back: failed apply", self.before)
+        applied.require("foreseen: apply", 0)
+        self.after = witness()
+        if problems := settings.mismatches(config, self.after):
+            raise Broken("converged: witness", problems)
+        rdmactl("check", *self.target).require("converged: check", 0)
+        if rdmactl(*self.apply).require("converged: second apply", 0).json["changed"]:
+            raise Broken("converged: second apply", ["it says that it changed the host"])
+        expect_host("converged: second apply", self.after)
+        if keys := self.plan.surprises(self.before, self.after):
+            raise Broken("announced", describe(keys, self.before, self.after))
+        return bool(applied.json["actions"])
+
+    def expect(self, name, *candidates):
+        return expect_host(name, *candidates, excused=self.plan.cannot_restore)
+
+    def expect_undone(self, name, result):
+        """The host is as before, but for announced losses, and the result says whether there are any."""
+        found = self.expect(name, self.before)
+        lost = describe(differing(self.before, found), self.before, found)
+        if lost and "not-restored" not in result.codes:
+            raise Broken(f"{name}: a loss, and no not-restored", lost)
+        if not lost and "not-restored" in result.codes:
+            raise Broken(f"{name}: not-restored, and no loss", result.lines())
+        if lost:
+            tally["announced losses"] += 1
+        self.before = found
+
+    def strace(self, *expressions):
+        return ["strace", "-o", self.trace, *(word for expression in expressions for word in ("-e", expression))]
+
+    def calls(self):
+        """Each call of the traced apply from its first write on, as a name and its number among those so named."""
+        counts: collections.Counter = collections.Counter()
+        calls: list[tuple[str, int]] = []
+        with open(self.trace) as trace:
+            for name, first in re.findall(r"^(\w+)\(([^,)]*)", trace.read(), re.MULTILINE):
+                counts[name] += 1
+                if (calls or "write" in name) and first not in ("1", "2"):
+                    calls.append((name, counts[name]))
+        return calls
+
+    def apply_with(self, fault, calls):
+        name, number = self.rng.choice(calls)
+        injection = f"inject={name}:{fault}:when={number}"
+        self.story.append(f"# again, under strace -e {injection}")
+        return rdmactl(*self.apply, under=self.strace(f"trace={name}", injection))
+
+    def revert(self, name):
+        self.story.append(f"rdmactl revert {ALLOW}")
+        self.expect_undone(name, rdmactl("revert", ALLOW).require(name, 0))
+
+    def ended_with_an_announced_loss(self, result):
+        """Whether an undo went through, and exit 3 only tells of what it could not bring back."""
+        is_loss = "not-restored" in result.codes and "undo-failed" not in result.codes
+        return result.exit == 3 and is_loss and bool(self.plan.irreversible)
+
+    def stumble(self, calls):
+        """Applies with one fault, and leaves the host as before."""
+        # SIGTERM ends an apply that has not begun to change things. An error may strike the undo itself.
+        fault, other_exit = self.rng.choice([("signal=TERM", -signal.SIGTERM), ("error=EIO", 3)])
+        result = self.apply_with(fault, calls)
+        name = f"rolled-back: exit {result.exit} after {fault}"
+        tally[f"{fault} gave exit {result.exit}"] += 1
+        if self.ended_with_an_announced_loss(result):
+            self.expect_undone(name, result)
+            return
+        result.require("rolled-back: fault", 0, 1, other_exit)
+        if result.exit not in (0, 3):
+            expect_host(name, self.before)
+            return
+        if result.exit == 0:
+            self.expect(name, self.after)
+        self.revert("reverted: after a fault")
+
+    def die(self, calls):
+        self.apply_with("signal=KILL", calls)
+        idle = self.save("idle.yaml", {"owner": "differential"})
+        is_interrupted = "interrupted" in rdmactl("plan", *idle).codes
+        tally["killed in the transaction" if is_interrupted else "killed outside it"] += 1
+        if not is_interrupted:
+            self.expect("recovered: nothing is reported as interrupted", self.before, self.after)
+            return
+        way, command, candidates = self.rng.choice(
+            [
+                ("revert", ["revert"], [self.before]),
+                ("another apply", ["apply", *idle], [self.before, self.after]),
+                ("the same apply", self.apply, [self.after]),
+            ]
+        )
+        self.story.append(f"# recovered by {way}")
+        result = rdmactl(*command)
+        # Undoing may be disruptive where doing was not.
+        if result.exit == 1 and "disruptive" in result.codes and ALLOW not in command:
+            result = rdmactl(*command, ALLOW)
+        if way != "revert" and self.ended_with_an_announced_loss(result):
+            candidates.append(self.before)
+        else:
+            result.require(f"recovered: by {way}", 0)
+        self.expect(f"recovered: by {way}", *candidates)

@@ -1,0 +1,188 @@
+"""The host's configuration as ip, rdma, tc and /proc/sys report it.
+
+A fact is a key, whose first part names its kind, and a value. Indices, counters, random MAC addresses, the
+carrier and the countdown of lifetimes are not configuration, and are left out.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import re
+
+import sysctls
+from commands import queries, read
+
+CONFIGFS = "/sys/kernel/config"
+MEMLOCK_FILES = ["/etc/security/limits.d/90-rdmactl.conf", "/etc/systemd/system.conf.d/90-rdmactl.conf"]
+OWN_COOKIE = b"rdmactl:".hex()
+FOREVER = 0xFFFFFFFF
+# QEMU's, and those that tests choose. Any other is random.
+CHOSEN_MACS = ("52:54:00:", "02:00:00:")
+CARRIER_FLAGS = {"UP", "NO-CARRIER", "LOWER_UP", "M-DOWN", "DORMANT"}
+LINK_STATE = "ifindex link_index link_netnsid operstate qdisc promiscuity allmulti vfinfo_list".split()
+KERNELS_LINK_LOCAL = re.compile(r"fe80::.*ff:fe.*|fe80::.*:.*:.*")
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def without(fields, *names):
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+@contextlib.contextmanager
+def mounted(source, folder, kind, flags=0):
+    """Leaves the mounts as it found them, as rdmactl acts differently where configfs is mounted."""
+    if os.path.ismount(folder):
+        yield
+        return
+    if libc.mount(source.encode(), folder.encode(), kind.encode(), ctypes.c_ulong(flags), None):
+        raise OSError(ctypes.get_errno(), f"cannot mount {folder}")
+    try:
+        yield
+    finally:
+        libc.umount(folder.encode())
+
+
+def link_fields(link):
+    fields = without(link, "ifname", "addr_info", "linkinfo", "address", "inet6_addr_gen_mode", *LINK_STATE)
+    fields["up"] = "UP" in link["flags"]
+    fields["flags"] = [flag for flag in link["flags"] if flag not in CARRIER_FLAGS]
+    if link.get("address", "").startswith(CHOSEN_MACS):
+        fields["address"] = link["address"]
+    info = link.get("linkinfo", {})
+    fields["kind"], data = info.get("info_kind"), info.get("info_data", {})
+    # The driver sets this flag from its mode when the link first comes up.
+    if fields["kind"] == "ipvlan" and "NOARP" in fields["flags"]:
+        fields["flags"].remove("NOARP")
+    # The rest of what these two report is timers and elections.
+    fields["options"] = data.get("mode") if fields["kind"] in ("bond", "bridge") else data
+    return fields
+
+
+def address_fields(address):
+    fields = without(address, "local", "prefixlen", "valid_life_time", "preferred_life_time", "tentative")
+    fields["expires"] = address["valid_life_time"] != FOREVER
+    fields["deprecates"] = address["preferred_life_time"] != FOREVER
+    return fields
+
+
+def route_fields(route):
+    def hop(fields):
+        return {**fields, "flags": [flag for flag in fields["flags"] if flag != "linkdown"]}
+
+    fields = without(hop(route), "dev", "dst", "table", "metric", "nh_info")
+    fields["expires"] = "expires" in route
+    fields["nexthops"] = sorted(map(hop, route.get("nexthops", [])), key=str)
+    return fields
+
+
+def network_facts():
+    questions = ["address", "route show table all", "neighbour show nud permanent", "rule"]
+    links, routes, neighbours, rules = queries("ip", questions, "-d")
+    for link in links:
+        name = link["ifname"]
+        yield ("link", name), link_fields(link)
+        for address in link["addr_info"]:
+            if not KERNELS_LINK_LOCAL.fullmatch(address["local"]):
+                yield ("address", name, f"{address['local']}/{address['prefixlen']}"), address_fields(address)
+    for route in routes:
+        place = (route.get("dev"), route["dst"], route.get("table"), route.get("metric"))
+        if route.get("protocol") != "kernel":
+            yield ("route", *place), route_fields(route)
+        # The kernel's other routes follow the carrier, or only repeat the addresses.
+        elif ":" not in route["dst"] and route.get("table") == "main":
+            yield ("prefix-route", *place, route.get("prefsrc")), route_fields(route)
+    for neighbour in neighbours:
+        yield ("neighbour", neighbour["dev"], neighbour["dst"]), neighbour.get("lladdr", "none")
+    yield ("routing-rules", "ipv4"), rules
+
+
+def default_tos(device):
+    """It is zero until rdma_cm is loaded."""
+    if not os.path.exists("/sys/module/rdma_cm"):
+        return "0"
+    folder = f"{CONFIGFS}/rdma_cm/{device}"
+    with mounted("configfs", CONFIGFS, "configfs"):
+        os.mkdir(folder)
+        try:
+            return read(f"{folder}/ports/1/default_roce_tos")
+        finally:
+            os.rmdir(folder)
+
+
+def device_facts():
+    # With no device there is nothing to ask, and running rdma would load ib_core.
+    if not os.path.exists("/sys/class/infiniband") or not os.listdir("/sys/class/infiniband"):
+        return
+    links, devices = queries("rdma", ["link", "dev"], "-d")
+    for link in links:
+        name = link["ifname"]
+        kind = "siw" if "RNIC" in (read(f"/sys/class/infiniband/{name}/node_type") or "") else "rxe"
+        yield ("device", name), {"type": kind, "netdev": link.get("netdev")}
+        if kind == "rxe":
+            yield ("tos", name), default_tos(name)
+    for device in devices:
+        yield ("adaptive-moderation", device["ifname"]), device.get("adaptive-moderation")
+
+
+def filter_facts():
+    hooks = []
+    for qdisc in queries("tc", ["qdisc show"])[0]:
+        # The kernel attaches the ones without a handle when a link first comes up.
+        if qdisc["handle"] != "0:":
+            yield ("qdisc", qdisc["dev"], qdisc["handle"]), without(qdisc, "dev", "handle", "refcnt")
+        sides = {"clsact": ["ingress", "egress"], "ingress": ["ingress"]}.get(qdisc["kind"], [])
+        hooks += [(qdisc["dev"], side) for side in sides]
+    answers = queries("tc", [f"filter show dev {name} {hook}" for name, hook in hooks]) if hooks else []
+    for (name, hook), filters in zip(hooks, answers, strict=True):
+        for found in filters:
+            if "options" in found:
+                options = found["options"]
+                actions = [without(action, "index", "ref", "bind") for action in options.get("actions", [])]
+                is_own = any(action.get("cookie", "").startswith(OWN_COOKIE) for action in actions)
+                keys = json.dumps(options.get("keys"), sort_keys=True)
+                key = ("rule" if is_own else "filter", name, hook, found["chain"], found["pref"], keys)
+                yield key, {**without(options, "keys"), "protocol": found["protocol"], "actions": actions}
+
+
+def sysctl_facts():
+    """One fact for each folder, which keeps a comparison cheap."""
+    for folder, values in sysctls.of_interfaces():
+        yield ("sysctl", folder), values
+    shared = [f"net/{family}/conf/{name}" for family in sysctls.FAMILIES for name in ("all", "default")]
+    for folder in [*shared, "net/ipv4/neigh/default"]:
+        yield ("sysctl", folder), sysctls.in_folder(folder)
+    yield ("sysctl", "net/ipv4"), {"ip_forward": read("/proc/sys/net/ipv4/ip_forward")}
+
+
+def memlock_facts():
+    for path in filter(os.path.exists, MEMLOCK_FILES):
+        yield ("file", path), read(path)
+
+
+READERS = [network_facts, device_facts, filter_facts, sysctl_facts, memlock_facts]
+
+
+def witness(readers=READERS):
+    return {key: value for reader in readers for key, value in reader()}
+
+
+def name_of(key):
+    return " ".join(str(part) for part in key if part is not None)
+
+
+def differing(expected, found):
+    keys = [key for key in expected.keys() | found.keys() if expected.get(key) != found.get(key)]
+    return sorted(keys, key=str)
+
+
+def describe(keys, expected, found):
+    """A line for each key, with only the fields that differ."""
+    lines = []
+    for key in keys:
+        old, new = expected.get(key), found.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            old, new = ({name: side.get(name) for name in differing(old, new)} for side in (old, new))
+        lines.append(f"{name_of(key)}: {old} -> {new}")
+    return lines
