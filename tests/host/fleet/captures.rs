@@ -10,7 +10,7 @@ use super::*;
 fn examine(name: &str) -> Option<Value> {
     let Some(folder) = std::env::var_os("RDMACTL_CAPTURES") else {
         // The test harness does not capture what is written this way.
-        let note = format!("SKIPPED: {name} needs RDMACTL_CAPTURES\n");
+        let note = format!("SKIPPED: the sysfs tree {name}, which needs RDMACTL_CAPTURES\n");
         std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
         return None;
     };
