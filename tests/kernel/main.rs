@@ -2,6 +2,8 @@
 
 mod guest;
 
+mod agreement;
+mod compatibility;
 mod faults;
 mod fleet;
 mod flows;

@@ -5,14 +5,15 @@ use std::path::Path;
 
 use crate::guest::Guest;
 
-/// The script's path, where `RDMACTL_REFERENCE` holds it.
-fn reference() -> Option<String> {
-    let script = std::env::var("RDMACTL_REFERENCE").ok().map(|folder| folder + "/spdk-rxe_cfg.sh");
-    let script = script.filter(|script| Path::new(script).exists());
-    if script.is_none() {
-        eprintln!("skipped the comparison with the script: RDMACTL_REFERENCE does not hold it");
-    }
-    script
+/// The script's path. It must be in `RDMACTL_REFERENCE`, if that is set.
+fn reference(guest: &Guest) -> Option<String> {
+    let Ok(folder) = std::env::var("RDMACTL_REFERENCE") else {
+        guest.skip("the comparison with SPDK's rxe_cfg script, which needs RDMACTL_REFERENCE");
+        return None;
+    };
+    let script = folder + "/spdk-rxe_cfg.sh";
+    assert!(Path::new(&script).is_file(), "{script} is missing");
+    Some(script)
 }
 
 /// The script prints its rows in the order of a hash table.
@@ -88,7 +89,7 @@ fn add_and_remove_fail_loudly_and_spare_a_device_in_use() {
 #[test]
 fn status_and_rxe_net_print_what_the_script_prints() {
     let guest = Guest::fresh();
-    let script = reference();
+    let script = reference(&guest);
     let run = |variables: &str, arguments: &str| {
         let ours = guest.try_sh(&format!("{variables} rdmactl rxe {arguments}"));
         if let Some(script) = &script {
@@ -140,7 +141,7 @@ fn hardware_devices_show_up_as_in_the_script() {
     ];
     assert_eq!(ours("status"), table.concat());
 
-    let Some(script) = reference() else { return };
+    let Some(script) = reference(&guest) else { return };
     let theirs = |verb: &str| {
         guest
             .try_sh(&format!(

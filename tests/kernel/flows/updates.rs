@@ -137,10 +137,5 @@ fn flow_operations_survive_every_fault() {
         "ip link add va type veth peer name vb; rdmactl apply -f {}",
         guest.config(&before).display()
     );
-    // Actions are numbered afresh when they are put back.
-    let dump = "tc -batch - <<<'qdisc show
-                filter show dev va ingress
-                filter show dev vb ingress
-                filter show dev eth0 ingress' | sed 's/index [0-9]*//'";
-    survives_every_fault(&guest, &setup, &after, &["--prune"], dump);
+    survives_every_fault(&guest, &setup, &after, &["--prune"]);
 }

@@ -1,15 +1,19 @@
 //! The guest that a kernel test runs in: how to reset it, drive it and look at it.
 #![allow(dead_code)]
 
+mod dump;
 mod process;
 mod rdmactl;
 mod reset;
 mod run;
 mod traffic;
+mod users;
 mod witness;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -17,7 +21,9 @@ use std::time::{Duration, Instant};
 pub use {process::Background, run::Run};
 
 /// Proof that this process runs in the disposable guest. Every helper hangs on it.
-pub struct Guest(());
+pub struct Guest {
+    dumper: Mutex<Option<dump::Dumper>>,
+}
 
 impl Guest {
     /// Puts the guest back as it booted, whatever an earlier test left. This empties `/tmp`.
@@ -27,7 +33,7 @@ impl Guest {
             command_line.split_whitespace().any(|word| word == "rdmactl_guest=plain"),
             "this test would wreck the host that it runs on; run it with scripts/test-kernel"
         );
-        let guest = Self(());
+        let guest = Self { dumper: Mutex::default() };
         reset::to_boot_state(&guest);
         guest
     }
@@ -61,6 +67,12 @@ impl Guest {
     /// The folder that `scripts/fixtures/` built for `name`. It is read-only here.
     pub fn fixture(&self, name: &str) -> PathBuf {
         Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("fixtures").join(name)
+    }
+
+    /// Says that a test leaves something out, in the form that `.ci/run` lists at its end.
+    pub fn skip(&self, what: &str) {
+        // Past the harness, which hides what a passing test prints.
+        std::io::stderr().write_all(format!("SKIPPED: {what}\n").as_bytes()).unwrap();
     }
 
     /// Polls `condition`, and panics if it is still false after 30 seconds.

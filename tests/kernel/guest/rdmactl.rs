@@ -54,6 +54,16 @@ impl Guest {
         self.run_on_config("check", yaml, flags)
     }
 
+    #[track_caller]
+    pub fn revert(&self) -> Run {
+        self.revert_with(&[])
+    }
+
+    #[track_caller]
+    pub fn revert_with(&self, flags: &[&str]) -> Run {
+        self.rdmactl(&[&["revert", "--format", "json"], flags].concat())
+    }
+
     /// Asks for JSON unless `flags` name a format.
     #[track_caller]
     fn run_on_config(&self, command: &str, yaml: &str, flags: &[&str]) -> Run {

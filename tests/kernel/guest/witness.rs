@@ -37,6 +37,14 @@ impl Guest {
         addresses
     }
 
+    /// What `ip` says of one address, which is given without its prefix length.
+    #[track_caller]
+    pub fn address(&self, interface: &str, address: &str) -> Value {
+        let report = self.interface(interface);
+        let found = items(&report["addr_info"]).find(|found| found["local"] == address).cloned();
+        found.unwrap_or_else(|| panic!("no {address} in {report}"))
+    }
+
     /// Each RDMA device's interface, or an empty string where it has none.
     #[track_caller]
     pub fn devices(&self) -> BTreeMap<String, String> {

@@ -51,7 +51,8 @@ fn one_apply_enables_functions_then_sets_their_mtus_and_creates_rxe_on_them() {
 
 #[test]
 fn enabling_functions_survives_every_fault() {
-    let dump = format!("cat {COUNT}; ls /sys/class/net");
     let config = "interfaces: {eth2: {sriov: {vfs: 1}}}";
-    crate::faults::survives_every_fault(&Guest::fresh(), "modprobe igbvf", config, &[], &dump);
+    // Recovery destroys the function, which is disruptive.
+    let flags = ["--allow-disruption"];
+    crate::faults::survives_every_fault(&Guest::fresh(), "modprobe igbvf", config, &flags);
 }

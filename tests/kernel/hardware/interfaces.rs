@@ -1,6 +1,6 @@
 //! Coalescing, and the faults of every setting that needs no driver to restart.
 
-use super::{ROCE, assert_settled};
+use super::assert_settled;
 use crate::faults::survives_every_fault;
 use crate::guest::Guest;
 use crate::soft_roce::said;
@@ -33,12 +33,6 @@ fn settings_survive_every_fault() {
         interfaces: {eth2: {coalesce: {rx-usecs: 20}}}
         devices: {it: {match: {netdev: eth0}, name: new, roce: {tos: 96}, adaptive-moderation: on}}
         system: {netns-mode: exclusive, sysctl: {net.ipv4.ip_forward: 1}}";
-    let dump = format!(
-        "{ROCE} for device in /sys/class/infiniband/*; do roce ${{device##*/}} default_roce_tos; done
-         rdma -d dev; ethtool -c eth2
-         busybox cat /proc/sys/net/ipv4/conf/*/{{forwarding,accept_redirects}} \
-           /sys/module/{{ib_core/parameters/netns_mode,ib_ipoib/parameters/debug_level}}"
-    );
     let setup = format!("{setup}; echo 1 >/proc/sys/net/ipv4/conf/eth1/forwarding");
-    survives_every_fault(&Guest::fresh(), &setup, config, &[], &dump);
+    survives_every_fault(&Guest::fresh(), &setup, config, &[]);
 }

@@ -4,6 +4,7 @@ mod devices;
 mod functions;
 mod interfaces;
 mod parameters;
+mod rings;
 mod system;
 
 use crate::guest::Guest;
@@ -19,7 +20,7 @@ const ROCE: &str = r#"roce() {
 }
 "#;
 
-fn tos(guest: &Guest, device: &str) -> String {
+pub fn tos(guest: &Guest, device: &str) -> String {
     guest.sh(&format!("{ROCE} roce {device} default_roce_tos")).trim().to_owned()
 }
 

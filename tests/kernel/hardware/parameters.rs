@@ -101,6 +101,22 @@ fn reloads_and_unloads_survive_every_fault() {
     let config = "modules:
         ib_core: {parameters: {send_queue_size: 256}}
         ib_cm: {state: absent}";
-    let dump = "echo /sys/module/ib_*; busybox cat /sys/module/ib_core/parameters/*";
-    survives_every_fault(&Guest::fresh(), setup, config, &[], dump);
+    survives_every_fault(&Guest::fresh(), setup, config, &[]);
+}
+
+#[test]
+fn reloading_a_driver_under_a_vlan_with_addresses_routes_and_sysctls_survives_every_fault() {
+    let setup = "ip -batch - <<<'link set eth2 mtu 4200 up
+        link add eth2.7 link eth2 up type vlan id 7
+        address add 192.0.2.1/24 dev eth2 broadcast + label eth2:a
+        address add 198.51.100.1/24 dev eth2.7
+        address add 2001:db8::1/64 dev eth2.7 nodad
+        route add 203.0.113.0/24 via 192.0.2.254
+        route add 172.16.0.0/16 via 198.51.100.254 table 100
+        route add 2001:db8:3::/64 via 2001:db8::2'
+        sysctl -qw net/ipv4/conf/{eth2,eth2.7}/arp_ignore=2 net/ipv6/conf/{eth2,eth2.7}/hop_limit=32
+        ethtool -C eth2 rx-usecs 20; ethtool -G eth2 rx 512";
+    // Its other parameter, max_vfs, would outlast the reset if the test failed.
+    let config = "modules: {igb: {parameters: {debug: 1}}}\ninterfaces: {eth2: {mtu: 9000}}";
+    survives_every_fault(&Guest::fresh(), setup, config, &["--allow-disruption"]);
 }

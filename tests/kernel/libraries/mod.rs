@@ -7,8 +7,6 @@ mod settings;
 mod ucx;
 mod urma;
 
-use std::io::Write;
-
 use findings::Findings;
 
 use crate::guest::{Guest, Run};
@@ -32,8 +30,7 @@ fn install_conda(guest: &Guest) -> bool {
     if is_there {
         guest.sh(&format!("cp -r '{}'/libfabric-* /opt/", source.display()));
     } else {
-        // Past the harness, which hides what a passing test prints.
-        std::io::stderr().write_all(b"SKIPPED: its libfabrics need micromamba\n").unwrap();
+        guest.skip("the tests with libfabric from conda-forge, which need micromamba");
     }
     is_there
 }

@@ -144,15 +144,11 @@ fn mends_a_lost_drop_in_and_ends_the_selection_only_when_pruning() {
 #[test]
 fn a_selection_and_its_settings_survive_every_fault() {
     let guest = Guest::fresh();
-    let program = guest.fixture("stand-in-libraries").join("fabric-program");
     survives_every_fault(
         &guest,
         &install(&guest, "amazon", "/opt/amazon/efa/lib"),
         "libfabric: {version: 2.4, select: true, settings: {FI_PROVIDER: tcp}}",
         &[],
-        &format!(
-            "'{}'; find /opt /etc/ld.so.conf.d | sort; ls -d /etc/rdmactl-* || true",
-            program.display()
-        ),
     );
+    assert_eq!(version_that_programs_get(&guest), "2.4.0amzn5.0");
 }

@@ -41,3 +41,12 @@ fn the_timer_is_armed_before_the_first_write() {
     timer_ends(&guest);
     assert_eq!((mtus(&guest), history(&guest)), (BEFORE, vec!["recovered".to_owned()]));
 }
+
+#[test]
+fn the_timer_undoes_the_apply_though_the_ownership_file_is_damaged() {
+    let guest = Guest::fresh();
+    guest.apply_with(MTUS, &["--confirm-within", "3s"]).exits(0);
+    guest.write("/var/lib/rdmactl/ownership.json", "{\"records\": [");
+    assert_eq!(mtus(&guest), AFTER);
+    guest.wait_until("the timer undoes the apply", || mtus(&guest) == BEFORE);
+}

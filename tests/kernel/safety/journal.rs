@@ -25,9 +25,9 @@ fn a_damaged_journal_stops_the_apply_before_any_change() {
     let guest = Guest::fresh();
     faulty_apply(&guest, MTUS, "kill:1", "").exits(137);
     let whole = guest.read(JOURNAL) + "\n";
-    let later = whole.replacen("\"format\":1", "\"format\":99", 1);
+    let later = whole.replacen("\"format\":", "\"format\":99", 1);
     for (text, cause) in [
-        (whole.replacen("steps", "st?ps", 1), "line 2"),
+        (whole.replacen("\n{", "\n?", 1), "line 2"),
         (later, "format 99"),
         ("garbage".to_owned(), "line 1"),
     ] {

@@ -1,8 +1,12 @@
 //! What keeps `apply` from harming a host that has jobs on it.
 
 mod confirmation;
+mod cutoffs;
+mod damage;
+mod identity;
 mod journal;
 mod ownership;
+mod restoration;
 mod saved_plans;
 mod terminal;
 mod undo;
@@ -11,6 +15,10 @@ mod users;
 use nix::sys::signal::Signal;
 
 use crate::guest::{Background, Guest, Run};
+
+pub use cutoffs::refused_as_disruptive;
+
+const ALLOW: &str = "--allow-disruption";
 
 /// Three steps, none of which needs a module.
 const MTUS: &str = "interfaces: {eth0: {mtu: 2000}, eth1: {mtu: 2100}, eth2: {mtu: 2200}}";
@@ -52,6 +60,15 @@ pub fn paused_apply(guest: &Guest, config: &str, step: usize, flags: &str) -> Ba
 pub fn resume(apply: Background) -> Run {
     apply.signal(Signal::SIGCONT);
     apply.wait()
+}
+
+/// The messages of the findings with this code. There must be one, and each must be a warning.
+#[track_caller]
+fn warned(run: &Run, code: &str) -> String {
+    let findings = run.findings(code);
+    let are_warnings = findings.iter().all(|finding| finding["severity"] == "warning");
+    assert!(!findings.is_empty() && are_warnings, "wanted the warning {code} from {run}");
+    findings.iter().map(|finding| finding["message"].to_string()).collect()
 }
 
 fn outcomes(run: &Run) -> Vec<String> {

@@ -35,11 +35,7 @@ interfaces:
 devices:
   moving: {type: rxe, netdev: db, mtu: 4096}
   renamed: {match: {netdev: eth2}, name: new}";
-    let dump = r#"ip -oneline link | sed -E 's/^[0-9]+: ([^:]+): <(.*,(UP))?[^>]*> mtu ([0-9]+).*/\1 \3 \4/'
-        ip -oneline address show scope global | cut -d'\' -f1
-        ip route show table all proto boot | sed 's/ linkdown//'
-        rdma link | cut -d' ' -f2,8 | sort; grep -o '^ib_umad' /proc/modules || true"#;
-    survives_every_fault(&Guest::fresh(), setup, config, &["--allow-disruption"], dump);
+    survives_every_fault(&Guest::fresh(), setup, config, &["--allow-disruption"]);
 }
 
 #[test]
@@ -119,6 +115,5 @@ fn files_come_back_with_their_content_mode_and_owner() {
     let setup = "echo 'system: {memlock: 65536}' | rdmactl apply -f -
         file=$(echo /etc/security/limits.d/*rdmactl*); echo '# edited' >>$file; chown tester: $file; chmod 640 $file
         rm -r /etc/systemd/system.conf.d";
-    let dump = "find /etc/security /etc/systemd -maxdepth 2 -printf '%p %m %u:%g\\n' | sort; cat /etc/security/limits.d/*";
-    survives_every_fault(&Guest::fresh(), setup, "system: {memlock: unlimited}", &[], dump);
+    survives_every_fault(&Guest::fresh(), setup, "system: {memlock: unlimited}", &[]);
 }

@@ -3,20 +3,11 @@ use crate::soft_roce::{AS_TESTER, RXE0, bound, said};
 
 const DELETE: &str = "devices: {rxe0: {state: absent}}";
 
-/// A process that only holds the descriptor, which RDMA netlink does not list.
-fn hold(guest: &Guest) -> Background {
-    let holder = guest.spawn("exec sleep 600 </dev/infiniband/uverbs0");
-    guest.wait_until("it holds the device", || {
-        guest.read(format!("/proc/{}/comm", holder.pid())) == "sleep"
-    });
-    holder
-}
-
 #[test]
 fn refuses_at_once_to_cut_off_a_holder_and_names_it() {
     let guest = Guest::fresh();
     guest.apply(RXE0).exits(0);
-    let holder = hold(&guest);
+    let holder = guest.hold_device();
     for config in [
         DELETE,
         "devices: {rxe0: {type: rxe, netdev: eth1}}",
@@ -75,7 +66,7 @@ fn a_holder_that_comes_after_the_plan_is_not_cut_off() {
     let guest = Guest::fresh();
     guest.apply(RXE0).exits(0);
     let apply = paused_apply(&guest, DELETE, 1, "");
-    let _holder = hold(&guest);
+    let _holder = guest.hold_device();
     assert!(said(&resume(apply).exits(1), "action-failed").contains("(sleep)"));
     assert_eq!(bound(&guest), "rxe0:eth0");
 }
@@ -84,7 +75,7 @@ fn a_holder_that_comes_after_the_plan_is_not_cut_off() {
 fn with_leave_to_disrupt_it_still_returns_and_says_who_blocks_it() {
     let guest = Guest::fresh();
     guest.apply(RXE0).exits(0);
-    let holder = hold(&guest);
+    let holder = guest.hold_device();
     // Through a pipe, which the blocked child must not keep open.
     let apply = format!("({}) | cat", apply_command(&guest, DELETE, "", "--allow-disruption"));
     let blocked = guest.try_sh(&apply).exits(3);
@@ -109,8 +100,7 @@ fn losing_ipv6_addresses_or_connections_is_disruptive() {
     }
     guest.apply("interfaces: {eth0: {mtu: 1280}}").exits(0);
 
-    let listener = std::net::TcpListener::bind("192.0.2.1:0").unwrap();
-    let _connection = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let _connection = guest.connect("192.0.2.1");
     assert!(
         said(&guest.apply("interfaces: {eth1: {state: down}}").exits(1), "disruptive")
             .contains("TCP connections")

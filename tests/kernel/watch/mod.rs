@@ -1,5 +1,6 @@
 //! `rdmactl watch` on a real kernel.
 
+mod identity;
 mod persist;
 
 use std::os::unix::net::UnixDatagram;
@@ -22,10 +23,14 @@ struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     fn start(guest: &'a Guest, yaml: &str, flags: &str) -> Self {
+        Self::start_with(guest, "", yaml, flags)
+    }
+
+    fn start_with(guest: &'a Guest, variables: &str, yaml: &str, flags: &str) -> Self {
         let (config, manager) = (guest.config(yaml), UnixDatagram::bind("/run/notify").unwrap());
         manager.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         let command = format!("rdmactl watch -f {} {flags}", config.display());
-        let process = guest.spawn(&format!("NOTIFY_SOCKET=/run/notify exec {command}"));
+        let process = guest.spawn(&format!("{variables} NOTIFY_SOCKET=/run/notify exec {command}"));
         Self { guest, process, config, manager }
     }
 

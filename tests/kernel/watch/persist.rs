@@ -100,6 +100,5 @@ fn refuses_where_a_boot_would_not_bring_the_state_back() {
 
 #[test]
 fn survives_a_fault_at_each_step() {
-    let dump = "find /etc/rdmactl /etc/systemd/system /usr/local/libexec -name '*rdmactl*' -o -name '*.yaml' 2>/dev/null | sort || true";
-    survives_every_fault(&Guest::fresh(), "true", "persist: true", &[], dump);
+    survives_every_fault(&Guest::fresh(), "true", "persist: true", &[]);
 }

@@ -1,0 +1,192 @@
+//! An undo brings back what the kernel changed on the side, or the plan says that it cannot.
+
+use super::*;
+use crate::soft_roce::said;
+
+const DOWN: &str = "interfaces: {d0: {state: down}}";
+const LOW_MTU: &str = "interfaces: {d0: {mtu: 1200}}";
+const NO_IPV6: &str = "interfaces: {d0: {sysctl: {ipv6: {disable_ipv6: 1}}}}";
+const ADDRESS: &str = "interfaces: {d0: {addresses: 192.0.2.1/24}}";
+const NO_IGB: &str = "modules: {igb: {state: absent}}";
+
+/// Makes `d0` and `d1`, both up, and then gives these lines to `ip`.
+fn dummies(guest: &Guest, lines: &str) {
+    guest.sh(&format!(
+        "ip -batch - <<<'link add d0 up type dummy\nlink add d1 up type dummy\n{lines}'"
+    ));
+}
+
+/// Both a revert and a rollback of each config must leave the whole host as it is now.
+#[track_caller]
+fn undo_restores_the_host(guest: &Guest, configs: &[&str]) {
+    let before = guest.dump();
+    for config in configs {
+        let steps = guest.apply_with(config, &[ALLOW]).exits(0).actions().len();
+        let reverted = guest.revert_with(&[ALLOW]).exits(0);
+        guest.assert_host(&before, format_args!("after {config} and {reverted}"));
+        let failed = faulty_apply(guest, config, &format!("fail:{steps}"), ALLOW).exits(1);
+        guest.assert_host(&before, format_args!("after {config} in {failed}"));
+    }
+}
+
+/// The sentences of a plan that say what no undo brings back.
+#[track_caller]
+fn irreversible(guest: &Guest, config: &str) -> String {
+    let plan = guest.plan(config).exits(0);
+    let mut actions = plan.actions();
+    actions.retain(|action| action["irreversible"].as_array().is_some_and(|list| !list.is_empty()));
+    assert!(!actions.is_empty(), "nothing is irreversible in {plan}");
+    assert!(actions.iter().all(|action| action["disruptive"] == true), "{plan}");
+    actions.iter().map(|action| action["irreversible"].to_string()).collect()
+}
+
+#[test]
+fn undoing_the_first_ipv4_address_keeps_device_routes_and_neighbours() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "route add 203.0.113.0/24 dev d0
+         route add 198.51.100.0/24 dev d0 table 100 mtu 1400
+         neighbour add 203.0.113.9 lladdr 02:00:00:00:00:09 dev d0 nud permanent",
+    );
+    undo_restores_the_host(&guest, &[ADDRESS]);
+}
+
+#[test]
+fn revert_keeps_an_address_that_was_added_later_in_the_same_subnet() {
+    let guest = Guest::fresh();
+    dummies(&guest, "");
+    guest.apply(ADDRESS).exits(0);
+    guest.sh("ip address add 192.0.2.2/24 dev d0; ip route add 203.0.113.0/24 via 192.0.2.254");
+    guest.revert().exits(0);
+    assert_eq!(guest.addresses("d0"), ["192.0.2.2/24"]);
+    assert!(guest.sh("ip route").contains("203.0.113.0/24 via 192.0.2.254 dev d0"));
+    assert_eq!(guest.read("/proc/sys/net/ipv4/conf/d0/promote_secondaries"), "0");
+}
+
+#[test]
+fn revert_keeps_a_device_route_that_was_added_later() {
+    let guest = Guest::fresh();
+    dummies(&guest, "");
+    guest.apply(ADDRESS).exits(0);
+    guest.sh("ip route add 203.0.113.0/24 dev d0 metric 7");
+    guest.revert().exits(0);
+    assert_eq!(guest.addresses("d0"), [""; 0]);
+    assert_eq!(guest.sh("ip route").trim(), "203.0.113.0/24 dev d0 scope link metric 7");
+}
+
+#[test]
+fn ipv6_addresses_come_back_with_their_peer_metric_flags_and_remaining_lifetime() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 2001:db8:1::1 peer 2001:db8:1::2/128 dev d0
+         address add 2001:db8:2::1/64 dev d0 metric 77
+         address add 2001:db8:3::1/64 dev d0 noprefixroute nodad preferred_lft 0
+         address add 2001:db8:4::1/64 dev d0 valid_lft 9000 preferred_lft 8000",
+    );
+    let lifetime = || guest.address("d0", "2001:db8:4::1")["valid_life_time"].as_u64().unwrap();
+    guest.wait_until("some of the lifetime has passed", || lifetime() < 8999);
+    let left = lifetime();
+    undo_restores_the_host(&guest, &[DOWN, LOW_MTU, NO_IPV6]);
+    assert!((8700..=left).contains(&lifetime()), "{} s are left of {left}", lifetime());
+}
+
+#[test]
+fn ipv4_addresses_come_back_with_their_peer_metric_label_broadcast_and_lifetime() {
+    let guest = Guest::fresh();
+    guest.sh("ip -batch - <<<'link set eth2 up
+        address add 192.0.2.1/24 dev eth2 broadcast 192.0.2.127 label eth2:a metric 77
+        address add 192.0.2.2/24 dev eth2
+        address add 198.51.100.1 peer 198.51.100.2/32 dev eth2
+        address add 203.0.113.1/24 dev eth2 valid_lft 9000 preferred_lft 8000'");
+    undo_restores_the_host(&guest, &["interfaces: {eth2: {state: down}}", NO_IGB]);
+    let left = guest.address("eth2", "203.0.113.1")["valid_life_time"].as_u64().unwrap();
+    assert!((8700..9000).contains(&left), "{left} s are left");
+}
+
+#[test]
+fn permanent_neighbours_come_back() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "neighbour add 192.0.2.9 lladdr 02:00:00:00:00:09 dev d0 nud permanent
+         neighbour add 2001:db8::9 lladdr 02:00:00:00:00:09 dev d0 nud permanent",
+    );
+    undo_restores_the_host(&guest, &[DOWN, LOW_MTU]);
+}
+
+#[test]
+fn multipath_routes_come_back_with_their_weights() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 192.0.2.1/24 dev d0
+         address add 198.51.100.1/24 dev d1
+         address add 2001:db8:1::1/64 dev d0
+         address add 2001:db8:2::1/64 dev d1
+         route add 172.31.0.0/16 nexthop via 192.0.2.254 weight 3 nexthop via 198.51.100.254
+         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe weight 3 nexthop via 2001:db8:2::fe",
+    );
+    let both_down = "interfaces: {d0: {state: down}, d1: {state: down}}";
+    undo_restores_the_host(&guest, &[both_down, DOWN, LOW_MTU]);
+}
+
+#[test]
+fn ipv6_sysctls_come_back_after_an_mtu_change() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add d0.7 link d0 up type vlan id 7");
+    guest.sh("sysctl -qw net/ipv6/conf/{d0,d0.7}/{hop_limit=32,accept_ra=0,mtu=1400}");
+    undo_restores_the_host(&guest, &[LOW_MTU, "interfaces: {d0: {mtu: 1450}}"]);
+}
+
+#[test]
+fn vlans_and_macvlans_come_back_with_the_driver_of_their_parent() {
+    let guest = Guest::fresh();
+    guest.sh("ip -batch - <<<'link set eth2 mtu 4200 up
+        link add eth2.7 link eth2 mtu 4000 up type vlan id 7
+        link add inner link eth2.7 up type vlan id 8
+        link add mv0 link eth2 address 02:00:00:00:00:07 up type macvlan mode bridge
+        address add 192.0.2.1/24 dev eth2.7
+        address add 2001:db8::1/64 dev eth2.7 nodad
+        address add 198.51.100.1/24 dev mv0
+        route add 203.0.113.0/24 via 192.0.2.254
+        route add 172.16.0.0/16 via 198.51.100.254 table 100'");
+    undo_restores_the_host(&guest, &[NO_IGB]);
+}
+
+#[test]
+fn a_route_through_a_nexthop_object_is_announced_as_irreversible_and_reported_as_lost() {
+    let guest = Guest::fresh();
+    dummies(&guest, "address add 192.0.2.1/24 dev d0\nroute add 203.0.113.0/24 via 192.0.2.254");
+    let add_route =
+        "ip nexthop replace id 1 via 192.0.2.254 dev d0; ip route add 172.31.0.0/16 nhid 1";
+    guest.sh(add_route);
+    let rest = guest.dump().without("172.31.0.0/16");
+
+    let losses = irreversible(&guest, DOWN);
+    assert!(losses.contains("172.31.0.0/16") && !losses.contains("203.0.113.0"), "{losses}");
+
+    let failed = faulty_apply(&guest, DOWN, "fail:1", ALLOW).exits(3);
+    assert!(said(&failed, "not-restored").contains("172.31.0.0/16"));
+    guest.assert_host(&rest, "after the rollback");
+
+    guest.sh(add_route);
+    guest.apply_with(DOWN, &[ALLOW]).exits(0);
+    let reverted = guest.revert_with(&[ALLOW]).exits(0);
+    assert!(warned(&reverted, "not-restored").contains("172.31.0.0/16"));
+    guest.assert_host(&rest, "after revert");
+}
+
+#[test]
+fn tc_filters_on_an_interface_that_goes_with_its_driver_are_announced_as_irreversible() {
+    let guest = Guest::fresh();
+    guest.sh("tc qdisc add dev eth2 clsact
+              tc filter add dev eth2 ingress protocol ip flower ip_proto tcp action drop");
+    let losses = irreversible(&guest, NO_IGB);
+    assert!(losses.contains("filter") && losses.contains("eth2"), "{losses}");
+
+    guest.apply_with(NO_IGB, &[ALLOW]).exits(0);
+    warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored");
+    assert_eq!(guest.sh("tc filter show dev eth2 ingress"), "");
+}
