@@ -85,7 +85,10 @@ def ownership_facts():
     if os.path.exists(path := "/var/lib/rdmactl/ownership.json"):
         with open(path) as file:
             for record in json.load(file)["records"]:
-                yield ("owned", record["resource"]), record["owner"]
+                kind, _, name = record["resource"].partition("/")
+                # The record of a file that someone deleted claims nothing, and any apply may drop it.
+                if kind != "file" or os.path.lexists(name):
+                    yield ("owned", record["resource"]), record["owner"]
 
 
 READERS = [

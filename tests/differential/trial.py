@@ -145,14 +145,18 @@ class Trial:
         self.before = found
 
     def strace(self, *expressions):
-        return ["strace", "-o", self.trace, *(word for expression in expressions for word in ("-e", expression))]
+        # A seccomp filter spares the other calls a stop, but strace cannot inject a signal through one.
+        filtered = [] if "signal=" in expressions[-1] else ["-f", "--seccomp-bpf"]
+        return ["strace", *filtered, "-o", self.trace, *(f"-e{expression}" for expression in expressions)]
 
     def calls(self):
         """Each call of the traced apply from its first write on, as a name and its number among those so named."""
         counts: collections.Counter = collections.Counter()
         calls: list[tuple[str, int]] = []
         with open(self.trace) as trace:
-            for name, first in re.findall(r"^(\w+)\(([^,)]*)", trace.read(), re.MULTILINE):
+            traced = re.findall(r"^(\d+) +(\w+)\(([^,)]*)", trace.read(), re.MULTILINE)
+        for pid, name, first in traced:
+            if pid == traced[0][0]:
                 counts[name] += 1
                 if (calls or "write" in name) and first not in ("1", "2"):
                     calls.append((name, counts[name]))

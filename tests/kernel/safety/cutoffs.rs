@@ -162,6 +162,20 @@ fn an_rdma_user_on_a_macvlan_in_another_namespace_stops_apply_and_revert() {
 }
 
 #[test]
+fn the_user_of_a_device_on_a_macvlan_in_another_namespace_stops_apply_and_revert() {
+    let guest = Guest::fresh();
+    guest.sh("modprobe rdma_rxe; ip link add d0 type dummy");
+    guest.apply(UP).exits(0);
+    guest.sh(&format!("{POD}; ip netns exec pod rdma link add rxe0 type rxe netdev net1"));
+    let _process = guest.spawn("exec ip netns exec pod sleep 600");
+    let _holder = guest.hold_device();
+
+    refused_as_disruptive(&guest, DOWN);
+    revert_needs_the_flag(&guest);
+    assert!(!guest.is_up("d0"));
+}
+
+#[test]
 fn revert_asks_before_it_takes_down_a_link_with_connections() {
     let guest = Guest::fresh();
     guest.sh("ip link add d0 type dummy; ip address add 192.0.2.1/24 dev d0");

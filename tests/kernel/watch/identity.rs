@@ -3,7 +3,7 @@
 use super::*;
 use crate::soft_roce::bound;
 
-/// Its first two steps are eth0's.
+/// Its first step sets the MTU of eth0.
 const ALL: &str = "
 interfaces:
   a: {match: {pci: '00:10.0'}, mtu: 2000, addresses: 192.0.2.1/24}
@@ -15,11 +15,10 @@ devices:
 fn renaming_during_a_repair(rename: &str) -> Guest {
     let guest = Guest::fresh();
     guest.sh("modprobe rdma_cm; rdma link add old type rxe netdev eth1");
-    let watch = Watch::start_with(&guest, "RDMACTL_FAULT=stop:3", ALL, "--interval 1h");
+    let watch = Watch::start_with(&guest, "RDMACTL_FAULT=stop:2", ALL, "--interval 1h");
     let status = format!("/proc/{}/status", watch.process.pid());
     guest.wait_until("the repair pauses", || guest.read(&status).contains("T (stopped)"));
-    assert_eq!((guest.mtu("eth0"), guest.addresses("eth0").len()), (2000, 1));
-    assert_eq!(guest.mtu("eth2"), 1500);
+    assert_eq!((guest.mtu("eth0"), guest.mtu("eth2")), (2000, 1500));
     let index = guest.interface("eth0")["ifindex"].to_string();
 
     let monitor = guest.spawn("exec ip -oneline monitor link address");
