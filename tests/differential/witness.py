@@ -104,7 +104,8 @@ def default_tos(device):
         return "0"
     folder = f"{CONFIGFS}/rdma_cm/{device}"
     with mounted("configfs", CONFIGFS, "configfs"):
-        os.mkdir(folder)
+        # rdmactl leaves its own folder here if it is killed while it reads.
+        os.makedirs(folder, exist_ok=True)
         try:
             return read(f"{folder}/ports/1/default_roce_tos")
         finally:
