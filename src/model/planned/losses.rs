@@ -9,7 +9,8 @@ use ipnet::IpNet;
 use super::impact::ByInterface;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
-    DeviceName, InterfaceName, IpVersion, Key, ModuleName, RdmaMtu, Seen, Target, User, text,
+    DeviceName, InterfaceName, IpVersion, Key, ModuleName, RdmaMtu, Seen, SoftwareType, Target,
+    User, text,
 };
 
 /// The MTU of an interface before and after it is lowered.
@@ -100,7 +101,9 @@ impl Walk<'_> {
     }
 
     fn remove_module(&mut self, module: ModuleName) {
-        if self.host.usage.modules.remove(&module).is_some_and(|used| used.is_held) {
+        let is_held = self.host.usage.modules.remove(&module).is_some_and(|used| used.is_held);
+        // Only the users of its devices hold a software driver, and they are named there.
+        if is_held && !SoftwareType::ALL.iter().any(|software| software.module() == module) {
             self.impact.cut_off.push(format!("a process holds {module}"));
         }
         self.impact.reach.removed.push(Key::SettingsIn(module.clone()));
