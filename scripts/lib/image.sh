@@ -3,8 +3,11 @@
 
 recipe=$(realpath "${BASH_SOURCE[0]%/*}/recipe")
 
+# shellcheck disable=SC2034 # The scripts that source this use it.
+all_suites=(bookworm trixie bullseye trixie-backports)
+
 image_folder() {
-    echo "${cache:?}/$1-$(cat "$recipe/build" "$recipe/packages" | sha256sum | cut -c 1-12)"
+    echo "${cache:?}/$1-$(cat "$recipe"/* | sha256sum | cut -c 1-12)"
 }
 
 build_image() {
