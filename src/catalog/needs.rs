@@ -110,7 +110,7 @@ pub fn settings(spec: &Spec, topology: &Topology) -> BTreeMap<Target, BTreeSet<&
 fn may_name(label: &str, entry: &DeviceSpec, name: &DeviceName, device: &Device) -> bool {
     match &entry.selector {
         Some(selector) => {
-            selector.matches(name, device, &device.netdevs().cloned().collect::<Vec<_>>())
+            selector.matches(name, device, &device.known_by().cloned().collect::<Vec<_>>())
         }
         None => {
             let netdev = device.parent.get().map_or("", |netdev| netdev);

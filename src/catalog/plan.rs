@@ -59,6 +59,8 @@ pub fn draft(
     interfaces::sriov::plan(&desired.functions, &snapshot.functions, draft);
     interfaces::managers::warn_of_conflicts(&desired.interfaces, &snapshot.managed_mtus, draft);
     devices::plan(&desired.devices, context, draft);
+    let mtu_key = |name: &_| Some(desired.interfaces.get(name)?.mtu.as_ref()?.key.clone());
+    devices::warn_of_small_vlans(&desired.devices, mtu_key, context, draft);
     settings::plan(&desired.settings, &snapshot.readings, draft);
     flows::plan(spec.flows.as_ref(), &snapshot.flows, context, draft);
     libfabric::plan(spec.libfabric.as_ref(), &snapshot.libfabric, context, draft);

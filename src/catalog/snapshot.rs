@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Spec, needs};
 use crate::model::{
-    Attachments, Fact, Failure, HostIdentity, Kind, Observing, Owned, Pending, Slot, Target,
-    Topology, Users,
+    Attachments, DeviceName, Fact, Failure, HostIdentity, Kind, Observing, Owned, Pending, Slot,
+    Target, Topology, Users,
 };
 use crate::resources::common::file::ObservedFile;
 use crate::resources::devices::{self, Detail};
 use crate::resources::{flows, interfaces, libfabric, modules, persist, system, ucx, urma};
 use crate::settings::{self, Readings, Subject};
-use crate::sys::Host;
+use crate::sys::{Host, namespaces};
 
 /// Plain data, so that planning is a pure function. Stored by `rdmactl snapshot`, so fields may
 /// only be added.
@@ -22,6 +22,9 @@ use crate::sys::Host;
 #[serde(default)]
 pub struct Snapshot {
     pub identity: HostIdentity,
+    /// The network namespace is not the one that the host booted with.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_container: bool,
     pub topology: Arc<Topology>,
     pub modules: modules::Observed,
     /// Read only when a plan bears on a link.
@@ -62,9 +65,11 @@ pub enum Scope {
     Everything,
 }
 
-/// Interfaces and devices in full.
-pub fn topology(host: &Host) -> Result<Topology, Failure> {
-    observe_topology(host, true, Detail::ALL)
+/// Interfaces and devices in full. Only the devices that `opens` picks are opened for it.
+pub fn topology(host: &Host, opens: impl Fn(&DeviceName) -> bool) -> Result<Topology, Failure> {
+    let mut topology = observe_topology(host, true, Detail { verbs: false, ..Detail::ALL })?;
+    devices::add_verbs(host, &mut topology.devices, opens);
+    Ok(topology)
 }
 
 pub(super) fn observe_topology(
@@ -154,6 +159,7 @@ impl Snapshot {
                 .map(|record| ObservedFile::read(host, &record.resource.name))
                 .collect(),
             identity,
+            in_container: everything && namespaces::is_own_secondary(host),
             topology: topology.into(),
             owned,
             ..Self::default()
@@ -201,11 +207,10 @@ fn readings(host: &Host, spec: &Spec, topology: &Topology, all: bool) -> Reading
     let targets: Vec<_> = if all { targets() } else { declared.keys().cloned().collect() };
     let mut readings = Readings::default();
     for target in &targets {
-        let device = target.device().and_then(|name| topology.devices.get(name));
         let is_declared = |key| declared.get(target).is_some_and(|keys| keys.contains(key));
         settings::observe(
             host,
-            Subject { target, device },
+            Subject::of(target, topology),
             |own| all || is_declared(own.key),
             &mut readings,
         );

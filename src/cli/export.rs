@@ -10,6 +10,13 @@ use crate::model::text::printable;
 use crate::workflow::PlanOptions;
 use crate::{config, fleet};
 
+const NEVER_EXPORTED: &str = "\
+# Never exported: interfaces without RDMA, interface renames, MAC addresses, neighbours, routing rules,
+# other programs' filters, DCB, other ethtool and devlink settings, the settings of single VFs, other
+# sysctls, module parameters that modprobe.d lacks, and `persist`. A captured tree holds no addresses
+# and no settings either.
+";
+
 #[derive(Args)]
 #[command(after_help = "Examples:
   rdmactl export >host.yaml              then `rdmactl check -f host.yaml` tells of any drift
@@ -39,6 +46,9 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
                 &printable(&line).replace(['\u{feff}', '\u{fffe}', '\u{ffff}'], "?"),
                 "\n",
             ]);
+        }
+        if !snapshot.topology.devices.is_empty() {
+            yaml += NEVER_EXPORTED;
         }
         output::print_plain(&yaml);
         Ok(Exit::Success)

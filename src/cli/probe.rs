@@ -67,7 +67,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let request = arguments.request()?;
     let host = Host::live();
-    let topology = catalog::topology(&host)?;
+    let topology = catalog::topology(&host, |name| request.names(name))?;
 
     let spinner = ProgressBar::new_spinner();
     let progress = |doing: String| spinner.set_message(text::printable(&doing).into_owned());

@@ -19,12 +19,14 @@ pub struct Arguments {
 enum Subject {
     Config,
     Result,
+    Probe,
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let schema = match arguments.of {
         Subject::Config => schema::config(),
         Subject::Result => schema::result(),
+        Subject::Probe => schema::probe(),
     };
     output::json_styled(&schema, true);
     Ok(Exit::Success)

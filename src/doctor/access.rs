@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::Problem;
 use crate::catalog::Snapshot;
-use crate::model::{Code, Finding, Kind, Seen, text};
-use crate::probe::PROVIDER_HINT;
+use crate::model::{Code, Device, Finding, Kind, Seen, text};
+use crate::probe::{NODE_HINT, PROVIDER_HINT};
 
 /// Each module that programs need, and what they lack without it.
 const USERSPACE_MODULES: [(&str, &str); 2] = [
@@ -27,8 +27,10 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
     };
     let mut problems = Vec::new();
     for (driver, module) in RDMA_DRIVERS {
-        let driven =
-            topology.interfaces.iter().filter(|(_, own)| own.driver.as_deref() == Some(driver));
+        let driven = topology.interfaces.iter().filter(|(_, own)| {
+            own.driver.as_deref() == Some(driver)
+                && !topology.devices.values().any(|device| device.driver == own.driver)
+        });
         let names: Vec<_> = driven.map(|(name, _)| name).collect();
         if !names.is_empty() && unloaded(module).is_some_and(|module| module.file.get().is_some()) {
             let message =
@@ -43,16 +45,38 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
         }
     }
 
-    let unlisted = topology.devices.iter().filter(|(_, device)| device.in_verbs == Seen::Is(false));
-    let names: Vec<_> = unlisted.map(|(name, _)| name).collect();
-    if let Some(first) = names.first() {
-        let message = format!(
-            "libibverbs does not list {}: the user-space provider is missing",
-            text::list(&names)
-        );
-        let hint = format!("{PROVIDER_HINT}; a container also needs /dev/infiniband");
+    problems.extend(unlisted(snapshot));
+    problems
+}
+
+/// libibverbs leaves a device out if it has no provider for it, or finds no node.
+fn unlisted(snapshot: &Snapshot) -> Vec<Problem> {
+    let devices = &snapshot.topology.devices;
+    let in_use = snapshot.topology.devices_in_use();
+    let is_unlisted = |device: &Device| device.in_verbs == Seen::Is(false);
+    let unlisted =
+        devices.iter().filter(|(name, device)| is_unlisted(device) && in_use.contains(name));
+    let (mut nodeless, unserved): (Vec<_>, Vec<_>) =
+        unlisted.partition(|(_, device)| device.missing_node.is_some());
+    // A container sees all of the host's devices, and is given the nodes of its own.
+    if snapshot.in_container && devices.values().any(|device| device.in_verbs == Seen::Is(true)) {
+        nodeless.clear();
+    }
+
+    let mut problems = Vec::new();
+    if let Some((first, _)) = unserved.first() {
+        let names = text::list(unserved.iter().map(|(name, _)| name));
+        let message =
+            format!("libibverbs does not list {names}: the user-space provider is missing");
         let finding = Finding::warning(Code::ProviderMissing, message).on(Kind::Device.id(first));
-        problems.push(finding.hint(hint).into());
+        problems.push(finding.hint(PROVIDER_HINT).into());
+    }
+    if let Some((first, _)) = nodeless.first() {
+        let names = text::list(nodeless.iter().map(|(name, _)| name));
+        let nodes = text::list(nodeless.iter().flat_map(|(_, device)| &device.missing_node));
+        let message = format!("no program can open {names}, as there is no {nodes}");
+        let finding = Finding::warning(Code::DeviceNodeMissing, message).on(Kind::Device.id(first));
+        problems.push(finding.hint(NODE_HINT).into());
     }
     problems
 }

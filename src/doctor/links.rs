@@ -1,17 +1,21 @@
 //! Ports that cannot carry what they are meant to: their state, GIDs and MTUs.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
-use super::{Problem, is_iwarp};
+use super::Problem;
 use crate::catalog::Snapshot;
 use crate::model::{
-    Code, Device, DeviceName, Finding, Interface, InterfaceName, Kind, LinkLayer, Port, PortState,
-    RdmaMtu, Seen, Topology,
+    Code, Device, DeviceName, Finding, Gid, Interface, InterfaceName, Kind, Port, PortState,
+    RdmaMtu, Seen, Topology, is_link_local,
 };
 use crate::probe::usable_gid;
+use crate::resources::devices;
 
 pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
     let topology = &snapshot.topology;
+    let in_use = topology.devices_in_use();
     let subjects = topology.devices.iter().flat_map(|(name, device)| {
         device.ports.iter().map(move |(&number, port)| Subject {
             topology,
@@ -21,24 +25,39 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
             port,
         })
     });
-    let subjects: Vec<_> = subjects.collect();
+    let (subjects, onboard): (Vec<_>, Vec<_>) = subjects.partition(|own| in_use.contains(own.name));
     // An adapter's spare ports are normal. A software device, or a host's only ports, are not spare.
-    let none_is_up = subjects.iter().all(|subject| subject.is(PortState::Down));
-    let none_is_usable =
-        subjects.iter().all(|subject| subject.is(PortState::Down) || subject.lacks_gid());
+    let none_is_usable = !subjects.iter().any(Subject::is_usable);
+    let is_up = |subject: &&Subject| !subject.port.is(PortState::Down);
+    let linked: BTreeSet<_> =
+        subjects.iter().filter(is_up).map(|own| own.device.model(own.name)).collect();
 
     let mut problems = Vec::new();
     for subject in &subjects {
-        let is_software = subject.device.software.get().is_some();
-        if subject.is(PortState::Down) && (is_software || none_is_up || subject.has_address()) {
-            problems.push(subject.down());
-        } else if subject.is(PortState::Init) || subject.is(PortState::Armed) {
+        let Subject { name, device, port, .. } = *subject;
+        let is_needed = device.software.get().is_some() || none_is_usable;
+        if port.is(PortState::Down) {
+            let is_spare = !is_needed
+                || (device.software.get().is_none() && linked.contains(&device.model(name)));
+            problems.extend((!is_spare || topology.has_lost_link(port)).then(|| subject.down()));
+        } else if port.is(PortState::Init) && device.is_iwarp() {
+            problems.extend(is_needed.then(|| subject.without_ipv4()));
+        } else if port.is(PortState::Init) || port.is(PortState::Armed) {
             problems.push(subject.unmanaged());
-        } else if subject.lacks_gid() && (is_software || none_is_usable) {
-            problems.push(subject.without_address());
+        } else if subject.lacks_gid() && subject.interface().is_some() {
+            problems.extend(is_needed.then(|| subject.without_address()));
+        } else if subject.lacks_gid() && snapshot.in_container {
+            problems.extend(
+                (none_is_usable || device.missing_node.is_none())
+                    .then(|| subject.without_interface()),
+            );
         }
-        problems.extend(subject.short_mtu());
+        problems.extend(subject.short_mtu().or_else(|| subject.small_vlan()));
+        problems.extend(device.lacks_socket.then(|| devices::lacks_socket(name).into()));
     }
+    let lost =
+        onboard.iter().filter(|own| own.device.role.is_none() && topology.has_lost_link(own.port));
+    problems.extend(lost.map(Subject::down));
     problems.extend(conflicting_mtus(snapshot));
     problems
 }
@@ -52,30 +71,23 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn is(&self, state: PortState) -> bool {
-        self.port.state == Seen::Is(state)
-    }
-
     fn interface(&self) -> Option<(&InterfaceName, &Interface)> {
         self.topology.interfaces.get_key_value(self.port.netdev.as_ref()?)
     }
 
-    fn has_address(&self) -> bool {
-        let addresses = self.interface().and_then(|(_, interface)| interface.addresses.get());
-        addresses.into_iter().flatten().any(|address| address.is_assigned())
+    fn is_usable(&self) -> bool {
+        !self.port.is(PortState::Down)
+            && !self.lacks_gid()
+            && !(self.port.is(PortState::Init) && self.device.is_iwarp())
     }
 
-    /// Without its interface, as in another namespace, a port's GIDs cannot be seen.
+    /// A cut-down tree has neither a port's interface nor its GIDs, and tells nothing.
     fn lacks_gid(&self) -> bool {
-        self.is(PortState::Active)
-            && self.is_roce()
-            && self.interface().is_some()
+        self.port.is(PortState::Active)
+            && self.device.is_roce(self.port)
             && self.port.gids.get().is_some()
             && usable_gid(self.topology, self.name, self.number).is_none()
-    }
-
-    fn is_roce(&self) -> bool {
-        self.port.link_layer == Seen::Is(LinkLayer::Ethernet) && !is_iwarp(self.device)
+            && (self.interface().is_some() || self.device.instance.is_some())
     }
 
     fn title(&self) -> String {
@@ -87,8 +99,9 @@ impl Subject<'_> {
     }
 
     fn down(&self) -> Problem {
-        let is_ethernet = self.port.link_layer == Seen::Is(LinkLayer::Ethernet);
-        let shut = self.interface().filter(|(_, own)| is_ethernet && own.up == Seen::Is(false));
+        let own = [&self.port.netdev, &self.port.member].into_iter().flatten();
+        let mut own = own.filter_map(|name| self.topology.interfaces.get_key_value(name));
+        let shut = own.find(|(_, own)| self.port.is_ethernet() && own.up == Seen::Is(false));
         let cause = match (shut, self.port.physical_state.get()) {
             (Some((netdev, _)), _) => format!(", as {netdev} is"),
             (None, Some(state)) => format!(": it has no link ({state})"),
@@ -120,9 +133,45 @@ impl Subject<'_> {
         self.about(Finding::warning(Code::NoUsableGid, message)).hint(hint).into()
     }
 
+    fn without_ipv4(&self) -> Problem {
+        let netdev = self.port.netdev.as_deref().unwrap_or("its interface");
+        let message = format!(
+            "{} is iWARP, and is not active until {netdev} has an IPv4 address",
+            self.title()
+        );
+        let hint = "list one under `addresses` of that interface";
+        self.about(Finding::warning(Code::NoUsableGid, message)).hint(hint).into()
+    }
+
+    fn without_interface(&self) -> Problem {
+        let message = format!("{} has no GID for any address of this container", self.title());
+        let hint = "give the container an address on that port: a macvlan, an ipvlan, a virtual function, or the host's network";
+        self.about(Finding::warning(Code::NoUsableGid, message)).hint(hint).into()
+    }
+
+    /// A small VLAN is no problem beside an interface of the port that can carry full packets.
+    fn small_vlan(&self) -> Option<Problem> {
+        let (netdev, interface) = self.interface().filter(|_| self.device.is_roce(self.port))?;
+        let below = (*interface.mtu.get()?, [self.device.overhead(), self.device.headers()]);
+        let mut first = None;
+        for name in self.topology.with_uppers(netdev) {
+            let own = self.topology.interfaces.get(name)?;
+            let is_routable = |gid: &Gid| {
+                gid.netdev.as_ref() == Some(name) && !is_link_local(gid.address.to_canonical())
+            };
+            if self.port.gids.get()?.iter().any(is_routable) {
+                let small = devices::small_vlan(self.name, below, (name, *own.mtu.get()?))
+                    .filter(|_| own.is("vlan"))?;
+                first = first.or(Some((name, small)));
+            }
+        }
+        let (vlan, (finding, needed)) = first?;
+        Some(Problem::with_fix(finding, json!({"interfaces": {vlan.as_str(): {"mtu": needed}}})))
+    }
+
     /// An interface MTU that was meant as an RDMA MTU, and leaves no room for the headers.
     fn short_mtu(&self) -> Option<Problem> {
-        if !self.is_roce() {
+        if !self.device.is_roce(self.port) {
             return None;
         }
         let (netdev, interface) = self.interface()?;

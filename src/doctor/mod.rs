@@ -10,12 +10,11 @@ mod subnets;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use adapters::adapter_model;
 pub use subnets::{Subnet, memberships};
 
 use crate::catalog::Snapshot;
 use crate::config;
-use crate::model::{Code, Device, Finding, Pending, Seen, SoftwareType};
+use crate::model::{Code, Finding, Pending};
 
 #[derive(Serialize)]
 pub struct Problem {
@@ -47,10 +46,6 @@ impl From<Finding> for Problem {
     fn from(finding: Finding) -> Self {
         Self { finding, config: None }
     }
-}
-
-fn is_iwarp(device: &Device) -> bool {
-    device.iwarp || device.software == Seen::Is(SoftwareType::Siw)
 }
 
 fn unfinished_work(snapshot: &Snapshot) -> Vec<Problem> {

@@ -6,7 +6,9 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::model::{DeviceName, InterfaceName, LinkLayer, Port, PortState, Topology};
+use crate::model::{
+    DeviceName, InterfaceName, LinkLayer, Port, PortState, Topology, is_link_local,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subnet {
@@ -33,7 +35,7 @@ impl Display for Subnet {
 /// Of the RoCE and InfiniBand ports that are not down. iWARP rides on TCP, which copes by itself.
 pub fn memberships(topology: &Topology) -> Vec<Membership<'_>> {
     let mut members = Vec::new();
-    for (device, own) in topology.devices.iter().filter(|(_, device)| !super::is_iwarp(device)) {
+    for (device, own) in topology.devices.iter().filter(|(_, device)| !device.is_iwarp()) {
         for port in own.ports.values().filter(|port| port.state.get() != Some(&PortState::Down)) {
             let stacked = port.gids.get().into_iter().flatten().flat_map(|gid| &gid.netdev);
             for interface in stacked.chain(&port.netdev).collect::<BTreeSet<_>>() {
@@ -64,9 +66,7 @@ fn subnets(topology: &Topology, port: &Port, interface: &InterfaceName) -> BTree
         }
     };
     let is_shared = |network: &IpNet| {
-        let is_link_local =
-            matches!(network.addr(), IpAddr::V6(own) if own.is_unicast_link_local());
-        !is_link_local
+        !is_link_local(network.addr())
             && !network.addr().is_loopback()
             && network.prefix_len() < network.max_prefix_len()
     };

@@ -163,7 +163,7 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
             match operation.verify(self.host) {
                 Ok(Verification::Reached) => break,
                 _ if began.elapsed() < operation.settle_time() => std::thread::sleep(pause),
-                Ok(Verification::Differs(found)) => {
+                Ok(Verification::Differs(found) | Verification::Limited(found)) => {
                     return Err(Failure::new(format!("no error was reported, but {found}")));
                 }
                 Err(failure) => return Err(failure).cannot("read the effect back"),

@@ -97,9 +97,8 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             let is_gone = step.operation.creates().is_some_and(|own| whereabouts.is_gone(&own));
             match whereabouts.follow(&step.operation).map(|own| own.verify(self.host)) {
                 _ if is_gone => {}
-                Ok(Ok(Verification::Differs(how)) | Err(Failure { message: how, .. })) => {
-                    found.push((index, how));
-                }
+                Ok(Ok(Verification::Differs(how) | Verification::Limited(how)))
+                | Ok(Err(Failure { message: how, .. })) => found.push((index, how)),
                 Ok(Ok(Verification::Reached)) | Err(_) => {}
             }
         }
@@ -120,20 +119,29 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             let _ = self.journal.move_to(&self.store.journal_path());
         }
         let (mut progress, mut values) = (Progress::default(), Vec::new());
-        let (standing, mut doubtful) = (self.record.standing(), Vec::new());
+        let (standing, mut doubtful, mut owed) =
+            (self.record.standing(), Vec::new(), BTreeSet::new());
         for &index in &standing {
             let Some(step) = self.record.steps.get(index) else { continue };
             tell(Event::Undoing(step));
             let flush = is_permanent(step);
             self.tell_of_irreversible(index, &mut progress);
             let strangers = self.begin_undo(index, at_risk);
-            let tasks = self.tasks(index);
+            let mut tasks = self.tasks(index);
+            // What a later step's undo has yet to put back is not to be kept as it is now.
+            let changed: BTreeSet<_> =
+                self.record.undo_of(index).into_iter().map(Op::item).collect();
+            tasks.retain(|task| {
+                !owed.contains(&task.operation.item()) || changed.contains(&task.operation.item())
+            });
             let mut is_whole = true;
             for (task, failure) in self.attempt_all(&tasks, &strangers, &mut progress) {
                 is_whole &= task.is_optional;
                 // Values get a second try below.
                 if task.is_optional || task.operation.item().is_none() {
                     self.fail(&task, failure, &mut progress);
+                } else {
+                    owed.insert(task.operation.item());
                 }
             }
             values.extend(
@@ -285,7 +293,10 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
     fn fail(&self, task: &Task<Op>, failure: Failure, progress: &mut Progress) {
         let Some(step) = self.record.steps.get(task.step) else { return };
         let failure = failure_to(&task.operation, failure);
-        progress.findings.push(step.blame(if task.is_optional {
+        let now = task.operation.verify(self.host);
+        progress.findings.push(step.blame(if let Ok(Verification::Limited(_)) = now {
+            Finding::warning(Code::NotRestored, failure.to_string())
+        } else if task.is_optional {
             let message = format!("something that came after the apply was lost: {failure}");
             Finding::warning(Code::NotRestored, message).hint("add it again if it is needed")
         } else {
@@ -300,7 +311,8 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             return;
         };
         let finished = self.record.recorded.get(&index).is_some_and(|own| own.unchanged.is_some());
-        let never_ran = || matches!(step.operation.verify(self.host), Ok(Verification::Differs(_)));
+        let never_ran =
+            || step.operation.verify(self.host).is_ok_and(|own| own != Verification::Reached);
         if self.lasts(&step.operation) && (finished || !never_ran()) {
             let message =
                 format!("as the plan said, no undo restores {}", text::list(&step.irreversible));

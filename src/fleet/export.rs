@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::catalog::export::LeftOut;
 use crate::catalog::{self, Snapshot};
 use crate::config::{self, Config, Merged, SourceFile};
 use crate::model::{Failure, Finding, KeyPath, Severity, Step};
@@ -12,15 +13,16 @@ const ROUNDS: usize = 6;
 
 pub struct Export {
     pub config: Value,
-    /// Keys whose plan was not empty, each with the reason.
-    pub left_out: Vec<(KeyPath, String)>,
+    /// What no config can state, and the keys whose plan was not empty.
+    pub left_out: LeftOut,
 }
 
 pub fn export(
     snapshot: &Snapshot,
     plan: impl Fn(&Merged<'_>) -> Result<Plan, Failure>,
 ) -> Result<Export, Failure> {
-    let mut export = Export { config: catalog::export::export(snapshot), left_out: Vec::new() };
+    let mut left_out = Vec::new();
+    let mut export = Export { config: catalog::export::export(snapshot, &mut left_out), left_out };
     let mut obstacle = String::new();
     for _ in 0..ROUNDS {
         let objections = objections(&export.config, &plan)?;

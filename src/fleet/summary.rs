@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use crate::catalog::Snapshot;
-use crate::doctor::{Subnet, adapter_model, memberships};
+use crate::doctor::{Subnet, memberships};
 use crate::model::{Code, Finding, Kind, RdmaMtu, text};
 
 #[derive(Default)]
@@ -24,8 +24,7 @@ impl FleetSummary {
             }
         }
         for (name, device) in &snapshot.topology.devices {
-            if let Some((model, firmware)) = adapter_model(name, device).zip(device.firmware.get())
-            {
+            if let Some((model, firmware)) = device.model(name).zip(device.firmware.get()) {
                 self.firmware.entry(model).or_default().add(firmware.clone(), host, Some(name));
             }
         }

@@ -38,6 +38,14 @@ impl IpVersion {
     }
 }
 
+/// Whether it reaches no further than the link. A host that gets no IPv4 address gives itself one.
+pub fn is_link_local(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    }
+}
+
 /// Times are seconds of this boot.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
@@ -83,6 +91,11 @@ impl Address {
     /// Someone gave it to the interface. The kernel makes the others again by itself.
     pub fn is_assigned(&self) -> bool {
         self.configured || self.leased
+    }
+
+    /// Someone gave it, and peers can reach it.
+    pub fn is_routable(&self) -> bool {
+        self.is_assigned() && !is_link_local(self.network.addr())
     }
 
     /// The kernel's own link-local or loopback address, which every interface gets.

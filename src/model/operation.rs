@@ -17,6 +17,8 @@ pub enum Verification {
     Reached,
     /// Says what is there instead, such as "its MTU is 1500".
     Differs(String),
+    /// It differs, and the network allows nothing nearer. That fails a change, but not an undo.
+    Limited(String),
 }
 
 impl Verification {

@@ -30,7 +30,40 @@ impl Topology {
     pub fn devices_on(&self, interface: &str) -> impl Iterator<Item = (&DeviceName, &Device)> {
         self.devices
             .iter()
-            .filter(move |(_, device)| device.netdevs().any(|name| **name == *interface))
+            .filter(move |(_, device)| device.known_by().any(|name| **name == *interface))
+    }
+
+    /// Whether a port is down that was in use, as its LID or an address on it shows.
+    pub fn has_lost_link(&self, port: &Port) -> bool {
+        let is_disabled = port.physical_state.get().is_some_and(|state| state == "Disabled");
+        let has_address = |netdev| {
+            let mut uppers =
+                self.with_uppers(netdev).into_iter().filter_map(|name| self.interfaces.get(name));
+            uppers.any(|own| own.known_addresses().iter().any(Address::is_routable))
+        };
+        port.is(PortState::Down)
+            && ((port.lid.is_some() && !is_disabled)
+                || port.netdev.as_ref().is_some_and(has_address))
+    }
+
+    /// The bond that an interface is a member of.
+    pub fn bond_of(&self, member: &str) -> Option<&InterfaceName> {
+        let master = self.interfaces.get(member)?.master.as_ref()?;
+        self.interfaces.get(master)?.is_bond().then_some(master)
+    }
+
+    /// The interface, and the VLANs and the like on it, at any depth.
+    pub fn with_uppers<'a>(&'a self, name: &'a InterfaceName) -> Vec<&'a InterfaceName> {
+        let mut found = vec![name];
+        let mut next = 0;
+        while let Some(&lower) = found.get(next) {
+            let children =
+                self.interfaces.iter().filter(|(_, own)| own.parent.as_ref() == Some(lower));
+            let uppers = children.map(|(name, _)| name);
+            found.extend(Vec::from_iter(uppers.filter(|upper| !found.contains(upper))));
+            next += 1;
+        }
+        found
     }
 }
 
@@ -59,13 +92,65 @@ pub struct Interface {
     /// The bond or bridge that it is a member of.
     pub master: Option<InterfaceName>,
     pub driver: Option<String>,
+    /// The module of that driver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<ModuleName>,
     pub pci: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ipoib_mode: Option<IpoibMode>,
     pub addresses: Seen<Vec<Address>>,
 }
 
+/// Marks an interface or a device that shows the PCI address of a function, and is not that
+/// function's own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A port of the embedded switch, by its `phys_port_name`, such as `pf0vf1`.
+    #[strum(to_string = "a representor")]
+    Representor(String),
+    /// By its `sfnum`.
+    #[strum(to_string = "a subfunction")]
+    Subfunction(u32),
+    /// It serves only subnet management, and programs cannot open it.
+    #[strum(to_string = "an SMI device")]
+    Smi,
+}
+
+impl Role {
+    /// Whether it comes and goes with one of this host's virtual functions.
+    pub fn represents_a_vf(&self) -> bool {
+        matches!(self, Self::Representor(port) if port.starts_with("pf") && port.contains("vf"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub enum IpoibMode {
+    Datagram,
+    Connected,
+}
+
 impl Interface {
-    /// The kinds that have a parent, and cannot exceed its MTU.
-    pub const STACKED: [&str; 5] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap"];
+    /// The kinds that are added to a parent. Of IPoIB, only a partition is.
+    pub const STACKED: [&str; 6] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "ipoib"];
+
+    /// Whether the kernel takes this kind up and down with its parent.
+    pub fn follows_parent(kind: &str) -> bool {
+        matches!(kind, "vlan" | "ipoib")
+    }
+
+    /// The parent, if it cannot exceed that one's MTU. An IPoIB partition can.
+    pub fn mtu_parent(&self) -> Option<&InterfaceName> {
+        self.parent.as_ref().filter(|_| !self.is("ipoib"))
+    }
+
+    pub fn is_representor(&self) -> bool {
+        matches!(self.role, Some(Role::Representor(_)))
+    }
 
     pub fn is_bond(&self) -> bool {
         self.is("bond") || self.is("team")
@@ -149,7 +234,24 @@ pub struct Device {
     /// Tells this device from a later one of the same name, within one boot.
     pub instance: Option<u64>,
     pub driver: Option<String>,
+    /// The modules of that driver, and of the RDMA driver on top of it where sysfs shows one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<ModuleName>,
     pub pci: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// The members of the bond, if the driver has made one device of all its card's ports.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bonded: Vec<InterfaceName>,
+    /// It passes raw Ethernet frames and has no RoCE, as in switchdev mode.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub raw_ethernet: bool,
+    /// The kernel says that someone chose its name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub renamed: bool,
+    /// It is Soft-RoCE in a network namespace for which this kernel has no RoCE socket.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_socket: bool,
     pub guid: Seen<String>,
     pub firmware: Seen<String>,
     /// The model of an adapter, such as MT_0000000838.
@@ -158,27 +260,73 @@ pub struct Device {
     /// Hardware iWARP, whose MTU has no overhead.
     pub iwarp: bool,
     pub ports: BTreeMap<u32, Port>,
-    /// Whether libibverbs lists it: false when its provider is missing, unknown without the library.
+    /// Whether libibverbs lists it: false without its provider or its node, unknown without the library.
     pub in_verbs: Seen<bool>,
+    /// Its file under /dev, if that is why libibverbs does not list it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing_node: Option<String>,
     /// Absent when it cannot moderate.
     pub cq_moderation: Seen<ModerationLimits>,
 }
 
 impl Device {
+    /// The interfaces that its traffic needs.
     pub fn netdevs(&self) -> impl Iterator<Item = &InterfaceName> {
         let parent = self.parent.get();
-        let others = self.ports.values().filter_map(|port| port.netdev.as_ref());
+        let others = self.ports.values().flat_map(|port| port.netdev.iter().chain(&port.member));
         parent.into_iter().chain(others.filter(move |netdev| Some(*netdev) != parent))
     }
 
+    /// Those, and the members of a bonded device's bond.
+    pub fn known_by(&self) -> impl Iterator<Item = &InterfaceName> {
+        self.netdevs().chain(&self.bonded)
+    }
+
+    /// What `{netdev}` stands for. A failover does not change it.
+    pub fn own_netdev(&self) -> Option<&InterfaceName> {
+        self.parent.get().or_else(|| self.ports.values().find_map(Port::own_netdev))
+    }
+
+    pub fn is_iwarp(&self) -> bool {
+        self.iwarp || self.software == Seen::Is(SoftwareType::Siw)
+    }
+
+    pub fn is_roce(&self, port: &Port) -> bool {
+        port.is_ethernet() && !self.is_iwarp() && !self.raw_ethernet
+    }
+
     /// The bytes of an Ethernet interface's MTU that this device's headers take.
-    pub fn overhead(&self) -> u32 {
+    pub fn headers(&self) -> u32 {
         const HARDWARE_ROCE: u32 = 96;
         match self.software.get() {
             Some(software) => software.overhead(),
             None if self.iwarp => 0,
             None => HARDWARE_ROCE,
         }
+    }
+
+    /// As many of them as its driver allows for when it derives the RDMA MTU.
+    pub fn overhead(&self) -> u32 {
+        const ALLOW_FOR_NONE: [&str; 4] = ["ice", "idpf", "mana", "erdma"];
+        let allows_for_none =
+            self.driver.as_deref().is_some_and(|own| ALLOW_FOR_NONE.contains(&own));
+        if allows_for_none { 0 } else { self.headers() }
+    }
+
+    /// A name that adapters share when one firmware suits them all. None for a software device.
+    pub fn model(&self, name: &str) -> Option<String> {
+        if self.software != Seen::Absent {
+            return None;
+        }
+        let stem = || name.split('_').next().unwrap_or(name).to_owned();
+        let driver = self.driver.clone().unwrap_or_else(stem);
+        // Without a board's id: mlx5 serves many generations, each with its own major number.
+        let generation = || Some(format!("{}.x", self.firmware.get()?.split('.').next()?));
+        let variant = match &self.board {
+            None if driver.starts_with("mlx5") => generation(),
+            board => board.clone(),
+        };
+        Some(variant.map_or(driver.clone(), |variant| format!("{driver} {variant}")))
     }
 }
 
@@ -196,12 +344,41 @@ pub struct Port {
     pub physical_state: Seen<String>,
     /// Gb/s.
     pub rate: Seen<f64>,
+    /// Its lanes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width: Option<u8>,
     pub link_layer: Seen<LinkLayer>,
+    /// What a subnet manager gave it. It outlasts the link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lid: Option<u32>,
+    /// The interface that has its addresses, which may be a bond.
     pub netdev: Option<InterfaceName>,
+    /// Its own interface under that bond, unless the device serves all the members.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<InterfaceName>,
     /// From verbs, or else derived from the interface's MTU.
     pub active_mtu: Seen<RdmaMtu>,
-    /// The slots in use.
+    /// The slots that this network namespace uses.
     pub gids: Seen<Vec<Gid>>,
+}
+
+impl Port {
+    pub fn is(&self, state: PortState) -> bool {
+        self.state == Seen::Is(state)
+    }
+
+    pub fn is_ethernet(&self) -> bool {
+        self.link_layer == Seen::Is(LinkLayer::Ethernet)
+    }
+
+    pub fn is_infiniband(&self) -> bool {
+        self.link_layer == Seen::Is(LinkLayer::Infiniband)
+    }
+
+    /// The interface from whose state and MTU the driver takes the port's.
+    pub fn own_netdev(&self) -> Option<&InterfaceName> {
+        self.member.as_ref().or(self.netdev.as_ref())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -221,6 +398,8 @@ pub enum PortState {
 pub enum LinkLayer {
     Infiniband,
     Ethernet,
+    /// Neither, as the kernel says of EFA.
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,7 +24,11 @@ struct Stopped(Stage, Box<Finding>);
 /// A probe that has not been run.
 pub fn skipped([sender, receiver]: [Target; 2]) -> Probe {
     Probe {
-        kind: if sender.is(&receiver) { Reach::Loopback } else { Reach::Peer },
+        kind: match () {
+            () if sender.is(&receiver) => Reach::Loopback,
+            () if sender.is_siw() && receiver.is_siw() => Reach::Local,
+            () => Reach::Peer,
+        },
         sender: sender.terminal(),
         receiver: receiver.terminal(),
         status: Verdict::Skipped,
@@ -74,6 +78,7 @@ impl Prober<'_> {
             sender: end(sender, &ours),
             receiver: end(receiver, &theirs),
             patience: request.patience,
+            is_iwarp: sender.device.is_iwarp(),
         };
         let avoids_ipv4 = !closed_to_ipv4.is_empty() && !ours.address.is_ipv4();
         (probe.sender.gid, probe.receiver.gid) = (Some(ours), Some(theirs));
@@ -90,7 +95,7 @@ impl Prober<'_> {
         }
 
         let Some(trial) = request.trial else { return Ok(()) };
-        let measured = trial.measure(|window| {
+        let measured = trial.measure(path.transports(), |window| {
             let how = if window.moderation.is_some() { "with" } else { "without" };
             let (transport, side) = (window.transport, window.side);
             progress(format!("{probe}: counting the {transport} {side}'s events {how} moderation"));
@@ -113,8 +118,15 @@ impl Prober<'_> {
 }
 
 fn obstacle(topology: &Topology, ends @ [sender, receiver]: [Target; 2]) -> Option<Finding> {
-    if sender.is_infiniband() != receiver.is_infiniband() {
-        let message = "one port is InfiniBand and the other is Ethernet";
+    if sender.is_infiniband() != receiver.is_infiniband()
+        || sender.device.is_iwarp() != receiver.device.is_iwarp()
+    {
+        let kinds = if sender.is_infiniband() == receiver.is_infiniband() {
+            "iWARP and the other is RoCE"
+        } else {
+            "InfiniBand and the other is Ethernet"
+        };
+        let message = format!("one port is {kinds}");
         let hint = "name a peer on the same kind of link";
         return Some(Finding::unmet(Code::ProbeUnreachable, message).hint(hint));
     }

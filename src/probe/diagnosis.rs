@@ -15,6 +15,7 @@ const ONE_RELEASE: &str =
     "look at the kernel's log, and check that libibverbs and its providers are of one release";
 pub const PROVIDER_HINT: &str = "install ibverbs-providers (Debian, Ubuntu), \
     libibverbs (Fedora, RHEL, SUSE) or the vendor's own";
+pub const NODE_HINT: &str = "in a container, pass /dev/infiniband in; on a host, check udev";
 const RAISE_MEMLOCK: &str = "declare `system: {memlock: unlimited}` and log in again; \
     in a container, raise its memlock ulimit";
 const CHECK_ROUTES: &str =
@@ -73,7 +74,7 @@ impl Context<'_> {
     fn no_access(&self, side: Side) -> Option<Finding> {
         let failure = verbs::node_refusal(self.host, self.end(side).name)?;
         let hint = if failure.is(Errno::ENOENT) {
-            "in a container, pass /dev/infiniband in; on a host, check udev"
+            NODE_HINT
         } else {
             "let this user read and write it, as rdma-core's udev rules do"
         };

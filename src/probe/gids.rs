@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::outcome::ChosenGid;
 use super::ports::Target;
-use crate::model::{Code, Finding, InterfaceName, Topology, text};
+use crate::model::{Code, Finding, Interface, InterfaceName, Topology, is_link_local, text};
 
 pub struct Choice {
     pub gids: [ChosenGid; 2],
@@ -18,10 +18,12 @@ pub fn choose(
     [sender, receiver]: [Target; 2],
     accepts_local: impl Fn(&InterfaceName) -> bool,
 ) -> Result<Choice, Box<Finding>> {
-    let (ours, theirs) = (candidates(sender)?, candidates(receiver)?);
+    let (ours, theirs) = (candidates(topology, sender)?, candidates(topology, receiver)?);
     let is_loopback = sender.is(&receiver);
     let closed = |pair: [&ChosenGid; 2]| -> Vec<InterfaceName> {
-        let crossing = pair.into_iter().filter(|gid| gid.address.is_ipv4() && !is_loopback);
+        let crossing = pair
+            .into_iter()
+            .filter(|gid| gid.address.is_ipv4() && !is_loopback && !sender.is_siw());
         let netdevs = crossing.filter_map(|gid| gid.netdev.clone());
         netdevs.filter(|netdev| !accepts_local(netdev)).collect()
     };
@@ -64,11 +66,14 @@ enum Family {
     Ipv4,
     Ipv6,
     LinkLocal,
+    /// 169.254.0.0/16.
+    SelfAssigned,
 }
 
 impl Family {
     fn of(gid: &ChosenGid) -> Self {
         match gid.address {
+            IpAddr::V4(address) if address.is_link_local() => Self::SelfAssigned,
             IpAddr::V4(_) => Self::Ipv4,
             IpAddr::V6(address) if address.is_unicast_link_local() => Self::LinkLocal,
             IpAddr::V6(_) => Self::Ipv6,
@@ -78,7 +83,7 @@ impl Family {
 
 /// A RoCE port always has a link-local GID, but programs cannot use it to reach an address. So it
 /// serves only a port that has another too, or when asked for.
-fn candidates(target: Target) -> Result<Vec<ChosenGid>, Box<Finding>> {
+fn candidates(topology: &Topology, target: Target) -> Result<Vec<ChosenGid>, Box<Finding>> {
     let refuse = |message: String, hint: String| {
         Box::new(Finding::unmet(Code::ProbeNoGid, message).hint(hint))
     };
@@ -94,7 +99,8 @@ fn candidates(target: Target) -> Result<Vec<ChosenGid>, Box<Finding>> {
             netdev: gid.netdev.clone(),
         })
     });
-    let gids: Vec<ChosenGid> = addressable.collect();
+    let gids =
+        if target.device.is_iwarp() { addresses(topology, target) } else { addressable.collect() };
     if let Some(index) = target.gid_index {
         return match gids.iter().find(|gid| gid.index == index) {
             Some(gid) => Ok(vec![gid.clone()]),
@@ -104,7 +110,7 @@ fn candidates(target: Target) -> Result<Vec<ChosenGid>, Box<Finding>> {
             )),
         };
     }
-    if gids.iter().any(|gid| target.is_infiniband() || Family::of(gid) != Family::LinkLocal) {
+    if gids.iter().any(|gid| target.is_infiniband() || !is_link_local(gid.address)) {
         return Ok(gids);
     }
     let netdev = target.port.netdev.as_ref().map_or("its interface", InterfaceName::as_str);
@@ -112,6 +118,19 @@ fn candidates(target: Target) -> Result<Vec<ChosenGid>, Box<Finding>> {
         format!("{target} has no usable GID, as {netdev} has no address"),
         format!("give {netdev} an address under `interfaces`; a link-local one does not count"),
     ))
+}
+
+/// iWARP has one GID, made of its MAC, and connects between IP addresses.
+fn addresses(topology: &Topology, target: Target) -> Vec<ChosenGid> {
+    let netdev = target.port.netdev.as_ref();
+    let all = netdev
+        .and_then(|name| topology.interfaces.get(name))
+        .into_iter()
+        .flat_map(Interface::known_addresses);
+    let usable = all.map(|own| own.network.addr()).filter(|&address| !is_link_local(address));
+    usable
+        .map(|address| ChosenGid { index: 0, address, gid_type: None, netdev: netdev.cloned() })
+        .collect()
 }
 
 fn is_down(topology: &Topology, gid: &ChosenGid) -> bool {

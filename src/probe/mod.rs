@@ -14,7 +14,7 @@ mod samples;
 
 use std::time::Duration;
 
-pub use diagnosis::PROVIDER_HINT;
+pub use diagnosis::{NODE_HINT, PROVIDER_HINT};
 pub use moderation::{Measured, Trial};
 pub use outcome::{Outcome, Probe, Reach, Terminal, Verdict};
 pub use ports::Selection;
@@ -40,6 +40,13 @@ pub struct Request {
     pub trial: Option<Trial>,
 }
 
+impl Request {
+    pub fn names(&self, device: &DeviceName) -> bool {
+        let mut selections = [&self.sender].into_iter().chain(&self.peer);
+        selections.any(|selection| selection.device.as_ref().is_none_or(|own| own == device))
+    }
+}
+
 /// `progress` is told what is under way.
 pub fn run(
     host: &Host,
@@ -51,8 +58,12 @@ pub fn run(
     let (mut probes, mut findings) = (Vec::new(), Vec::new());
     match pairs(topology, request) {
         Ok(pairs) => {
-            // Ports without a cable are normal, unless there are no others.
-            let is_active = |[sender, _]: &[Target; 2]| sender.is_active();
+            // Spare ports and onboard devices are normal, unless there are no others.
+            let in_use = topology.devices_in_use();
+            let is_active = |[sender, _]: &[Target; 2]| {
+                let is_meant = in_use.contains(sender.name) && !sender.device.raw_ethernet;
+                sender.is_active() && (is_meant || request.sender.device.is_some())
+            };
             let any_active = pairs.iter().any(is_active);
             probes.extend(pairs.into_iter().map(|ends| match any_active && !is_active(&ends) {
                 true => attempt::skipped(ends),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::outcome::Verdict;
@@ -16,7 +17,7 @@ pub struct Trial {
     pub repeats: u32,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Measured {
     pub status: Verdict,
     pub period_microseconds: u16,
@@ -27,7 +28,7 @@ pub struct Measured {
     pub queues: Vec<Queue>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Queue {
     pub transport: Transport,
     pub side: Side,
@@ -52,10 +53,11 @@ impl Trial {
     /// `count` runs one window.
     pub fn measure(
         &self,
+        transports: &[Transport],
         mut count: impl FnMut(Window) -> Result<Counted, Fault>,
     ) -> Result<Measured, Fault> {
         let mut queues = Vec::new();
-        for transport in [Transport::Reliable, Transport::Datagram] {
+        for &transport in transports {
             for side in [Side::Sender, Side::Receiver] {
                 let control = Window { transport, side, length: self.window, moderation: None };
                 queues.push(self.measure_queue(control, &mut count)?);
@@ -194,7 +196,7 @@ mod tests {
                 if next == 0 { (control, control) } else { windows[next - 1] };
             Ok(Counted::Tally(Tally { events, completions }))
         };
-        trial.measure(run).unwrap()
+        trial.measure(&[Transport::Reliable, Transport::Datagram], run).unwrap()
     }
 
     fn code(control: u64, windows: &[(u64, u64)]) -> Option<Code> {

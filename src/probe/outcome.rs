@@ -3,13 +3,16 @@
 use std::fmt::{self, Display};
 use std::net::IpAddr;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::moderation::Measured;
 use crate::model::{Code, DeviceName, Finding, InterfaceName, RdmaMtu};
 use crate::sys::verbs::{Stage, Transfer};
 
-#[derive(Debug, Serialize)]
+/// Fields and codes are stable, and readers must allow new ones.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "rdmactl probe")]
 pub struct Outcome {
     pub format: u32,
     pub host: String,
@@ -20,11 +23,13 @@ pub struct Outcome {
 }
 
 /// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
-    /// The port is not active, and others are.
+    /// The port is not active or not in use, and others are.
     Skipped,
     Passed,
     Inconclusive,
@@ -32,16 +37,18 @@ pub enum Verdict {
     Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reach {
     /// Both queue pairs are on one port, and no packet touches the link.
     Loopback,
     /// Between two ports.
     Peer,
+    /// Between two siw devices. The kernel's TCP joins them without the link.
+    Local,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Probe {
     pub kind: Reach,
     pub sender: Terminal,
@@ -50,6 +57,7 @@ pub struct Probe {
     /// Where it failed.
     pub stage: Option<Stage>,
     /// The code of the finding that says why.
+    #[schemars(with = "Option<String>")]
     pub cause: Option<Code>,
     pub mtu: Option<RdmaMtu>,
     pub transfers: Vec<Transfer>,
@@ -57,15 +65,16 @@ pub struct Probe {
 }
 
 /// One end of a probe.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Terminal {
     pub device: DeviceName,
     pub port: u32,
     pub gid: Option<ChosenGid>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct ChosenGid {
+    /// 0 for iWARP, whose `address` is one of its interface.
     pub index: u8,
     pub address: IpAddr,
     #[serde(rename = "type")]
@@ -83,7 +92,7 @@ impl Display for Probe {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Reach::Loopback => self.sender.fmt(formatter),
-            Reach::Peer => write!(formatter, "{} to {}", self.sender, self.receiver),
+            Reach::Peer | Reach::Local => write!(formatter, "{} to {}", self.sender, self.receiver),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::outcome::Terminal;
 use crate::model::{Code, Device, DeviceName, Finding, Kind, LinkLayer, Port, PortState};
-use crate::model::{SoftwareType, Topology, text};
+use crate::model::{Role, SoftwareType, Topology, text};
 
 /// A port as the user named it.
 #[derive(Clone, Debug, Default)]
@@ -72,7 +72,7 @@ impl Target<'_> {
     }
 
     pub fn is_infiniband(&self) -> bool {
-        self.port.link_layer.get() == Some(&LinkLayer::Infiniband)
+        self.port.is_infiniband()
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -83,13 +83,31 @@ impl Target<'_> {
         Terminal { device: self.name.clone(), port: self.number, gid: None }
     }
 
+    pub fn is_siw(&self) -> bool {
+        self.device.software.get() == Some(&SoftwareType::Siw)
+    }
+
+    fn unsupported(&self) -> Option<Finding> {
+        let (why, hint) = match () {
+            () if self.device.role == Some(Role::Smi) => {
+                ("serves only subnet management", "probe its parent")
+            }
+            () if self.device.raw_ethernet => {
+                ("has no RoCE, as in switchdev mode", "probe one of its virtual functions")
+            }
+            () if self.port.link_layer.get() == Some(&LinkLayer::Unknown) => (
+                "is neither InfiniBand nor Ethernet, and has no reliable connections",
+                "test EFA with fi_pingpong",
+            ),
+            () => return None,
+        };
+        Some(Finding::unmet(Code::ProbeUnsupported, format!("{} {why}", self.name)).hint(hint))
+    }
+
     /// Why no traffic can be tried on this port, if so.
     pub fn obstacle(&self, topology: &Topology) -> Option<Finding> {
-        if self.device.iwarp || self.device.software.get() == Some(&SoftwareType::Siw) {
-            let message = format!("{} is iWARP, which connects only through rdma_cm", self.name);
-            return Some(
-                Finding::unmet(Code::ProbeUnsupported, message).hint("test it with rping"),
-            );
+        if let Some(finding) = self.unsupported() {
+            return Some(finding);
         }
         if self.is_active() {
             return None;
@@ -102,6 +120,9 @@ impl Target<'_> {
             _ if self.is_infiniband() && *state != PortState::Down => {
                 "the link is up, but no subnet manager has activated it; start one, such as opensm"
                     .to_owned()
+            }
+            Some(netdev) if self.device.is_iwarp() && *state == PortState::Init => {
+                format!("give {netdev} an IPv4 address")
             }
             Some(netdev) if !self.is_infiniband() && is_up(netdev) == Some(&false) => {
                 format!("bring {netdev} up: `interfaces: {{{netdev}: {{state: up}}}}`")
@@ -153,8 +174,17 @@ mod tests {
     }
 
     #[test]
-    fn iwarp_is_unsupported_and_not_broken() {
-        assert_eq!(obstacle(|_| {}), None);
-        assert_eq!(obstacle(|device| device.iwarp = true).unwrap().code, Code::ProbeUnsupported);
+    fn what_carries_no_reliable_connection_is_unsupported_and_not_broken() {
+        let efa = |device: &mut Device| {
+            device.ports.get_mut(&1).unwrap().link_layer = Seen::Is(LinkLayer::Unknown)
+        };
+        for change in [
+            efa,
+            |device: &mut Device| device.raw_ethernet = true,
+            |device: &mut Device| device.role = Some(Role::Smi),
+        ] {
+            assert_eq!(obstacle(change).unwrap().code, Code::ProbeUnsupported);
+        }
+        assert_eq!(obstacle(|device| device.iwarp = true), None);
     }
 }

@@ -14,16 +14,17 @@ pub fn text(outcome: &Outcome) -> String {
 
 fn lines(probe: &Probe) -> Vec<String> {
     if probe.status == Verdict::Skipped {
-        return vec![format!("{probe}: skipped, as the port is not active")];
+        return vec![format!("{probe}: skipped, as the port is not active or not in use")];
     }
     let kind = match probe.kind {
         Reach::Loopback => "loopback, within the device; the link is not tested",
         Reach::Peer => "peer to peer, across the link",
+        Reach::Local => "peer to peer, within the kernel; the link is not tested",
     };
     let stage = probe.stage.map_or(String::new(), |stage| format!(" at stage {stage}"));
     let mut lines = vec![format!("{probe}: {}{stage} ({kind})", probe.status)];
     lines.extend(gid(&probe.sender));
-    if probe.kind == Reach::Peer {
+    if probe.kind != Reach::Loopback {
         lines.extend(gid(&probe.receiver));
     }
     if let Some(mtu) = probe.mtu {

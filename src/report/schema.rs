@@ -1,4 +1,4 @@
-//! JSON Schemas of the config and of results.
+//! JSON Schemas of the config, of results and of probes.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -23,6 +23,10 @@ pub fn config() -> Value {
 
 pub fn result() -> Value {
     generate::<super::json::Document<'_>>(SchemaSettings::draft07().for_serialize())
+}
+
+pub fn probe() -> Value {
+    generate::<crate::probe::Outcome>(SchemaSettings::draft07().for_serialize())
 }
 
 fn generate<T: JsonSchema>(settings: SchemaSettings) -> Value {

@@ -1,12 +1,14 @@
 //! What a host has.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{flows, libraries, table};
 use crate::catalog::Snapshot;
 use crate::model::text::{list, printable};
 use crate::model::{Device, DeviceName, Gid, Interface, InterfaceName, Port, Seen, Topology};
-use crate::probe::{PROVIDER_HINT, usable_gid};
+use crate::probe::{NODE_HINT, PROVIDER_HINT, usable_gid};
 
 type Rows = Vec<Vec<String>>;
 
@@ -109,16 +111,23 @@ fn notes(topology: &Topology) -> String {
     if topology.devices.is_empty() {
         return "No RDMA devices.\n".to_owned();
     }
-    let unlisted = topology.devices.iter().filter(|(_, device)| lacks_provider(device));
-    let names: Vec<_> = unlisted.map(|(name, _)| name).collect();
-    if names.is_empty() {
-        return String::new();
+    let mut unlisted: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (name, device) in &topology.devices {
+        if let Some(hint) = why_unlisted(device) {
+            unlisted.entry(hint).or_default().push(name);
+        }
     }
-    format!("libibverbs does not list {}: {PROVIDER_HINT}.\n", printable(&list(names)))
+    let note = |(hint, names)| {
+        format!("{}\n", printable(&format!("libibverbs does not list {}: {hint}.", list(names))))
+    };
+    unlisted.into_iter().map(note).collect()
 }
 
-fn lacks_provider(device: &Device) -> bool {
-    device.in_verbs == Seen::Is(false)
+fn why_unlisted(device: &Device) -> Option<String> {
+    (device.in_verbs == Seen::Is(false)).then(|| match &device.missing_node {
+        Some(path) => format!("there is no {path}; {NODE_HINT}"),
+        None => PROVIDER_HINT.to_owned(),
+    })
 }
 
 /// What is absent or unknown is null.
@@ -177,7 +186,7 @@ fn device_json(topology: &Topology, name: &DeviceName, device: &Device) -> Value
         "firmware": device.firmware.get(),
         "description": device.description.get(),
         "in_verbs": device.in_verbs.get(),
-        "hint": lacks_provider(device).then_some(PROVIDER_HINT),
+        "hint": why_unlisted(device),
         "cq_moderation": moderation,
         "ports": Value::from_iter(device.ports.iter().map(port)),
     })

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Resolver;
-use crate::model::{Cause, Declared, InterfaceName, Kind, Node};
+use crate::model::{Cause, Code, Declared, Finding, InterfaceName, Kind, Node};
 use crate::resources::interfaces::sriov::virtual_function_driver;
 
 impl Resolver<'_, '_> {
@@ -13,12 +13,25 @@ impl Resolver<'_, '_> {
         let mut counts: BTreeMap<&str, (&InterfaceName, Option<Declared<u16>>)> = BTreeMap::new();
         for (label, key, entry) in self.spec.interface_entries() {
             let Some(count) = entry.sriov.as_ref().and_then(|sriov| sriov.vfs) else { continue };
-            // A match that picks an adapter picks its virtual functions too, once they exist.
+            // A match that picks an adapter picks its virtual functions and their representors too.
+            let role = |name: &InterfaceName| topology.interfaces.get(name)?.role.as_ref();
             let is_meant = |name: &&InterfaceName| {
-                self.stays(Kind::Interface, name)
-                    && (entry.selector.is_none() || !observed.virtual_functions.contains(*name))
+                let is_physical =
+                    !observed.virtual_functions.contains(*name) && role(name).is_none();
+                self.stays(Kind::Interface, name) && (entry.selector.is_none() || is_physical)
             };
             for name in Vec::from_iter(entry.select(label, topology).into_iter().filter(is_meant)) {
+                if let Some(role) = role(name) {
+                    let finding = Finding::blocker(
+                        Code::SriovUnsupported,
+                        format!("{name} is {role}, which has no SR-IOV"),
+                    );
+                    let finding =
+                        finding.hint("declare `sriov` for the physical function's own interface");
+                    self.draft
+                        .add_finding(finding.on(Kind::Interface.id(name)).at(key.join("sriov")));
+                    continue;
+                }
                 let address = topology.interfaces.get(name).and_then(|own| own.pci.as_deref());
                 let (first, slot) = counts.entry(address.unwrap_or(name)).or_insert((name, None));
                 let declared = Declared::new(count, key.join("sriov").join("vfs"));

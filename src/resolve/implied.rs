@@ -1,9 +1,11 @@
 //! What devices need of modules and interfaces, where the config does not say otherwise.
 
+use std::collections::BTreeSet;
+
 use super::Resolver;
 use super::validate::mtu_too_small;
 use crate::model::Declared;
-use crate::model::{DeviceName, InterfaceName, KeyPath, Kind, LinkLayer, RdmaMtu, Seen, Severity};
+use crate::model::{DeviceName, InterfaceName, KeyPath, Kind, Port, RdmaMtu, Severity};
 use crate::resources::devices::Entry;
 
 impl Resolver<'_, '_> {
@@ -16,26 +18,33 @@ impl Resolver<'_, '_> {
                 let device = present
                     .as_ref()
                     .and_then(|present| self.snapshot.topology.devices.get(present));
-                // Each Ethernet port's number, interface and overhead.
+                // Each Ethernet port's number and interfaces, with the bytes that headers take.
                 let ports: Vec<_> = match (created, device) {
-                    (Some(binding), _) => vec![(1, binding.netdev, binding.software.overhead())],
+                    (Some(binding), _) => {
+                        vec![(1, binding.netdev, [binding.software.overhead(); 2])]
+                    }
                     (None, Some(device)) => {
-                        let ethernet = device
-                            .ports
-                            .iter()
-                            .filter(|(_, port)| port.link_layer == Seen::Is(LinkLayer::Ethernet));
-                        ethernet
-                            .filter_map(|(&number, port)| {
-                                Some((number, port.netdev.clone()?, device.overhead()))
-                            })
-                            .collect()
+                        let ethernet = device.ports.iter().filter(|(_, port)| port.is_ethernet());
+                        let bytes = [device.overhead(), device.headers()];
+                        let of_port = |(&number, port): (&u32, &Port)| {
+                            // A standby member's port has no GID that names its bond.
+                            let own = port.own_netdev().filter(|_| device.software.get().is_none());
+                            let bond = own.and_then(|own| self.snapshot.topology.bond_of(own));
+                            let all = bond.or(port.netdev.as_ref()).into_iter().chain(own);
+                            Vec::from_iter(
+                                BTreeSet::from_iter(all)
+                                    .into_iter()
+                                    .map(|own| (number, own.clone(), bytes)),
+                            )
+                        };
+                        ethernet.flat_map(of_port).collect()
                     }
                     (None, None) => Vec::new(),
                 };
-                for (number, netdev, overhead) in ports {
+                for (number, netdev, bytes) in ports {
                     self.imply_for_port(entry, name, &netdev);
                     if let Some((least, key)) = entry.spec.least_mtu(&entry.key, number) {
-                        self.imply_mtu(name, &netdev, least, overhead, key);
+                        self.imply_mtu(name, &netdev, least, bytes, key);
                     }
                 }
             }
@@ -65,11 +74,11 @@ impl Resolver<'_, '_> {
         name: &DeviceName,
         netdev: &InterfaceName,
         least: RdmaMtu,
-        overhead: u32,
+        [overhead, headers]: [u32; 2],
         key: KeyPath,
     ) {
         let wanted = self.desired.interfaces.entry(netdev.clone()).or_default();
-        let needed = least.interface_mtu(overhead);
+        let needed = least.interface_mtu(headers);
         if let Some(declared) = &wanted.mtu {
             let finding =
                 mtu_too_small(Severity::Blocker, (name, least, overhead, key), netdev, declared);

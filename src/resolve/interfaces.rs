@@ -1,8 +1,10 @@
 //! Which interfaces each entry stands for, and what is wanted of each.
 
+use std::collections::BTreeMap;
+
 use super::Resolver;
 use crate::model::Declared;
-use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, Target, text};
+use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, Target, is_link_local, text};
 use crate::resources::common::pattern::Pattern;
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::interfaces::{InterfaceSpec, Selector, State};
@@ -42,6 +44,29 @@ impl Resolver<'_, '_> {
             }
             self.desired.labels.insert(label.to_owned(), names);
         }
+        self.warn_of_shared_addresses();
+    }
+
+    /// The kernel allows it. But a GID then stands for two ports, and peers reach only one.
+    fn warn_of_shared_addresses(&mut self) {
+        let mut holders = BTreeMap::new();
+        for (name, wanted) in &self.desired.interfaces {
+            for declared in wanted.addresses.iter().filter(|own| !is_link_local(own.value.addr())) {
+                let address = declared.value.addr();
+                let (first, key) = *holders.entry(address).or_insert((name, &declared.key));
+                if first != name {
+                    let message = format!("{address} is declared on both {first} and {name}");
+                    let finding = Finding::warning(Code::DuplicateAddress, message)
+                        .hint("give each interface an address of its own");
+                    self.draft.add_finding(
+                        finding
+                            .on(Kind::Interface.id(name))
+                            .at(declared.key.clone())
+                            .at(key.clone()),
+                    );
+                }
+            }
+        }
     }
 
     fn want_of_interface(
@@ -72,7 +97,7 @@ impl Resolver<'_, '_> {
         let (target, settings) = (Target::Interface(name.clone()), (key.clone(), entry.settings()));
         self.draft.findings.extend(self.desired.settings.declare(
             &target,
-            &Object::Interface,
+            &Object::Interface(self.snapshot.topology.interfaces.get(name)),
             &settings,
         ));
         if !alone {

@@ -7,7 +7,7 @@ use super::{Disturbance, Reading, Scope, Setting, Subject, list};
 use crate::model::{Code, Failure, Finding, ModuleName, Seen, Target};
 use crate::sys::Host;
 
-type Check = fn(&Value, Subject<'_>) -> Option<(&'static str, Finding)>;
+type Check = fn(&Value, Subject<'_>) -> Vec<(&'static str, Finding)>;
 
 #[derive(Debug)]
 pub struct Definition {
@@ -48,7 +48,9 @@ impl Definition {
             initial: |subject| S::initial(subject).as_ref().map(to_json),
             is_chosen: |value, subject| S::deserialize(value).ok()?.is_chosen(subject),
             obstacle: S::obstacle,
-            check: |value, subject| S::deserialize(value).ok()?.check(subject),
+            check: |value, subject| {
+                S::deserialize(value).map(|own| own.check(subject)).unwrap_or_default()
+            },
         }
     }
 
@@ -78,9 +80,11 @@ impl Definition {
         now.into_iter().filter(|(name, _)| started.contains_key(name)).collect()
     }
 
-    pub(super) fn is_chosen(&self, value: &Value, subject: Subject<'_>) -> bool {
-        (self.is_chosen)(value, subject)
-            .unwrap_or_else(|| !self.changed_fields(value, subject).is_empty())
+    /// None if nothing tells a chosen value from the driver's own.
+    pub(super) fn is_chosen(&self, value: &Value, subject: Subject<'_>) -> Option<bool> {
+        let differs =
+            || (self.initial)(subject).map(|_| !self.changed_fields(value, subject).is_empty());
+        (self.is_chosen)(value, subject).or_else(differs)
     }
 
     /// `coalesce.rx-usecs`, or the key alone.

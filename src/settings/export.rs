@@ -2,14 +2,23 @@
 
 use serde_json::{Map, Value};
 
+use super::definition::{fields, from_fields};
 use super::{Definition, Readings, Scope, Subject};
 use crate::model::Target;
 
 /// For an interface, or for a device. A setting that differs between ports goes under `ports`.
-pub fn export(readings: &Readings, subject: Subject<'_>) -> Map<String, Value> {
+/// `in_doubt` says whether to state a value that may be the driver's own.
+pub fn export(readings: &Readings, subject: Subject<'_>, in_doubt: bool) -> Map<String, Value> {
     let chosen = |setting: &Definition, target: &Target| {
         let value = readings.get(target, setting.key).ok()?.value;
-        setting.is_chosen(&value, Subject { target, ..subject }).then_some(value)
+        let subject = Subject { target, ..subject };
+        let mut own = fields(value.clone());
+        // The driver shows these, and would not take them.
+        for (field, finding) in (setting.check)(&value, subject) {
+            own.retain(|name, _| name != field || !finding.severity.stops_apply());
+        }
+        (setting.is_chosen(&value, subject).unwrap_or(in_doubt) && !own.is_empty())
+            .then(|| from_fields(own))
     };
     let (mut fields, mut of_ports) = (Map::new(), Value::Null);
     if let Some((name, device)) = subject.target.device().zip(subject.device) {

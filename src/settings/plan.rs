@@ -47,11 +47,14 @@ impl Planner<'_> {
         draft: &mut Draft<Op>,
     ) -> Result<Option<Step<Op>>, Vec<Finding>> {
         let Some(&(_, first)) = self.declared.first() else { return Ok(None) };
-        match self.check() {
-            Some(finding) if finding.severity.stops_apply() => return Err(vec![finding]),
-            finding => draft.findings.extend(finding),
+        let before = self.before(readings, draft);
+        let objections =
+            self.check(before.as_ref().map(|own| own.values.clone()).unwrap_or_default());
+        if objections.iter().any(|finding| finding.severity.stops_apply()) {
+            return Err(objections);
         }
-        let before = self.before(readings, draft).map_err(|reason| {
+        draft.findings.extend(objections);
+        let before = before.map_err(|reason| {
             let what = format!("`{}` of {}", self.setting.key, self.target);
             vec![self.place(Finding::unobserved(what, &reason), first)]
         })?;
@@ -88,20 +91,23 @@ impl Planner<'_> {
         Ok(Some(step))
     }
 
-    /// The setting's own objection to what the config says.
-    fn check(&self) -> Option<Finding> {
+    /// The setting's own objections to what the config says, on top of the values that it has.
+    fn check(&self, mut values: Fields) -> Vec<Finding> {
         let written = || self.declared.iter().filter(|(_, declared)| declared.reason.is_none());
-        let values = written().map(|(field, own)| ((*field).to_owned(), own.value.clone()));
-        let subject = self.object.subject(self.target);
-        let (field, finding) = (self.setting.check)(&from_fields(values.collect()), subject)?;
-        Some(self.place(finding, written().find(|(own, _)| *own == field)?.1))
+        values.extend(written().map(|(field, own)| ((*field).to_owned(), own.value.clone())));
+        let objections =
+            (self.setting.check)(&from_fields(values), self.object.subject(self.target));
+        let place = |(field, finding)| {
+            Some(self.place(finding, written().find(|(own, _)| *own == field)?.1))
+        };
+        objections.into_iter().filter_map(place).collect()
     }
 
     fn before<Op>(&self, readings: &Readings, draft: &Draft<Op>) -> Result<Before, String> {
         let module = self.setting.module();
         let is_forgotten = module.as_ref().is_some_and(|own| draft.planned.unloads(own));
         let reading = match self.object {
-            Object::Interface => Some(readings.get(self.target, self.setting.key)),
+            Object::Interface(_) => Some(readings.get(self.target, self.setting.key)),
             Object::Device(name, _) => {
                 Some(readings.get(&self.target.on_device(name), self.setting.key))
             }

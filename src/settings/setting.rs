@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Device, DeviceName, Failure, Finding, InterfaceName, Seen, Target};
+use crate::model::{
+    Code, Device, DeviceName, Failure, Finding, Interface, InterfaceName, Seen, Target, Topology,
+};
 use crate::sys::Host;
 
 /// One value, or a struct of optional fields that are compared one by one. A list is one value.
@@ -33,7 +35,8 @@ pub trait Setting: Serialize + DeserializeOwned + JsonSchema {
         None
     }
 
-    /// Whether `export` states this value. By default it does if the target started with another.
+    /// Whether `export` states this value. By default it does if the target started with another,
+    /// or if what it started with is not known.
     fn is_chosen(&self, _subject: Subject<'_>) -> Option<bool> {
         None
     }
@@ -43,9 +46,9 @@ pub trait Setting: Serialize + DeserializeOwned + JsonSchema {
         None
     }
 
-    /// What is wrong with a declared value, and in which field.
-    fn check(&self, _subject: Subject<'_>) -> Option<(&'static str, Finding)> {
-        None
+    /// What is wrong with the value that a plan would leave, by field. Only declared fields count.
+    fn check(&self, _subject: Subject<'_>) -> Vec<(&'static str, Finding)> {
+        Vec::new()
     }
 }
 
@@ -75,6 +78,20 @@ impl<T> From<T> for Reading<T> {
 pub struct Subject<'a> {
     pub target: &'a Target,
     pub device: Option<&'a Device>,
+    pub interface: Option<&'a Interface>,
+}
+
+impl<'a> Subject<'a> {
+    /// With what the host has under the target's name.
+    pub fn of(target: &'a Target, topology: &'a Topology) -> Self {
+        let interface =
+            if let Target::Interface(name) = target { topology.interfaces.get(name) } else { None };
+        Self {
+            target,
+            device: target.device().and_then(|name| topology.devices.get(name)),
+            interface,
+        }
+    }
 }
 
 pub struct Port {

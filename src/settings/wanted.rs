@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::definition::fields;
 use super::readings::targets_of;
 use super::{Definition, Readings, Scope, Subject};
-use crate::model::{Declared, Device, DeviceName, Finding, KeyPath, Target, text};
+use crate::model::{Declared, Device, DeviceName, Finding, Interface, KeyPath, Target, text};
 
 /// By final name.
 #[derive(Debug, Default)]
@@ -27,7 +27,7 @@ type Field = (String, Option<Declared<Value>>);
 /// What is known of the interface or device that has a target.
 #[derive(Clone, Debug)]
 pub enum Object<'a> {
-    Interface,
+    Interface(Option<&'a Interface>),
     /// With the name that it has now.
     Device(DeviceName, &'a Device),
     /// The plan makes it, or makes it again.
@@ -39,12 +39,12 @@ pub type Entry = (KeyPath, Vec<(&'static Definition, Value)>);
 
 impl Object<'_> {
     pub(super) fn subject<'a>(&'a self, target: &'a Target) -> Subject<'a> {
-        let device = match self {
-            Self::Interface => None,
-            Self::Device(_, device) => Some(*device),
-            Self::NewDevice(device) => Some(&**device),
+        let (device, interface) = match self {
+            Self::Interface(interface) => (None, *interface),
+            Self::Device(_, device) => (Some(*device), None),
+            Self::NewDevice(device) => (Some(&**device), None),
         };
-        Subject { target, device }
+        Subject { target, device, interface }
     }
 }
 

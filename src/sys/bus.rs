@@ -3,9 +3,17 @@
 use std::time::{Duration, Instant};
 
 use super::Host;
+use crate::model::{ModuleName, Role};
 
-/// Its driver and PCI address, where it has them.
-pub fn hardware(host: &Host, entry: &str) -> (Option<String>, Option<String>) {
+#[derive(Default)]
+pub struct Hardware {
+    pub driver: Option<String>,
+    pub module: Option<ModuleName>,
+    pub pci: Option<String>,
+    pub role: Option<Role>,
+}
+
+pub fn hardware(host: &Host, entry: &str) -> Hardware {
     let device = format!("{entry}/device");
     // A cut-down tree may keep `device` as a plain folder, or as a link to nowhere.
     // On a live host the entry's own link holds the whole path, and costs one call.
@@ -18,21 +26,47 @@ pub fn hardware(host: &Host, entry: &str) -> (Option<String>, Option<String>) {
         .flatten()
         .any(|path| path.to_str().is_some_and(|path| path.contains("/devices/virtual/")))
     {
-        return (None, None);
+        return Hardware::default();
     }
-    let mut parts =
-        paths.iter().flatten().flat_map(|path| path.iter().rev()).filter_map(|part| part.to_str());
+    let parts = || {
+        paths.iter().flatten().flat_map(|path| path.iter().rev()).filter_map(|part| part.to_str())
+    };
     let events = || host.attribute(format!("{device}/uevent")).ok().unwrap_or_default();
     let event =
         |key: &str| events().lines().find_map(|line| line.strip_prefix(key).map(str::to_owned));
-    let driver = host.link_name(format!("{device}/driver")).or_else(|| event("DRIVER="));
-    (
-        driver,
-        parts
+    let subfunction = || {
+        parts().find(|part| part.contains(".sf."))?;
+        Some(Role::Subfunction(host.attribute(format!("{device}/sfnum")).ok()?.parse().ok()?))
+    };
+    let representor = || {
+        let port =
+            entry.starts_with(NET).then(|| host.attribute(format!("{entry}/phys_port_name")));
+        port?.ok().filter(|port| is_representor(port)).map(Role::Representor)
+    };
+    Hardware {
+        driver: host.link_name(format!("{device}/driver")).or_else(|| event("DRIVER=")),
+        module: module_of(host, &device),
+        pci: parts()
             .find(|part| is_pci_address(part))
             .map(str::to_owned)
             .or_else(|| event("PCI_SLOT_NAME=")),
-    )
+        role: subfunction().or_else(representor),
+    }
+}
+
+pub const NET: &str = "/sys/class/net";
+
+/// The modules that drive the auxiliary devices through which a function offers RDMA, such as
+/// `ice.roce.0`.
+pub fn rdma_modules(host: &Host, entry: &str) -> Vec<ModuleName> {
+    let children = host.list(format!("{entry}/device")).ok().unwrap_or_default();
+    let is_rdma = |part: &str| matches!(part, "rdma" | "rdma-rep" | "roce" | "iwarp" | "ib");
+    let own = children.iter().filter(|child| child.split('.').skip(1).any(is_rdma));
+    own.filter_map(|child| module_of(host, &format!("{entry}/device/{child}"))).collect()
+}
+
+fn module_of(host: &Host, device: &str) -> Option<ModuleName> {
+    host.link_name(format!("{device}/driver/module"))?.parse().ok()
 }
 
 fn is_pci_address(name: &str) -> bool {
@@ -42,16 +76,29 @@ fn is_pci_address(name: &str) -> bool {
         && parts.iter().all(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
+/// `pf0`, `pf0vf1` or `pf0sf8`, perhaps after a controller's `c1`. The uplink has `p0`.
+fn is_representor(port: &str) -> bool {
+    let is_digit = |character: char| character.is_ascii_digit();
+    let local = port.strip_prefix('c').map_or(port, |rest| rest.trim_start_matches(is_digit));
+    local.strip_prefix("pf").is_some_and(|rest| rest.starts_with(is_digit))
+}
+
 /// Waits for a driver to show `name` in a class, such as `net`. If the PCI function's only entry
-/// there has another name, this gives that.
-pub fn await_entry(host: &Host, pci: Option<&str>, class: &str, name: &str) -> Option<String> {
+/// of that role there has another name, this gives that.
+pub fn await_entry(
+    host: &Host,
+    (pci, role): (&Option<String>, &Option<Role>),
+    class: &str,
+    name: &str,
+) -> Option<String> {
     const LIMIT: Duration = Duration::from_secs(15);
     let began = Instant::now();
-    while !host.exists(format!("/sys/class/{class}/{name}")) && began.elapsed() < LIMIT {
+    while !host.exists(format!("{class}/{name}")) && began.elapsed() < LIMIT {
         let own = |entry: &String| {
-            hardware(host, &format!("/sys/class/{class}/{entry}")).1.as_deref() == pci
+            let found = hardware(host, &format!("{class}/{entry}"));
+            (&found.pci, &found.role) == (pci, role)
         };
-        let mut entries = host.list(format!("/sys/class/{class}")).ok().unwrap_or_default();
+        let mut entries = host.list(class).ok().unwrap_or_default();
         entries.retain(|entry| pci.is_some() && own(entry));
         if entries.len() == 1 {
             return entries.pop().filter(|other| other != name);
@@ -59,4 +106,17 @@ pub fn await_entry(host: &Host, pci: Option<&str>, class: &str, name: &str) -> O
         std::thread::sleep(Duration::from_millis(50));
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn tells_representors_from_uplinks() {
+        for port in ["pf0", "pf0vf1", "pf1sf88", "c1pf0", "c12pf0vf3"] {
+            assert!(super::is_representor(port), "{port}");
+        }
+        for port in ["p0", "p1s2", "", "pf", "cpu", "c1p0"] {
+            assert!(!super::is_representor(port), "{port}");
+        }
+    }
 }

@@ -23,6 +23,7 @@ pub mod process;
 pub mod service;
 pub mod signals;
 pub mod sockets;
+pub mod software;
 pub mod steering;
 pub mod syslog;
 pub mod udev;

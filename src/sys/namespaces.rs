@@ -32,6 +32,13 @@ pub fn exists(host: &Host, of: &HostIdentity) -> bool {
     })
 }
 
+/// Whether ours is not the one that the host booted with, which alone has this sysctl.
+pub fn is_own_secondary(host: &Host) -> bool {
+    host.is_live()
+        && host.exists("/proc/sys/net/core")
+        && !host.exists("/proc/sys/net/core/netdev_max_backlog")
+}
+
 pub fn own_cookie() -> Option<u64> {
     Socket::open(Family::Route).ok()?.namespace_cookie()
 }

@@ -4,6 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::Host;
 
+/// The UDP port of RoCE v2.
+pub const ROCE_PORT: u16 = 4791;
+
 const ESTABLISHED: &str = "01";
 
 /// The local and the remote end of each established TCP connection.

@@ -8,9 +8,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 
-use super::Host;
 use super::netlink::rdma::{self, Holder};
-use crate::model::{DeviceName, Failure, SoftwareType, User, Users};
+use super::{Host, identity, software};
+use crate::model::{DeviceName, Failure, User, Users};
 
 /// The local addresses of a device's users, where all are known.
 pub type Addresses = BTreeMap<DeviceName, BTreeSet<IpAddr>>;
@@ -29,28 +29,37 @@ pub fn find(host: &Host, devices: &[DeviceName]) -> (Users, Addresses) {
 }
 
 fn from_descriptors(host: &Host, devices: &[DeviceName], users: &mut Users) {
-    // Each open descriptor pins rdma_rxe, so its count can both rule holders out and betray
-    // one that /proc does not show.
-    let pins = host.attribute(format!("/sys/module/{}/refcnt", SoftwareType::Rxe.module())).ok();
-    let is_rxe = |device: &str| host.exists(format!("/sys/class/infiniband/{device}/parent"));
-    let unpinned = pins.as_deref() == Some("0");
-    let doubtful: Vec<_> = devices.iter().filter(|device| !(unpinned && is_rxe(device))).collect();
-    if doubtful.is_empty() {
-        return;
-    }
     let (holders, complete) = descriptor_holders(host);
-    let unexplained = pins.is_some() && !unpinned && !holders.keys().any(|device| is_rxe(device));
-    for device in doubtful {
+    let has_holder =
+        |software| holders.keys().any(|own| software::type_of(host, own) == Some(software));
+    for device in devices {
         let found = users.entry(device.clone()).or_default();
         found.extend(holders.get(device.as_str()).into_iter().flatten().map(|&pid| process(pid)));
-        if found.is_empty() && !complete {
-            found.insert(User::Unseen("only root sees the descriptors of other users".to_owned()));
-        } else if found.is_empty() && unexplained && is_rxe(device) {
-            found.insert(User::Unseen(
-                "rdma_rxe is held by a process that /proc does not show".to_owned(),
-            ));
+        if !found.is_empty() {
+            continue;
         }
+        // An open descriptor may pin a software driver, whose count then betrays its holder.
+        let pins = software::type_of(host, device).and_then(|software| {
+            let count = host.attribute(format!("/sys/module/{}/refcnt", software.module()));
+            Some((software, count.ok()? != "0"))
+        });
+        let doubt = match pins {
+            Some((_, false)) if descriptors_always_pin(host) => continue,
+            _ if !complete => "only root sees the descriptors of other users".to_owned(),
+            Some((software, true)) if !has_holder(software) => {
+                format!("{} is held by a process that /proc does not show", software.module())
+            }
+            _ => continue,
+        };
+        found.insert(User::Unseen(doubt));
     }
+}
+
+/// Later kernels can take rxe away from under its users, and no longer count them.
+fn descriptors_always_pin(host: &Host) -> bool {
+    let release = identity::observe(host).kernel;
+    let mut numbers = release.split(['.', '-']).map(|number| number.parse::<u32>().ok());
+    numbers.next().flatten().zip(numbers.next().flatten()).is_some_and(|own| own <= (6, 12))
 }
 
 /// `pid 7 (rping), the kernel's nvme_rdma`, unless the device is idle.

@@ -8,7 +8,7 @@ use super::{Plan, guard};
 use crate::catalog::{self, Operation, Scope, Snapshot, Spec};
 use crate::config::{self, Merged};
 use crate::engine::{Selection, Store};
-use crate::model::{Code, Draft, Failure, Finding, Kind, Pending, Severity, Step, Topology};
+use crate::model::{Code, Draft, Failure, Finding, Kind, Pending, Severity, Step};
 use crate::resources::devices;
 use crate::sys::{Host, identity, signals};
 use crate::{probe, resolve};
@@ -128,7 +128,7 @@ impl Assessment {
         if ports.is_empty() {
             return Ok(());
         }
-        let topology: Topology = catalog::topology(host)?;
+        let topology = catalog::topology(host, |name| ports.iter().any(|(own, ..)| own == name))?;
         let probed = ports.into_iter().filter_map(|(device, port, key)| {
             Some(probe::traffic(host, &topology, &device, port)?.at(key))
         });

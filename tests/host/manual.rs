@@ -35,7 +35,7 @@ fn every_example_is_valid() {
 
 #[test]
 fn the_schemas_are_current() {
-    for name in ["config", "result"] {
+    for name in ["config", "result", "probe"] {
         let stored = fs::read_to_string(repository().join(format!("schemas/{name}.json"))).unwrap();
         assert!(
             rdmactl(&["schema", name]).exits(0).stdout == stored,

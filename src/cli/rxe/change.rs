@@ -26,7 +26,7 @@ pub enum Change {
 
 impl Change {
     pub fn make(self, allow_disruption: bool, lock_timeout: Duration) -> Result<Exit, Stop> {
-        let topology = catalog::topology(&Host::live())?;
+        let topology = catalog::topology(&Host::live(), |_| true)?;
         let (modules, devices) = match &self {
             Self::Add(interface) => {
                 let modules = SoftwareType::Rxe.implied_modules().map(|name| name.to_string());

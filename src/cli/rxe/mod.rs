@@ -110,7 +110,7 @@ fn status(filters: &[String], tree: &TreeArguments) -> Result<Exit, Stop> {
     if !host.exists("/sys/module/rdma_rxe") {
         output::print_error("rdma_rxe module not loaded\n");
     }
-    let lines = report::rxe::lines(&survey::rows(&host, &catalog::topology(&host)?));
+    let lines = report::rxe::lines(&survey::rows(&host, &catalog::topology(&host, |_| true)?));
     let hides_header = std::env::var_os("NO_HEADER").is_some_and(|value| !value.is_empty());
     let shown = lines.into_iter().skip(hides_header.into()).filter(|line| filter.is_match(line));
     let text: String = shown.map(|line| line + "\n").collect();
@@ -120,7 +120,7 @@ fn status(filters: &[String], tree: &TreeArguments) -> Result<Exit, Stop> {
 
 fn interfaces(tree: &TreeArguments) -> Result<Exit, Stop> {
     let host = tree.host()?;
-    let bindings = survey::bindings(&host, &catalog::topology(&host)?);
+    let bindings = survey::bindings(&host, &catalog::topology(&host, |_| true)?);
     let mut names: Vec<_> = bindings.iter().map(|(interface, _)| printable(interface)).collect();
     names.sort();
     output::print_plain(&(names.join("\n") + "\n"));

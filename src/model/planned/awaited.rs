@@ -1,7 +1,7 @@
 //! The interfaces and devices that a plan takes away, and those that it may bring.
 
 use super::{Event, Node, Planned};
-use crate::model::{Code, Finding, InterfaceName, KeyPath, Kind, ResourceId};
+use crate::model::{Code, Finding, Interface, InterfaceName, KeyPath, Kind, ResourceId};
 
 /// An action, such as "loading mlx5_core".
 #[derive(Clone, Debug)]
@@ -35,6 +35,9 @@ impl Planned {
         let is_hardware = |name: &str| {
             self.topology.devices.get(name).is_some_and(|device| device.software.get().is_none())
         };
+        let is_bonded =
+            |name: &str| self.topology.devices.get(name).is_some_and(|own| !own.bonded.is_empty());
+        let is_for_functions = matches!(of, Node::Functions(_));
         let gone = self.reach(of, Event::Removed).into_iter().filter_map(|reached| match reached {
             (Node::Interface(name), Event::Removed) => {
                 let is_stacked = self
@@ -43,7 +46,7 @@ impl Planned {
                 Some((Kind::Interface.id(name), !is_stacked))
             }
             (Node::Device(name), Event::Removed) if is_hardware(&name) => {
-                Some((Kind::Device.id(name), true))
+                Some((Kind::Device.id(&name), !(is_for_functions && is_bonded(&name))))
             }
             _ => None,
         });
@@ -84,14 +87,19 @@ impl Planned {
     }
 
     /// Whether an undo can make the interface again: its driver brings hardware back, and a VLAN
-    /// or the like can be added to a parent that is there.
+    /// or the like can be added to a parent that is there. A driver forgets its subfunctions, and
+    /// the switchdev mode that gave it representors.
     pub fn can_restore(&self, name: &InterfaceName, is_removed: impl Fn(&str) -> bool) -> bool {
-        self.with_parents(name).any(|name| {
-            !is_removed(name)
-                || self
-                    .interface(name)
-                    .is_some_and(|own| own.driver.is_some() && own.link.is_none())
-        })
+        let keeps_its_driver = |pci: &Option<String>| {
+            let mut all = self.topology.interfaces.iter();
+            all.any(|(name, own)| own.pci == *pci && own.role.is_none() && !is_removed(name))
+        };
+        let comes_back = |own: &Interface| match &own.role {
+            Some(role) => role.represents_a_vf() && keeps_its_driver(&own.pci),
+            None => own.driver.is_some() && own.link.is_none(),
+        };
+        self.with_parents(name)
+            .any(|name| !is_removed(name) || self.interface(name).is_some_and(comes_back))
     }
 
     /// Whether it is a present name with two letters swapped, which no driver would choose.

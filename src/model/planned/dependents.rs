@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Planned, drivers};
-use crate::model::{DeviceName, Interface, InterfaceName, IpVersion, ModuleName, Route};
+use crate::model::{
+    Device, DeviceName, Interface, InterfaceName, IpVersion, ModuleName, Role, Route, Topology,
+};
 
 /// The kernel allows eight levels of interfaces; a made-up tree may loop.
 pub const DEPTH_LIMIT: usize = 16;
@@ -120,19 +122,23 @@ impl Planned {
         std::iter::successors(Some(name), parent).take(DEPTH_LIMIT)
     }
 
-    /// The interfaces from which the kernel derives this one's MTU.
-    pub fn mtu_sources(&self, name: &str) -> Vec<&InterfaceName> {
+    /// The interfaces from which the kernel derives this one's MTU or state.
+    pub fn sources(&self, name: &str) -> Vec<&InterfaceName> {
         let Some(interface) = self.interface(name) else { return Vec::new() };
         let bond = interface.master.iter().filter(|master| self.is(master, Interface::is_bond));
         let ports = if interface.is("bridge") { self.members(name) } else { Vec::new() };
         interface.parent.iter().chain(bond).chain(ports).collect()
     }
 
+    pub fn mtu_parent(&self, name: &str) -> Option<&InterfaceName> {
+        self.interface(name)?.mtu_parent()
+    }
+
     /// Greater than that of any interface from which this one's MTU or state derives.
     pub fn depth(&self, name: &InterfaceName) -> usize {
         let mut level = BTreeSet::from([name]);
         let is_bottom = |_: &usize| {
-            level = level.iter().flat_map(|name| self.mtu_sources(name)).collect();
+            level = level.iter().flat_map(|name| self.sources(name)).collect();
             level.is_empty()
         };
         (0..DEPTH_LIMIT).find(is_bottom).unwrap_or(DEPTH_LIMIT)
@@ -151,12 +157,21 @@ impl Planned {
             .filter(|(_, interface)| drivers::drives_interface(module, interface))
             .map(|(name, _)| Node::Interface(name.clone()));
         let mut found = on(holders.chain(own_interfaces), Event::Removed);
+        let drives_none = !devices.values().any(|device| drivers::drives_device(module, device));
         // Programs hold ib_uverbs and its like for as long as they have any device open.
-        let is_held = used.is_some_and(|used| used.is_held)
-            && !devices.values().any(|device| drivers::drives_device(module, device));
+        let is_held = used.is_some_and(|used| used.is_held) && drives_none;
+        // A module that we do not know may serve any device, and may be the driver of one whose
+        // driver is not known either.
+        let on_core = self.usage.modules.get("ib_core").map_or(&[][..], |core| &core.holders);
+        let is_unknown = drives_none && on_core.contains(module) && !drivers::needs_ib_core(module);
+        let may_drive = |device: &Device| {
+            is_unknown && !on_core.iter().any(|other| drivers::drives_device(other, device))
+        };
         found.extend(devices.iter().map(|(name, device)| match name.clone() {
-            name if drivers::drives_device(module, device) => (Node::Device(name), Event::Removed),
-            name if is_held => (Node::Device(name), Event::CutOff),
+            name if drivers::drives_device(module, device) || may_drive(device) => {
+                (Node::Device(name), Event::Removed)
+            }
+            name if is_held || is_unknown => (Node::Device(name), Event::CutOff),
             name => (Node::KernelConsumer(name, module.clone()), Event::Removed),
         }));
         found
@@ -167,8 +182,15 @@ impl Planned {
         let is_own = |pci: &Option<String>| {
             pci.as_ref().is_some_and(|pci| functions.drivers.contains_key(pci))
         };
-        let interfaces = self.topology.interfaces.iter().filter(|(_, own)| is_own(&own.pci));
-        let devices = self.topology.devices.iter().filter(|(_, own)| is_own(&own.pci));
+        let address = self.interface(name).and_then(|own| own.pci.as_ref());
+        let represents = |own: &Interface| {
+            own.pci.as_ref() == address && own.role.as_ref().is_some_and(Role::represents_a_vf)
+        };
+        // Outside switchdev mode, mlx5 has either virtual functions or a bonded device.
+        let gives_way = |own: &Device| own.bonded.contains(name) && !own.raw_ethernet;
+        let Topology { interfaces, devices } = &*self.topology;
+        let interfaces = interfaces.iter().filter(|(_, own)| is_own(&own.pci) || represents(own));
+        let devices = devices.iter().filter(|(_, own)| is_own(&own.pci) || gives_way(own));
         let interfaces = interfaces.map(|(name, _)| Node::Interface(name.clone()));
         on(interfaces.chain(devices.map(|(name, _)| Node::Device(name.clone()))), Event::Removed)
     }
@@ -178,7 +200,8 @@ impl Planned {
         let (index, is_up) = (self.index(), self.is_up(name) != Some(false));
         let node = |name: &InterfaceName| Node::Interface(name.clone());
         let children = self.present(&index.children, name);
-        let vlans = children.iter().copied().filter(|child| self.is(child, |own| own.is("vlan")));
+        let follows = |own: &Interface| own.kind.as_deref().is_some_and(Interface::follows_parent);
+        let followers = children.iter().copied().filter(|child| self.is(child, follows));
         let above = children.iter().copied().chain(self.present(&index.linked, name)).map(node);
         let foreign = self.foreign_links(name);
         let devices = index.devices.get(name).into_iter().flatten();
@@ -207,13 +230,18 @@ impl Planned {
                 let all = own.chain(above).chain(foreign).chain(software);
                 [vec![(node(name), Event::CutOff)], on(all, event)].concat()
             }
-            Event::Up => [on(vlans.map(node), event), vec![(node(name), Event::Carrier)]].concat(),
+            Event::Up => {
+                [on(followers.map(node), event), vec![(node(name), Event::Carrier)]].concat()
+            }
             Event::Down if is_up => {
                 let lost = addresses(Some(IpVersion::V6)).chain(routes(None));
                 let cut = vec![(node(name), Event::CutOff)];
-                [cut, on(lost, Event::Removed), on(vlans.map(node).chain(foreign), event)].concat()
+                [cut, on(lost, Event::Removed), on(followers.map(node).chain(foreign), event)]
+                    .concat()
             }
             Event::Carrier => on(above.chain(interface.master.iter().map(node)), event),
+            // Neither an InfiniBand port's MTU nor a partition's follows from this one.
+            Event::Narrowed if interface.ipoib_mode.is_some() => Vec::new(),
             Event::CutOff | Event::Narrowed if is_up => {
                 // A bond fails over when a member has no link, but not when it drops large packets.
                 let master = interface.master.iter().filter(|master| {
@@ -238,8 +266,9 @@ impl Planned {
                 let members = if interface.is_bond() { self.members(name) } else { Vec::new() };
                 let bridge =
                     interface.master.iter().filter(|own| self.is(own, |own| own.is("bridge")));
-                let ours = children.iter().copied().chain(members).chain(bridge).map(node);
-                on(ours.chain(foreign), event)
+                let limited = children.iter().copied().filter(|own| self.mtu_parent(own).is_some());
+                let foreign = foreign.filter(|_| interface.ipoib_mode.is_none());
+                on(limited.chain(members).chain(bridge).map(node).chain(foreign), event)
             }
             Event::Down | Event::CutOff | Event::Narrowed => Vec::new(),
         }

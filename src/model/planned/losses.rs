@@ -9,8 +9,8 @@ use ipnet::IpNet;
 use super::impact::ByInterface;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
-    DeviceName, InterfaceName, IpVersion, Key, ModuleName, RdmaMtu, Seen, SoftwareType, Target,
-    User, text,
+    Device, DeviceName, Interface, InterfaceName, IpVersion, Key, ModuleName, Port, RdmaMtu, Role,
+    Seen, SoftwareType, Target, User, text,
 };
 
 /// The MTU of an interface before and after it is lowered.
@@ -150,7 +150,7 @@ impl Walk<'_> {
         let Some(link) = self.host.usage.attachments.foreign.get(index) else { return };
         match event {
             Event::Removed => self.impact.irreversible.push(link.to_string()),
-            Event::Down if link.up && link.kind == "vlan" => {
+            Event::Down if link.up && Interface::follows_parent(&link.kind) => {
                 self.impact.irreversible.push(format!("the routes and IPv6 addresses of {link}"));
             }
             Event::CutOff if link.up && !link.peers.is_empty() => {
@@ -166,7 +166,10 @@ impl Walk<'_> {
         let device = self.host.topology.devices.get(name);
         let still_fits = |(before, after)| {
             let Some(device) = device else { return false };
-            let carried = |mtu| RdmaMtu::carried_by(mtu, device.overhead());
+            if !device.ports.is_empty() && !device.ports.values().any(Port::is_ethernet) {
+                return true;
+            }
+            let carried = |mtu| RdmaMtu::carried_by(mtu, device.headers());
             let active = device.ports.values().filter_map(|port| port.active_mtu.get()).max();
             carried(after) >= active.map_or(carried(before), |&active| active.min(carried(before)))
         };
@@ -265,8 +268,8 @@ impl Walk<'_> {
             impact.reach.removed.push(Key::Settings(Target::Interface(name.clone())));
         }
         for name in &self.devices {
-            if host.topology.devices.get(name).is_some_and(|own| own.software.get().is_some()) {
-                impact.irreversible.push(format!("the device {name}"));
+            if let Some(what) = host.topology.devices.get(name).and_then(lost_for_good) {
+                impact.irreversible.push(format!("{what} {name}"));
             } else {
                 let settings = Key::Settings(Target::Device(name.clone()));
                 impact.reach.removed.extend([Key::Device(name.clone()), settings]);
@@ -276,4 +279,17 @@ impl Walk<'_> {
         topology.interfaces.retain(|name, _| !self.interfaces.contains(name));
         topology.devices.retain(|name, _| !self.devices.contains(name));
     }
+}
+
+/// What to call a device that its driver does not bring back as it was.
+fn lost_for_good(device: &Device) -> Option<&'static str> {
+    Some(match device.role {
+        Some(Role::Subfunction(_)) => "the subfunction",
+        Some(Role::Smi) => "the SMI device",
+        _ if device.software.get().is_some() => "the device",
+        // mlx5 makes it again only when the bond next changes.
+        _ if !device.bonded.is_empty() => "the bonded device",
+        _ if device.raw_ethernet => "the eswitch mode and devlink settings of",
+        _ => return None,
+    })
 }

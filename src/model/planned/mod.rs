@@ -19,6 +19,7 @@ pub use self::awaited::Cause;
 use self::awaited::Removal;
 use self::dependents::Index;
 pub use self::dependents::{Event, Node};
+pub use self::drivers::needs_ib_core;
 pub use self::impact::Impact;
 use self::mtu::Mtus;
 use super::{

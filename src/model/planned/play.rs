@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::{Event, Impact, Node, Planned, Written};
 use crate::model::{
-    Address, DeviceName, Effect, InterfaceName, IpVersion, Key, Seen, SysctlName, Target, text,
+    Address, DeviceName, Effect, InterfaceName, IpVersion, IpoibMode, Key, Seen, SysctlName,
+    Target, text,
 };
 
 /// Once one has this value, only a reboot takes it back.
@@ -15,6 +16,9 @@ const ONE_WAY: [(&str, &str); 4] = [
     ("kernel.unprivileged_bpf_disabled", "1"),
     ("kernel.yama.ptrace_scope", "3"),
 ];
+
+/// What a subnet manager allows unless it is told otherwise.
+const USUAL_IPOIB_MTU: u32 = 2044;
 
 impl Planned {
     pub fn play(&mut self, effects: &[Effect]) -> Impact {
@@ -68,6 +72,15 @@ impl Planned {
         }
         for other in &reached {
             impact.change(Key::State(other.clone()));
+            let mode = self.interface(other).and_then(|own| own.ipoib_mode);
+            if up
+                && mode == Some(IpoibMode::Datagram)
+                && self.mtu(other).is_some_and(|mtu| *mtu.end() > USUAL_IPOIB_MTU)
+            {
+                impact.notes.push(format!(
+                    "the fabric may lower the MTU of {other}, and no undo raises it again"
+                ));
+            }
             impact.changes.extend((!up).then(|| Key::Addresses(other.clone())));
             let lost = [Key::Addresses, Key::Routes, Key::Neighbours];
             impact.reach.keys.extend(lost.map(|key| key(other.clone())));

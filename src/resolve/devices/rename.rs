@@ -38,7 +38,7 @@ impl<'a> Resolver<'a, '_> {
                 continue;
             }
             for (present, device) in matched {
-                let name = match device.netdevs().next() {
+                let name = match device.own_netdev() {
                     None if entry.names_each() => {
                         Err(format!("{present} has no interface to be named after"))
                     }

@@ -26,6 +26,10 @@ impl Netlink {
         Some(Self { socket, devices })
     }
 
+    pub fn device(&self, name: &DeviceName) -> Option<&Registered> {
+        self.devices.get(name)
+    }
+
     /// `named` is our interface of the name that sysfs gives for a software device.
     pub fn netdevs(
         &mut self,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv6Addr};
 
-use crate::model::{Gid, Interface, InterfaceName, Seen};
+use crate::model::{Address, Device, Gid, Interface, InterfaceName, Port, Seen};
 use crate::sys::Host;
 
 /// The kernel fills the first free slot, so holes are short unless many addresses were removed.
@@ -14,7 +14,7 @@ const SLOTS: u32 = 1024;
 pub fn read(
     host: &Host,
     port: &str,
-    netdev: Option<&InterfaceName>,
+    (device, state): (&Device, &Port),
     interfaces: &BTreeMap<InterfaceName, Interface>,
 ) -> Seen<Vec<Gid>> {
     let slot = |index: u32| {
@@ -41,7 +41,9 @@ pub fn read(
         });
     }
 
-    let mut expected = netdev.map(|netdev| addresses_over(netdev, interfaces)).unwrap_or_default();
+    let is_roce = device.is_roce(state);
+    let mut expected =
+        if is_roce { addresses_over(state.netdev.as_ref(), interfaces) } else { BTreeSet::new() };
     let mut gids = Vec::new();
     let mut empty = 0;
     for index in 0..SLOTS {
@@ -50,10 +52,10 @@ pub fn read(
             Seen::Absent => break,
             Seen::Is(Some(gid)) => {
                 expected.remove(&gid.address.to_canonical());
-                gids.push(gid);
+                gids.extend((!is_roce || is_ours(&gid, interfaces)).then_some(gid));
                 empty = 0;
             }
-            // In a container, another namespace's slot cannot be read.
+            // Some kernels refuse to show another namespace's slot.
             Seen::Is(None) | Seen::Unknown(_) => empty += 1,
         }
         if empty >= EMPTY_RUN && expected.is_empty() {
@@ -68,17 +70,39 @@ fn is_used(address: &Ipv6Addr) -> bool {
     !matches!(address.segments(), [0 | 0xfe80, 0, 0, 0, 0, 0, 0, 0])
 }
 
-/// The configured addresses of an Ethernet interface, and of the VLANs and the like on it.
+/// Other kernels show it, with the name that its interface has there.
+fn is_ours(gid: &Gid, interfaces: &BTreeMap<InterfaceName, Interface>) -> bool {
+    let has_address =
+        |all: &Vec<Address>| all.iter().any(|own| own.network.addr() == gid.address.to_canonical());
+    gid.netdev.as_ref().is_none_or(|name| {
+        interfaces.get(name).is_some_and(|interface| {
+            // The default GID comes from the MAC, and needs no address.
+            gid.address.is_unicast_link_local() || interface.addresses.get().is_none_or(has_address)
+        })
+    })
+}
+
+/// The addresses of an Ethernet interface, and of the VLANs and the like on it. Without one, as in
+/// a container, those of all that are stacked on something in another namespace.
 fn addresses_over(
-    netdev: &InterfaceName,
+    netdev: Option<&InterfaceName>,
     interfaces: &BTreeMap<InterfaceName, Interface>,
 ) -> BTreeSet<IpAddr> {
-    let related = interfaces
-        .iter()
-        .filter(|(name, interface)| *name == netdev || interface.parent.as_ref() == Some(netdev));
-    let live = related
-        .filter(|(_, interface)| interface.link_type == Some(1) && interface.carrier == Some(true));
-    let addresses = live.flat_map(|(_, interface)| interface.addresses.get().into_iter().flatten());
+    let is_over = |name: &InterfaceName| {
+        let parent = |name: &&InterfaceName| interfaces.get(*name)?.parent.as_ref();
+        let mut lower = std::iter::successors(Some(name), parent).take(8);
+        match netdev {
+            Some(netdev) => lower.any(|name| name == netdev),
+            None => lower
+                .last()
+                .and_then(|name| interfaces.get(name))
+                .is_some_and(|own| Interface::STACKED.iter().any(|kind| own.is(kind))),
+        }
+    };
+    let live = interfaces.iter().filter(|(name, interface)| {
+        interface.link_type == Some(1) && interface.carrier == Some(true) && is_over(name)
+    });
+    let addresses = live.flat_map(|(_, interface)| interface.known_addresses());
     addresses
         .filter(|address| address.is_assigned())
         .map(|address| address.network.addr())

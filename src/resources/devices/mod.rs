@@ -1,14 +1,18 @@
 //! RDMA devices: software ones are created and deleted, and any can be renamed and checked.
 
 mod bindings;
+mod bonds;
 pub mod expect;
 mod gids;
 mod observe;
 mod operation;
 mod plan;
+mod ports;
 mod spec;
+mod warnings;
 
-pub use observe::{CLASS, Detail, instance, observe};
+pub use observe::{CLASS, Detail, add_verbs, instance, observe};
 pub use operation::{Binding, Operation, record};
 pub use plan::{Deletion, Entry, Wanted, plan};
 pub use spec::{DeviceSpec, Selector, Spec, State, validate};
+pub use warnings::{lacks_socket, small_vlan, warn_of_small_vlans};

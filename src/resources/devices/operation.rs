@@ -5,14 +5,14 @@ use std::fmt::{self, Display};
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::observe::{CLASS, instance, software};
+use super::observe::{CLASS, instance};
 use crate::model::{
     self, Claim, DeviceName, Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves,
-    Owned, Owner, ResourceId, SoftwareType, Verification,
+    Owned, Owner, ResourceId, Role, SoftwareType, Verification,
 };
 use crate::sys::kernel_log::KernelLog;
 use crate::sys::netlink::rdma;
-use crate::sys::{Host, bus, deletion, users};
+use crate::sys::{Host, bus, deletion, software, users};
 
 /// All that makes a software device what it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,14 +47,16 @@ pub enum Operation {
     Await {
         name: DeviceName,
         pci: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        role: Option<Role>,
     },
 }
 
 /// What brings back a hardware device that is there now.
 pub fn record(host: &Host, name: &DeviceName) -> Option<Operation> {
     let entry = format!("{CLASS}/{name}");
-    host.exists(&entry)
-        .then(|| Operation::Await { name: name.clone(), pci: bus::hardware(host, &entry).1 })
+    let bus::Hardware { pci, role, .. } = bus::hardware(host, &entry);
+    host.exists(&entry).then(|| Operation::Await { name: name.clone(), pci, role })
 }
 
 fn rename(host: &Host, from: &DeviceName, to: &DeviceName) -> Result<(), Failure> {
@@ -69,8 +71,17 @@ fn rename(host: &Host, from: &DeviceName, to: &DeviceName) -> Result<(), Failure
 
 impl Binding {
     fn exists(&self, host: &Host) -> bool {
-        software(host, &format!("{CLASS}/{}", self.name)).ok()
-            == Some((self.software, Some(self.netdev.clone())))
+        let Some((software, named)) = software::identify(host, &self.name).ok() else {
+            return false;
+        };
+        let from_netlink = || {
+            // One that is being deleted has left netlink, and is taken for this one.
+            let Some(device) = host.rdma_device(&self.name)? else { return Ok(true) };
+            let netdevs = rdma::port_netdevs(&mut host.rdma()?, device.index)?;
+            Ok::<_, Failure>(netdevs.iter().any(|(_, own)| *own == self.netdev))
+        };
+        software == self.software
+            && named.map_or_else(|| from_netlink().unwrap_or(true), |named| named == self.netdev)
     }
 
     /// A device whose deletion is blocked lingers in sysfs, but not in netlink.
@@ -82,11 +93,7 @@ impl Binding {
         let Self { name, software, netdev } = self;
         let log = KernelLog::from_now();
         rdma::create(&mut host.rdma()?, name, *software, netdev).map_err(|failure| {
-            let holder = || {
-                super::observe::software(host, &format!("{CLASS}/{name}"))
-                    .ok()
-                    .and_then(|(_, netdev)| netdev)
-            };
+            let holder = || software::identify(host, name).ok().and_then(|(_, netdev)| netdev);
             match failure.errno.map(Errno::from_raw) {
                 _ if self.exists(host) && !self.is_registered(host).unwrap_or(true) => {
                     Failure::new("the kernel is still deleting the former one")
@@ -164,8 +171,8 @@ impl model::Operation<Host> for Operation {
             Self::Create { device, .. } | Self::Restore { device, .. } => device.create(host),
             Self::Delete { device } => device.delete(host),
             Self::Rename { from, to } => rename(host, from, to),
-            Self::Await { name, pci } => {
-                match bus::await_entry(host, pci.as_deref(), "infiniband", name) {
+            Self::Await { name, pci, role } => {
+                match bus::await_entry(host, (pci, role), CLASS, name) {
                     Some(other) => rename(host, &other.parse().map_err(Failure::new)?, name),
                     None => Ok(()),
                 }

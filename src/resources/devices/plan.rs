@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Binding, DeviceSpec, Operation, expect};
+use super::{Binding, DeviceSpec, Operation, expect, warnings};
 use crate::model::Declared;
 use crate::model::{
-    Code, Context, DeviceName, Draft, Fact, Finding, Key, KeyPath, Kind, LinkLayer, Owner, RdmaMtu,
+    Code, Context, DeviceName, Draft, Fact, Finding, Key, KeyPath, Kind, Owner, PortState, RdmaMtu,
     ResourceId, Seen, Slot, Stage, Step, Verb,
 };
 
@@ -56,6 +56,7 @@ pub fn plan<Op: From<Operation>>(wanted: &Wanted<'_>, context: Context<'_>, draf
     for entry in &wanted.entries {
         check_mtus(entry, context, draft);
         expect::check(entry, context, draft);
+        warnings::of_namespace(entry, context, draft);
     }
 }
 
@@ -178,8 +179,15 @@ fn check_mtus<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>
         }
         for (&number, port) in &device.ports {
             let Some((least, key)) = entry.spec.least_mtu(&entry.key, number) else { continue };
-            let is_ethernet = port.link_layer == Seen::Is(LinkLayer::Ethernet);
-            let netdev = if is_ethernet { port.netdev.as_ref() } else { None };
+            let netdev = port.own_netdev().filter(|_| port.is_ethernet());
+            // Without a link, InfiniBand has negotiated no MTU.
+            let is_unwired = port.is_infiniband() && port.is(PortState::Down) && port.lid.is_none();
+            if is_unwired
+                && !entry.spec.ports.contains_key(&number)
+                && device.ports.values().any(|own| !own.is(PortState::Down))
+            {
+                continue;
+            }
             let netdev_mtu = netdev
                 .and_then(|netdev| context.topology.interfaces.get(netdev))
                 .map(|interface| interface.mtu.get());

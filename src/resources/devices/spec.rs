@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use super::expect::{self, Expect, PortExpect};
 use crate::model::{
-    Code, Device, DeviceName, Finding, InterfaceName, KeyPath, LinkLayer, RdmaMtu, SoftwareType,
+    Code, Device, DeviceName, Finding, InterfaceName, KeyPath, LinkLayer, RdmaMtu, Role,
+    SoftwareType,
 };
 use crate::resources::common::pattern::{HardwarePattern, Pattern, describe};
 use crate::resources::common::reference::NameOrReference;
@@ -79,7 +80,7 @@ pub struct Selector {
     pub name: Option<Pattern>,
     /// Such as mlx5_core, or rxe.
     pub driver: Option<Pattern>,
-    /// Such as 0000:5e:00.0.
+    /// Such as 0000:5e:00.0. By itself it passes over subfunctions and SMI devices.
     pub pci: Option<HardwarePattern>,
     /// The node GUID.
     pub guid: Option<HardwarePattern>,
@@ -103,15 +104,26 @@ impl Selector {
                 .driver
                 .as_ref()
                 .is_none_or(|pattern| drivers.any(|driver| pattern.matches(&driver)))
-            && self.pci.as_ref().is_none_or(|pattern| pattern.matches(device.pci.as_deref()))
+            && self.pci.as_ref().is_none_or(|pattern| {
+                pattern.matches(device.pci.as_deref())
+                    && device.role.as_ref().is_none_or(|role| self.singles_out(role))
+            })
             && self
                 .guid
                 .as_ref()
                 .is_none_or(|pattern| pattern.matches(device.guid.get().map(String::as_str)))
-            && (self.netdev.is_none() || device.netdevs().any(|netdev| netdevs.contains(netdev)))
+            && (self.netdev.is_none() || device.known_by().any(|netdev| netdevs.contains(netdev)))
             && self.link_layer.is_none_or(|layer| {
                 device.ports.values().any(|port| port.link_layer.get() == Some(&layer))
             })
+    }
+
+    /// Whether it asks for such a device among those that share a PCI address. An SMI device has
+    /// its parent's driver and GUID too.
+    fn singles_out(&self, role: &Role) -> bool {
+        let by_driver = self.driver.as_ref().is_some_and(|own| own.literal().is_some());
+        self.name.is_some()
+            || (*role != Role::Smi && (by_driver || self.guid.is_some() || self.netdev.is_some()))
     }
 
     fn survives_rename(&self) -> bool {

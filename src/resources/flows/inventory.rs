@@ -55,13 +55,15 @@ impl Observed {
                         in_hardware: installed.in_hardware,
                         edited: !installed.is_whole(),
                     });
+                    let shown = filters.first().map(|installed| installed.filter.offload);
+                    let offload = if record(&flow).automatic { Some(Offload::Auto) } else { shown };
                     deployments.push(Deployment {
                         entries: entries.collect(),
                         flow,
                         backend: Backend::Tc,
                         target: &attachment.interface,
                         direction,
-                        offload: filters.first().map(|installed| installed.filter.offload),
+                        offload,
                     });
                 }
             }

@@ -5,6 +5,7 @@ mod export;
 pub mod holder;
 mod inventory;
 mod observe;
+mod offload;
 mod operation;
 mod plan;
 mod record;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::offload::misses_tagged_frames;
 use super::record::Record;
 use super::spec::{Backend, Flow, Spec, State};
 use crate::model::{InterfaceName, Kind, Observing, Seen, Topology};
@@ -56,7 +57,9 @@ pub fn observe(host: &Host, spec: Option<&Spec>, observing: Observing<'_>) -> Ob
         for (_, flow) in &declared {
             for (name, index) in candidates(flow, observing.topology) {
                 hooks.insert(Hook { index, direction: flow.direction });
-                if flow.offload == Some(Offload::Required)
+                if flow.offload != Some(Offload::Never)
+                    && (flow.offload == Some(Offload::Required)
+                        || !flow.rules().any(|rule| misses_tagged_frames(&rule)))
                     && ability::offloads(host, name) == Ok(false)
                 {
                     observed.without_offload.insert(name.clone());

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::offload::{self, Automatic};
 use super::record::Record;
 use super::sequence;
 use super::spec::Backend;
@@ -18,7 +19,7 @@ use crate::model::{
 use crate::sys::Host;
 use crate::sys::mlx5::{Program, client};
 use crate::sys::netlink::Socket;
-use crate::sys::steering::{Direction, Filter, Hook, Listing, Mark, Qdisc, control};
+use crate::sys::steering::{Direction, Filter, Hook, Installed, Listing, Mark, Qdisc, control};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
@@ -51,6 +52,9 @@ pub struct Filters {
     pub interface: InterfaceName,
     pub filters: Arc<[Filter]>,
     pub qdisc: QdiscWish,
+    /// Without it, each filter gets exactly its own `offload`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub automatic: Option<Automatic>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,13 +156,17 @@ impl Filters {
     fn verify(&self, socket: &mut Socket, mark: Mark) -> Result<Verification, Failure> {
         let (qdisc, listing) = self.read(socket)?;
         let pairing = sequence::pair(listing.of(mark), &self.filters);
+        let serves = if self.automatic.is_some() { offload::serves } else { Installed::serves_as };
         let lacking = pairing
             .wanted
             .iter()
-            .find(|(present, wanted)| !present.is_some_and(|present| present.serves_as(wanted)));
+            .find(|(present, wanted)| !present.is_some_and(|present| serves(present, wanted)));
         let difference = match (lacking, pairing.surplus.first(), self.qdisc) {
             (Some((_, wanted)), ..) => format!("{} is missing or differs", wanted.rule.matching),
             (_, Some(surplus), _) => format!("{} is there too", surplus.filter.rule.matching),
+            _ if self.automatic.is_some_and(|own| !own.allows(listing.of(mark))) => {
+                "hardware holds some of it".to_owned()
+            }
             (.., QdiscWish::Present) if qdisc.is_none() => "it has no qdisc".to_owned(),
             (.., QdiscWish::Tidied) if self.is_idle(socket, qdisc.as_ref())? => {
                 "its clsact qdisc is left".to_owned()
@@ -169,7 +177,10 @@ impl Filters {
     }
 
     fn run(&self, socket: &mut Socket, mark: Mark) -> Result<(), Failure> {
-        let (qdisc, listing) = self.read(socket)?;
+        let (qdisc, mut listing) = self.read(socket)?;
+        if self.automatic.is_some() && offload::withdraw(socket, self.hook, mark, &listing)? {
+            listing = control::filters(socket, self.hook)?;
+        }
         match &qdisc {
             _ if self.qdisc != QdiscWish::Present => {}
             None => control::add_clsact(socket, self.hook.index)?,
@@ -184,8 +195,17 @@ impl Filters {
             listing.installed.iter().map(|other| other.filter.rule.table).chain(foreign).collect();
         let present: Vec<_> =
             listing.installed.into_iter().filter(|each| mark.owns(each)).collect();
-        let phases = sequence::phases(mark, &present, &self.filters, &in_use);
+        let in_kernel = self.automatic.map(|_| offload::in_kernel(&present, &self.filters));
+        let phases = sequence::phases(
+            mark,
+            &present,
+            in_kernel.as_deref().unwrap_or(&self.filters),
+            &in_use,
+        );
         control::edit(socket, self.hook, mark, &phases)?;
+        if self.automatic == Some(Automatic::WhereAllFits) {
+            offload::attempt(socket, self.hook, mark)?;
+        }
         if self.qdisc == QdiscWish::Tidied && self.is_idle(socket, qdisc.as_ref())? {
             control::delete_clsact(socket, self.hook.index)?;
         }

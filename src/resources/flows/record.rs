@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::{Backend, Flow};
 use crate::model::{Kind, Owned, Owner};
-use crate::sys::steering::Hook;
+use crate::sys::steering::{Hook, Offload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,6 +17,9 @@ pub struct Record {
     pub matchers: Vec<NamedMatcher>,
     /// The interfaces whose clsact qdisc rdmactl added, and so removes with the last filter.
     pub own_qdiscs: BTreeSet<u32>,
+    /// It has `offload: auto`, which its filters do not show when they are kept from hardware.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub automatic: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,7 +38,9 @@ impl Record {
             slot: matcher.slot(),
             size_hint: if flow.backend == Backend::Mlx5Dr { matcher.size_hint } else { None },
         });
-        Self { backend: flow.backend, matchers: matchers.collect(), ..Self::default() }
+        let automatic =
+            flow.backend == Backend::Tc && flow.offload.unwrap_or_default() == Offload::Auto;
+        Self { backend: flow.backend, automatic, matchers: matchers.collect(), ..Self::default() }
     }
 
     /// One that cannot be read is empty.
@@ -59,10 +64,12 @@ impl Record {
         }
     }
 
-    /// Whether the two were made for the same declaration.
+    /// Whether it will do for the declaration that `other` was made for. An older one lacks
+    /// `automatic`, and its filters show that.
     pub fn describes_same(&self, other: &Self) -> bool {
         (self.backend, &self.hooks, &self.matchers)
             == (other.backend, &other.hooks, &other.matchers)
+            && (other.automatic || !self.automatic)
     }
 
     pub fn matcher(&self, slot: (u32, u16)) -> Option<&NamedMatcher> {

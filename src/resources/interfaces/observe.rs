@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{Failure, Interface, InterfaceName, Seen, While};
+use nix::libc::ARPHRD_INFINIBAND;
+
+use crate::model::{Failure, Interface, InterfaceName, IpoibMode, Seen, While};
+use crate::sys::bus::{Hardware, NET};
 use crate::sys::netlink::{address, link};
 use crate::sys::{Host, bus};
 
@@ -22,7 +25,9 @@ pub fn observe(host: &Host, with_addresses: bool) -> Result<Interfaces, Failure>
         .iter_mut()
         .filter(|(_, interface)| interface.kind.is_none() || interface.is("ipoib"))
     {
-        (interface.driver, interface.pci) = bus::hardware(host, &format!("/sys/class/net/{name}"));
+        let Hardware { driver, module, pci, role } = bus::hardware(host, &format!("{NET}/{name}"));
+        (interface.driver, interface.module, interface.pci, interface.role) =
+            (driver, module, pci, role);
     }
     Ok(interfaces)
 }
@@ -34,7 +39,9 @@ pub fn add_addresses(host: &Host, interfaces: &mut Interfaces) -> Result<(), Fai
         by_index.entry(Some(index)).or_default().push(address);
     }
     for interface in interfaces.values_mut() {
-        interface.addresses = Seen::Is(by_index.remove(&interface.index).unwrap_or_default());
+        let mut own = by_index.remove(&interface.index).unwrap_or_default();
+        own.iter_mut().for_each(|own| address::mark_if_from_guid(own, interface));
+        interface.addresses = Seen::Is(own);
     }
     Ok(())
 }
@@ -57,13 +64,13 @@ fn from_netlink(host: &Host) -> Result<Interfaces, Failure> {
 }
 
 fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {
-    let names = match host.list("/sys/class/net") {
+    let names = match host.list(NET) {
         Seen::Unknown(reason) => return Err(Failure::new(reason)),
         names => names.ok().unwrap_or_default(),
     };
-    let mut interfaces = Interfaces::new();
+    let (mut interfaces, mut partitions) = (Interfaces::new(), Vec::new());
     for name in names {
-        let folder = format!("/sys/class/net/{name}");
+        let folder = format!("{NET}/{name}");
         // Passes over `bonding_masters` and dangling links.
         let (Ok(name), Seen::Is(files)) = (name.parse(), host.list(&folder)) else { continue };
         let read = |file: &str| host.attribute(format!("{folder}/{file}"));
@@ -87,10 +94,21 @@ fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {
             .ok()
             .or(read("address").ok())
             .filter(|mac| !mac.is_empty());
+        let link_type = read("type").parse(|text| text.parse().ok()).ok();
+        let is_ipoib = link_type == Some(ARPHRD_INFINIBAND) && kind.is_none();
+        let mode = match read("mode").get().map(String::as_str) {
+            Some("connected") => Some(IpoibMode::Connected),
+            Some("datagram") => Some(IpoibMode::Datagram),
+            _ => None,
+        };
+        if is_ipoib && is_stacked {
+            partitions.push((Clone::clone(&name), number("iflink").ok()));
+        }
         let interface = Interface {
             index,
             kind,
-            link_type: read("type").parse(|text| text.parse().ok()).ok(),
+            link_type,
+            ipoib_mode: mode.filter(|_| is_ipoib),
             up,
             carrier: number("carrier").ok().map(|carrier| carrier != 0),
             mtu: number("mtu"),
@@ -103,6 +121,15 @@ fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {
             ..Interface::default()
         };
         interfaces.insert(name, interface);
+    }
+    // A partition has no link to its parent, only its index.
+    for (name, index) in partitions {
+        let parent = interfaces.iter().find(|(_, own)| index.is_some() && own.index == index);
+        if let Some((parent, own)) =
+            parent.map(|(name, _)| name.clone()).zip(interfaces.get_mut(&name))
+        {
+            (own.kind, own.parent) = (Some("ipoib".to_owned()), Some(parent));
+        }
     }
     Ok(interfaces)
 }

@@ -6,8 +6,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    self, Address, Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, ResourceId,
-    Verification,
+    self, Address, Effect, Failure, InterfaceName, IpoibMode, Item, Key, Kind, Lifetime, Moves,
+    ResourceId, Verification,
 };
 use crate::sys::netlink::{address, link};
 use crate::sys::{Host, clock};
@@ -93,6 +93,15 @@ impl model::Operation<Host> for Operation {
             Self::SetLink { name, mtu, up } => {
                 let interface = host.route(|socket| link::require(socket, name))?.interface;
                 match (interface.mtu.ok(), interface.up.ok()) {
+                    (Some(found), _)
+                        if interface.ipoib_mode == Some(IpoibMode::Datagram)
+                            && Some(found) < *mtu =>
+                    {
+                        Verification::Limited(format!(
+                            "its MTU is {found}, the most that the broadcast group of its partition \
+                             allows in datagram mode; the subnet manager sets that"
+                        ))
+                    }
                     (Some(found), _) if mtu.is_some_and(|mtu| mtu != found) => {
                         Verification::Differs(format!("its MTU is {found}"))
                     }

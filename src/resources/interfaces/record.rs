@@ -3,6 +3,7 @@
 use super::restore::Restored;
 use super::{Operation, Restore};
 use crate::model::{Address, Failure, Interface, InterfaceName, IpVersion, Key};
+use crate::sys::bus::{Hardware, NET};
 use crate::sys::netlink::link::{self, Link};
 use crate::sys::netlink::{Socket, address, neighbour, route};
 use crate::sys::{Host, bus};
@@ -29,7 +30,9 @@ pub fn record<Op: From<Operation> + From<Restore>>(
             )),
             Key::Addresses(_) => {
                 let add = |address| Operation::AddAddress { name: name.clone(), address };
-                changes(oldest_first(address::of_interface(socket, link.index)?).map(add).collect())
+                let mut all = address::of_interface(socket, link.index)?;
+                all.iter_mut().for_each(|own| address::mark_if_from_guid(own, &link.interface));
+                changes(oldest_first(all).map(add).collect())
             }
             Key::Routes(_) => {
                 let routes = route::of_interface(socket, link.index)?.into_iter();
@@ -55,14 +58,17 @@ fn existence(host: &Host, socket: &mut Socket, link: &Link) -> Result<Vec<Restor
         Some(parent) if is_stacked => {
             Restored::Stacked { parent, definition: link.definition.clone() }
         }
-        _ => Restored::Hardware {
-            pci: bus::hardware(host, &format!("/sys/class/net/{}", link.name)).1,
-        },
+        _ => {
+            let Hardware { pci, role, .. } = bus::hardware(host, &format!("{NET}/{}", link.name));
+            Restored::Hardware { pci, role }
+        }
     };
+    // Its MTU may need the mode.
+    let mode = link.interface.ipoib_mode.filter(|_| link.lower.is_none()).map(Restored::IpoibMode);
     // A bond gives its members their address.
     let master = name_of(link.master).map(Restored::Master);
     let last = master.or(link.chosen_address.clone().map(Restored::HardwareAddress));
-    Ok([itself].into_iter().chain(last).collect())
+    Ok([itself].into_iter().chain(mode).chain(last).collect())
 }
 
 /// Added in this order, the same address is the first of its subnet, and the preferred source.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, Neighbour, Operation, ResourceId,
-    Route, Verification, While, text,
+    Failure, InterfaceName, IpoibMode, Item, Key, Kind, Lifetime, Moves, Neighbour, Operation,
+    ResourceId, Role, Route, Verification, While, text,
 };
 use crate::sys::netlink::link::{self, Definition};
 use crate::sys::netlink::{Socket, neighbour, route};
@@ -25,7 +25,10 @@ pub enum Restored {
     /// Its driver brings it back, perhaps under another name.
     Hardware {
         pci: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        role: Option<Role>,
     },
+    IpoibMode(IpoibMode),
     Stacked {
         parent: InterfaceName,
         definition: Definition,
@@ -53,6 +56,10 @@ impl Restore {
         let mut index_of = |name| link::require(socket, name).map(|link| link.index);
         match &self.what {
             Restored::Hardware { .. } => Ok(()),
+            Restored::IpoibMode(mode) => {
+                let index = index_of(name)?;
+                link::set_ipoib_mode(socket, index, *mode)
+            }
             Restored::Stacked { parent, definition } => {
                 let parent = index_of(parent)?;
                 link::add(socket, name, parent, definition)
@@ -87,6 +94,9 @@ impl Restore {
         };
         Ok(match &self.what {
             Restored::Hardware { .. } | Restored::Stacked { .. } => None,
+            Restored::IpoibMode(mode) => {
+                (link.interface.ipoib_mode != Some(*mode)).then(|| "it has the other".to_owned())
+            }
             Restored::HardwareAddress(address) => {
                 (link.chosen_address.as_ref() != Some(address)).then(|| "it has another".to_owned())
             }
@@ -118,6 +128,7 @@ impl Display for Restore {
                     link::hardware_address(address)
                 )
             }
+            Restored::IpoibMode(mode) => write!(formatter, "put {name} in {mode} mode"),
             Restored::Master(master) => write!(formatter, "make {name} a member of {master}"),
             Restored::Routes(_) => write!(formatter, "restore the routes through {name}"),
             Restored::Neighbour(own) => {
@@ -134,10 +145,10 @@ impl Operation<Host> for Restore {
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
-        let Restored::Hardware { pci } = &self.what else {
+        let Restored::Hardware { pci, role } = &self.what else {
             return host.route(|socket| self.change(socket));
         };
-        let Some(other) = bus::await_entry(host, pci.as_deref(), "net", &self.name) else {
+        let Some(other) = bus::await_entry(host, (pci, role), bus::NET, &self.name) else {
             return Ok(());
         };
         host.route(|socket| {
@@ -159,6 +170,7 @@ impl Operation<Host> for Restore {
         Some(match &self.what {
             Restored::Hardware { .. } | Restored::Stacked { .. } => Key::Link(name).into(),
             Restored::HardwareAddress(_) => Item::new(Key::Link(name), "address"),
+            Restored::IpoibMode(_) => Item::new(Key::Link(name), "ipoib mode"),
             Restored::Master(_) => Item::new(Key::Link(name), "master"),
             Restored::Routes(routes) => Item::new(Key::Routes(name), route::name(routes.first()?)),
             Restored::Neighbour(own) => {

@@ -67,7 +67,7 @@ pub struct Selector {
     pub mac: Option<HardwarePattern>,
     /// Such as mlx5_core.
     pub driver: Option<Pattern>,
-    /// Such as 0000:3b:00.0.
+    /// Such as 0000:3b:00.0. By itself it passes over representors and subfunctions.
     pub pci: Option<HardwarePattern>,
     /// Such as vlan, bond, veth, physical or loopback.
     pub kind: Option<Pattern>,
@@ -83,7 +83,17 @@ impl Selector {
                 (&self.kind, interface.kind_name()),
             ])
             && self.mac.as_ref().is_none_or(|pattern| pattern.matches(interface.mac.as_deref()))
-            && self.pci.as_ref().is_none_or(|pattern| pattern.matches(interface.pci.as_deref()))
+            && self.pci.as_ref().is_none_or(|pattern| {
+                pattern.matches(interface.pci.as_deref())
+                    && (interface.role.is_none() || self.singles_out(interface))
+            })
+    }
+
+    /// Whether it asks for this one among those that share a PCI address.
+    fn singles_out(&self, interface: &Interface) -> bool {
+        let by_driver = !interface.is_representor()
+            && self.driver.as_ref().is_some_and(|own| own.literal().is_some());
+        self.name.is_some() || self.mac.is_some() || by_driver
     }
 }
 

@@ -1,12 +1,12 @@
 //! modprobe.d: the parameters that modules get at the next boot.
 
-use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ModuleName, Observing, Owner};
+use crate::model::{Observing, Owner};
 use crate::resources::common::file::ObservedFile;
-use crate::sys::{Host, drop_ins};
+use crate::sys::Host;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,38 +28,27 @@ impl DropIn {
 
     pub fn read(host: &Host, observing: Observing<'_>) -> Self {
         let path = path(observing.owner);
-        let kernel = &observing.identity.kernel;
-        let images = [
-            format!("/boot/initrd.img-{kernel}"),
-            format!("/boot/initramfs-{kernel}.img"),
-            format!("/boot/initrd-{kernel}"),
-        ];
-        let modified = |path: &str| host.metadata(path).ok()?.modified().ok();
-        let image = images.into_iter().find_map(|image| Some((modified(&image)?, image)));
+        let image = initramfs(host, &observing.identity.kernel);
         Self {
             is_newer_than_initramfs: image
                 .as_ref()
-                .is_some_and(|(built, _)| modified(&path) > Some(*built)),
+                .is_some_and(|(built, _)| modified(host, &path) > Some(*built)),
             initramfs: image.map(|(_, image)| image),
             file: ObservedFile::read(host, path),
         }
     }
 }
 
-/// What the administrator's `options` lines give to each module.
-pub fn options(host: &Host) -> BTreeMap<ModuleName, BTreeMap<String, String>> {
-    let mut options: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-    for path in drop_ins::paths(host, &["/etc/modprobe.d"], ".conf") {
-        for line in host.text(path).ok().unwrap_or_default().lines() {
-            let mut words = line.split_whitespace();
-            if let (Some("options"), Some(Ok(module))) =
-                (words.next(), words.next().map(str::parse))
-            {
-                let pairs = words.filter_map(|word| word.split_once('='));
-                let values = pairs.map(|(name, value)| (name.replace('-', "_"), value.to_owned()));
-                options.entry(module).or_default().extend(values);
-            }
-        }
-    }
-    options
+/// When the running kernel's initramfs was built, and its path.
+pub fn initramfs(host: &Host, kernel: &str) -> Option<(SystemTime, String)> {
+    let images = [
+        format!("/boot/initrd.img-{kernel}"),
+        format!("/boot/initramfs-{kernel}.img"),
+        format!("/boot/initrd-{kernel}"),
+    ];
+    images.into_iter().find_map(|image| Some((modified(host, &image)?, image)))
+}
+
+pub fn modified(host: &Host, path: &str) -> Option<SystemTime> {
+    host.metadata(path).ok()?.modified().ok()
 }

@@ -3,9 +3,11 @@
 mod drop_in;
 mod observe;
 mod operation;
+mod options;
 mod parameters;
 mod plan;
 mod spec;
+mod vendor;
 
 pub use observe::{Module, Observed, Presence, observe};
 pub use operation::{Operation, record};

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::drop_in::DropIn;
+use super::options::Written;
 use super::parameters::Parameter;
+use super::vendor;
 use crate::model::{HostIdentity, ModuleName, Seen, SoftwareType, text};
 use crate::sys::module_index::{ModuleIndex, name_of, stem};
 use crate::sys::{Host, process, sockets};
-
-pub const ROCE_PORT: u16 = 4791;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,8 +49,14 @@ pub struct Module {
     pub given: BTreeMap<String, String>,
     /// It is loaded, but its file is gone, so it could not be loaded again.
     pub is_lost: bool,
-    /// The parameters that modprobe.d gives to it.
+    /// The parameters that modprobe.d and the kernel's command line give to it.
     pub configured: BTreeMap<String, String>,
+    /// When each of those was written, where that is certain.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub written: BTreeMap<String, Written>,
+    /// A vendor's RDMA stack has put an empty module in its place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_dummy: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,7 +86,7 @@ pub fn observe(
     identity: &HostIdentity,
 ) -> Observed {
     let mut observed = Observed::default();
-    let mut names = names.clone();
+    let (declared, mut names) = (names, names.clone());
     let index = std::cell::LazyCell::new(|| ModuleIndex::read(host, &identity.kernel));
     if everything {
         let in_sysfs = host.list("/sys/module").ok().unwrap_or_default();
@@ -98,6 +104,8 @@ pub fn observe(
         } else if module.presence.get().is_none() {
             describe(&index, &name, &mut module);
         }
+        module.is_dummy =
+            vendor::is_dummy(host, (&name, &module), || &index, declared.contains_key(&name));
         observed.modules.insert(name, module);
     }
 
@@ -105,8 +113,8 @@ pub fn observe(
         observed.modules.keys().filter(|name| !observed.is_present(name)).collect();
     if !unloaded.is_empty() {
         observed.roce_port_taken = unloaded.contains(&SoftwareType::Rxe.module())
-            && sockets::udp_port_is_bound(host, ROCE_PORT);
-        observed.vendor_stack = vendor_stack(host, &index);
+            && sockets::udp_port_is_bound(host, sockets::ROCE_PORT);
+        observed.vendor_stack = vendor::stack(host, &index);
         observed.loading_barred = loading_barred(host, &index, &identity.kernel);
     }
     observed
@@ -158,13 +166,6 @@ fn is_rdma_related(path: &str) -> bool {
 /// Whether a module's file came with the kernel.
 pub fn is_inbox(path: &str) -> bool {
     path.starts_with("kernel/") || path.contains("/kernel/")
-}
-
-fn vendor_stack(host: &Host, index: &ModuleIndex) -> Option<String> {
-    match index.file("ib_core").map(|file| file.path) {
-        Some(path) if !is_inbox(path) => Some(format!("ib_core comes from {path}")),
-        _ => host.exists("/sys/module/mlx_compat").then(|| "mlx_compat is loaded".to_owned()),
-    }
 }
 
 fn loading_barred(host: &Host, index: &ModuleIndex, kernel: &str) -> Option<String> {

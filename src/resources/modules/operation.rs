@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::resources::common::value::{self, KernelValue};
 use crate::sys::kernel_log::KernelLog;
-use crate::sys::{Host, process, udev};
+use crate::sys::{Host, process, software, udev};
 
 /// A driver probes its hardware while it loads.
 const LIMIT: Duration = Duration::from_secs(120);
@@ -194,9 +194,10 @@ fn load(host: &Host, name: &ModuleName, parameters: &Values, kept: &Values) -> R
 
 fn unload(host: &Host, name: &ModuleName) -> Result<(), Failure> {
     // The kernel would destroy, without a word, the idle devices that came after the plan.
-    if *name == SoftwareType::Rxe.module() && !host.allow_disruption {
+    let driver = SoftwareType::ALL.into_iter().find(|software| software.module() == *name);
+    if driver.is_some() && !host.allow_disruption {
         let mut devices = host.list("/sys/class/infiniband").ok().unwrap_or_default();
-        devices.retain(|device| host.exists(format!("/sys/class/infiniband/{device}/parent")));
+        devices.retain(|device| software::type_of(host, device) == driver);
         if !devices.is_empty() {
             return Err(Failure::new(format!("that would destroy {}", text::list(devices)))
                 .hint("delete them first, or pass --allow-disruption"));

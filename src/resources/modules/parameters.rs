@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::drop_in::{self, DropIn};
+use super::drop_in::DropIn;
 use super::observe::{holders, observe_reloadable, presence, references};
+use super::options::{self, Written};
 use super::spec::{is_parameter_name, is_parameter_value};
 use super::{Module, ModuleSpec, Observed, Presence, Spec, State};
 use crate::model::{Kind, ModuleName, ModuleUse, Observing, Seen};
@@ -68,11 +69,19 @@ impl Module {
         values.collect()
     }
 
+    /// Whether sysfs hides a parameter to which modprobe may have given this value.
+    pub(super) fn may_have_loaded_with(&self, name: &str, wanted: &KernelValue) -> bool {
+        self.value(name).is_none()
+            && self.configured.get(name).is_some_and(|value| wanted.is(value))
+            && self.written.get(name) != Some(&Written::AfterLoad)
+    }
+
     fn may_need_reload(&self, name: &ModuleName, entry: &ModuleSpec) -> bool {
         self.presence == Seen::Is(Presence::Loaded)
             && entry.declared_parameters(name).any(|(parameter, declared)| {
                 parameter != NETNS_MODE
                     && !self.value(&parameter).is_some_and(|live| declared.value.is(live))
+                    && !self.may_have_loaded_with(&parameter, &declared.value)
                     && !self.parameter(&parameter).is_some_and(|found| found.writable)
             })
     }
@@ -105,6 +114,9 @@ pub fn observe_parameters(
     observing: Observing<'_>,
     observed: &mut Observed,
 ) {
+    if observing.everything || spec.values().any(|entry| !entry.parameters.is_empty()) {
+        options::observe(host, &observing.identity.kernel, &mut observed.modules);
+    }
     let mut unloadable = Vec::new();
     for (name, entry) in spec.iter().filter(|(_, entry)| !entry.is(State::Ignore)) {
         let Some(module) = observed.modules.get_mut(name) else { continue };
@@ -124,11 +136,6 @@ pub fn observe_parameters(
         let drivers = of_interfaces.chain(topology.devices.values().map(|device| &device.driver));
         unloadable.extend(drivers.flatten().filter_map(|driver| driver.parse().ok()));
         unloadable.push(ModuleName::ib_core());
-        for (name, values) in drop_in::options(host) {
-            if let Some(module) = observed.modules.get_mut(&name) {
-                module.configured = values;
-            }
-        }
     }
 
     let visited = observe_holders(host, unloadable, observed);
@@ -160,6 +167,16 @@ pub fn observe_holders(
             (module.holders, module.references) = (holders(host, &name), references(host, &name));
             names.extend_from_slice(&module.holders);
         }
+    }
+    // Any of ib_core's holders may be an RDMA driver.
+    let core = ModuleName::ib_core();
+    if !visited.is_empty()
+        && !visited.contains(&core)
+        && let found @ Seen::Is(_) = presence(host, &core)
+    {
+        let module = observed.modules.entry(core.clone()).or_default();
+        (module.presence, module.holders, module.references) =
+            (found, holders(host, &core), references(host, &core));
     }
     visited
 }
@@ -196,13 +213,17 @@ fn accepted(host: &Host, name: &ModuleName) -> Option<BTreeMap<String, String>> 
     Some(parameters.collect())
 }
 
-/// A module's `parameters`: those that modprobe.d sets and that are live. Sysfs alone does not
-/// tell a chosen value from a default.
+/// A module's `parameters`: those that modprobe.d or rdmactl gave to it. Sysfs alone does not tell
+/// a chosen value from a default.
 pub fn export_parameters(module: &Module) -> Option<serde_json::Value> {
-    let live = module.live_values();
-    let chosen = module.configured.iter().filter(|&(name, configured)| {
-        name != NETNS_MODE && live.get(name).is_some_and(|live| live.is(configured))
-    });
+    let holds = |&(name, text): &(&String, &String)| {
+        let is_live = |own: KernelValue| {
+            module.value(name).is_some_and(|live| own.is(live))
+                || module.may_have_loaded_with(name, &own)
+        };
+        name != NETNS_MODE && KernelValue::try_from(text.clone()).is_ok_and(is_live)
+    };
+    let chosen = module.configured.iter().chain(&module.given).filter(holds);
     let values: serde_json::Map<_, _> =
         chosen.map(|(name, text)| (name.clone(), value::shown(text))).collect();
     (!values.is_empty()).then(|| values.into())

@@ -37,11 +37,13 @@ impl Setting for AdaptiveModeration {
         (subject.device?.software != Seen::Absent).then_some(false)
     }
 
-    fn check(&self, subject: Subject<'_>) -> Option<(&'static str, Finding)> {
-        let software = subject.device?.software.get()?;
-        let message =
-            format!("{} accepts adaptive moderation, but {software} ignores it", subject.target);
-        let hint = "only hardware moderates completions; on a software device, set `coalesce` on its interface";
-        self.0.then(|| ("", Finding::warning(Code::ModerationIgnored, message).hint(hint)))
+    fn check(&self, subject: Subject<'_>) -> Vec<(&'static str, Finding)> {
+        let software = subject.device.and_then(|device| device.software.get()).filter(|_| self.0);
+        Vec::from_iter(software.map(|software| {
+            let message =
+                format!("{} accepts adaptive moderation, but {software} ignores it", subject.target);
+            let hint = "only hardware moderates completions; on a software device, set `coalesce` on its interface";
+            ("", Finding::warning(Code::ModerationIgnored, message).hint(hint))
+        }))
     }
 }

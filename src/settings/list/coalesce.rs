@@ -1,10 +1,10 @@
-//! Interrupt coalescing. Nothing tells a chosen value from the driver's own, so it is not exported.
+//! Interrupt coalescing.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Failure, InterfaceName, Seen};
-use crate::settings::{Reading, Setting};
+use crate::model::{Code, Failure, Finding, InterfaceName, Seen};
+use crate::settings::{Reading, Setting, Subject};
 use crate::sys::Host;
 use crate::sys::netlink::ethtool;
 
@@ -95,5 +95,24 @@ impl Setting for Coalesce {
         });
         let hint = "the driver takes only some values, and some only while the link is down";
         written.map_err(|failure| failure.hint(hint))
+    }
+
+    /// While mlx5 adapts, it takes numbers with success and does not use them.
+    fn check(&self, subject: Subject<'_>) -> Vec<(&'static str, Finding)> {
+        let driver = subject.interface.and_then(|own| own.driver.as_deref());
+        let numbers = [
+            ("rx-usecs", "adaptive-rx", self.adaptive_rx),
+            ("rx-frames", "adaptive-rx", self.adaptive_rx),
+            ("tx-usecs", "adaptive-tx", self.adaptive_tx),
+            ("tx-frames", "adaptive-tx", self.adaptive_tx),
+        ];
+        let is_mlx5 = driver.is_some_and(|driver| driver.starts_with("mlx5"));
+        let ignored = numbers.into_iter().filter(|(.., on)| is_mlx5 && *on == Some(true));
+        let objection = |(field, switch, _)| {
+            let message = format!("{} ignores `{field}` while `{switch}` is on", subject.target);
+            let hint = format!("declare `{switch}: false` too, or remove `{field}`");
+            (field, Finding::blocker(Code::SettingIgnored, message).hint(hint))
+        };
+        ignored.map(objection).collect()
     }
 }

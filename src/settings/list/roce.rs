@@ -77,23 +77,31 @@ impl Setting for Roce {
     }
 
     /// A port whose link layer cannot be read may be a RoCE port.
-    fn obstacle(Subject { target, device }: Subject<'_>) -> Option<Finding> {
+    fn obstacle(Subject { target, device, .. }: Subject<'_>) -> Option<Finding> {
         let (Target::Port(name, number), device) = (target, device?) else { return None };
-        let is_other = device.iwarp
-            || device.software == Seen::Is(SoftwareType::Siw)
-            || device.ports.get(number)?.link_layer == Seen::Is(LinkLayer::Infiniband);
-        is_other.then(|| {
+        let layer = device.ports.get(number)?.link_layer.get();
+        let hint = match () {
+            () if device.raw_ethernet => {
+                "in switchdev mode, or with RoCE turned off, it has none; declare `roce` for its virtual functions"
+            }
+            () if device.is_iwarp() || layer.is_some_and(|own| *own != LinkLayer::Ethernet) => {
+                "`roce` is not for InfiniBand, iWARP or EFA; remove it, or narrow the entry"
+            }
+            () => return None,
+        };
+        Some(
             Finding::blocker(Code::RoceUnsupported, format!("{name} has no RoCE port {number}"))
-                .hint("`roce` is not for InfiniBand or iWARP; remove it, or narrow the entry")
-        })
+                .hint(hint),
+        )
     }
 
-    fn check(&self, subject: Subject<'_>) -> Option<(&'static str, Finding)> {
-        let is_rxe = subject.device?.software == Seen::Is(SoftwareType::Rxe);
-        let message =
-            format!("{} is Soft-RoCE, which speaks only RoCE v2", subject.target.device()?);
-        let finding = Finding::blocker(Code::RoceUnsupported, message).hint("declare `mode: v2`");
-        (is_rxe && self.mode == Some(RoceMode::V1)).then_some(("mode", finding))
+    fn check(&self, subject: Subject<'_>) -> Vec<(&'static str, Finding)> {
+        let is_rxe = subject.device.is_some_and(|own| own.software == Seen::Is(SoftwareType::Rxe));
+        let name = subject.target.device().filter(|_| is_rxe && self.mode == Some(RoceMode::V1));
+        Vec::from_iter(name.map(|name| {
+            let message = format!("{name} is Soft-RoCE, which speaks only RoCE v2");
+            ("mode", Finding::blocker(Code::RoceUnsupported, message).hint("declare `mode: v2`"))
+        }))
     }
 }
 

@@ -45,6 +45,14 @@ impl Buffers {
         criteria(&self.mask)
     }
 
+    /// As the kernel's `raw_fs_is_multicast` judges it: by the value and by the mask alike.
+    pub fn is_multicast(&self) -> bool {
+        const DST_MAC: usize = 8;
+        const DST_IPV4: usize = 60;
+        let both = |test: fn(&[u8; BYTES]) -> bool| test(&self.value) && test(&self.mask);
+        both(|bytes| bytes[DST_MAC] & 1 == 1) || both(|bytes| bytes[DST_IPV4] >> 4 == 0b1110)
+    }
+
     /// Up to the last section in use, as older kernels and libraries refuse the later ones.
     pub fn length(&self) -> usize {
         (self.criteria().max(1).ilog2() as usize + 1) * SECTION_BYTES

@@ -11,7 +11,7 @@ use nix::libc::RT_SCOPE_HOST;
 
 use super::flags::{NLM_F_CREATE, NLM_F_REPLACE};
 use super::{Attributes, Message, Socket, family, field, ip_address, octets, uapi};
-use crate::model::{Address, Failure};
+use crate::model::{Address, Failure, Interface};
 use crate::sys::clock;
 
 uapi!(u16: RTM_NEWADDR, RTM_DELADDR, RTM_GETADDR);
@@ -33,6 +33,23 @@ pub fn list(socket: &mut Socket) -> Result<Vec<(u32, Address)>, Failure> {
 pub fn of_interface(socket: &mut Socket, index: u32) -> Result<Vec<Address>, Failure> {
     let query = Message::new(RTM_GETADDR, 0, &[[0; 4], index.to_ne_bytes()].concat());
     socket.dump_filtered(&query, |body| parse(body).filter(|own| own.0 == index).map(|own| own.1))
+}
+
+/// Before Linux 5.18, only its likeness to the port's GUID marks the link-local address that the
+/// kernel gives to an IPoIB interface.
+pub fn mark_if_from_guid(address: &mut Address, interface: &Interface) {
+    let (IpAddr::V6(ip), Some(_), Some(mac)) =
+        (address.network.addr(), interface.ipoib_mode, &interface.mac)
+    else {
+        return;
+    };
+    let identifier = ip.to_bits() as u64;
+    let guid = mac.split(':').skip(12).collect::<String>();
+    if ip.is_unicast_link_local()
+        && u64::from_str_radix(&guid, 16).is_ok_and(|guid| guid | 2 << 56 == identifier)
+    {
+        (address.configured, address.leased) = (false, false);
+    }
 }
 
 /// Where the interface has the address already, this gives it the lifetime.

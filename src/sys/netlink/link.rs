@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::flags::{NLM_F_CREATE, NLM_F_EXCL};
 use super::{Attributes, Message, Socket, field, number, string, uapi};
-use crate::model::{Failure, Interface, InterfaceName, Seen};
+use crate::model::{Failure, Interface, InterfaceName, IpoibMode, Seen};
 
 uapi!(u16: RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK, RTM_GETNSID);
 uapi!(u16: IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LINKINFO, IFLA_GROUP);
 uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PROP_LIST);
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
-uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS);
+uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS, IFLA_IPOIB_MODE);
+uapi!(u16: IPOIB_MODE_CONNECTED);
 /// The only flag that a new VLAN has.
 const VLAN_FLAG_REORDER_HDR: u32 = 1;
 const NETNSA_NSID: u16 = 1;
@@ -85,6 +86,14 @@ pub fn set_address(socket: &mut Socket, index: u32, address: &[u8]) -> Result<()
     socket.request(&change(index).bytes(IFLA_ADDRESS, address))
 }
 
+pub fn set_ipoib_mode(socket: &mut Socket, index: u32, mode: IpoibMode) -> Result<(), Failure> {
+    let mode = u16::from(mode == IpoibMode::Connected).to_ne_bytes();
+    socket.request(&Message::new(RTM_NEWLINK, 0, &header_of(index)).nest(IFLA_LINKINFO, |info| {
+        info.string(IFLA_INFO_KIND, "ipoib")
+            .nest(IFLA_INFO_DATA, |data| data.bytes(IFLA_IPOIB_MODE, &mode))
+    }))
+}
+
 pub fn rename(socket: &mut Socket, index: u32, name: &InterfaceName) -> Result<(), Failure> {
     socket.request(&change(index).string(IFLA_IFNAME, name))
 }
@@ -115,9 +124,13 @@ fn query() -> Message {
 }
 
 fn change(index: u32) -> Message {
+    Message::new(RTM_SETLINK, 0, &header_of(index))
+}
+
+fn header_of(index: u32) -> [u8; IFINFOMSG_LENGTH] {
     let mut header = [0; IFINFOMSG_LENGTH];
     header[4..8].copy_from_slice(&index.to_ne_bytes());
-    Message::new(RTM_SETLINK, 0, &header)
+    header
 }
 
 pub fn parse(body: &[u8]) -> Option<Link> {
@@ -159,6 +172,11 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     interface.mac = permanent.or(current).map(hardware_address);
     if interface.is("vxlan") {
         lower = data.u32(IFLA_VXLAN_LINK);
+    }
+    if interface.is("ipoib") {
+        let is_connected = data.get(IFLA_IPOIB_MODE) == Some(&IPOIB_MODE_CONNECTED.to_ne_bytes());
+        interface.ipoib_mode =
+            Some(if is_connected { IpoibMode::Connected } else { IpoibMode::Datagram });
     }
     if let Some(kind) = Interface::STACKED.into_iter().find(|kind| interface.is(kind)) {
         // The kernel refuses a macvlan's other attributes, which are statistics.

@@ -31,6 +31,7 @@ const RDMA_NLDEV_ATTR_PORT_INDEX: u16 = 3;
 const RDMA_NLDEV_ATTR_NODE_GUID: u16 = 6;
 const RDMA_NLDEV_ATTR_RES_QP: u16 = 19;
 const RDMA_NLDEV_ATTR_RES_LQPN: u16 = 21;
+const RDMA_NLDEV_ATTR_RES_TYPE: u16 = 26;
 const RDMA_NLDEV_ATTR_RES_PID: u16 = 28;
 const RDMA_NLDEV_ATTR_RES_KERN_NAME: u16 = 29;
 const RDMA_NLDEV_ATTR_RES_CM_ID: u16 = 30;
@@ -39,8 +40,15 @@ const RDMA_NLDEV_ATTR_RES_PD: u16 = 46;
 const RDMA_NLDEV_ATTR_NDEV_NAME: u16 = 51;
 const RDMA_NLDEV_ATTR_LINK_TYPE: u16 = 65;
 const RDMA_NLDEV_SYS_ATTR_NETNS_MODE: u16 = 66;
+const RDMA_NLDEV_ATTR_DEV_PROTOCOL: u16 = 67;
 const RDMA_NLDEV_ATTR_DEV_DIM: u16 = 84;
 const RDMA_NLDEV_ATTR_RES_CTX: u16 = 86;
+const RDMA_NLDEV_ATTR_DEV_TYPE: u16 = 99;
+const RDMA_NLDEV_ATTR_NAME_ASSIGN_TYPE: u16 = 101;
+
+const RDMA_DEVICE_TYPE_SMI: u8 = 1;
+const RDMA_NAME_ASSIGN_TYPE_USER: u8 = 1;
+const IB_QPT_UD: u8 = 4;
 
 /// The command that lists a kind of resource, and the attribute that holds the list.
 const RESOURCES: [(u16, u16); 4] = [
@@ -56,6 +64,11 @@ pub struct Registered {
     pub guid: Option<u64>,
     /// None before Linux 5.3.
     pub adaptive_moderation: Option<bool>,
+    /// Whether it speaks InfiniBand, RoCE, iWARP or the like.
+    pub has_protocol: bool,
+    pub is_smi: bool,
+    /// Linux tells since 6.11.
+    pub is_named_by_user: bool,
 }
 
 /// Who holds a resource.
@@ -91,6 +104,10 @@ fn parse_device(body: &[u8]) -> Option<Registered> {
         name: attributes.string(RDMA_NLDEV_ATTR_DEV_NAME)?.parse().ok()?,
         guid: guid.map(u64::from_ne_bytes),
         adaptive_moderation: attributes.switch(RDMA_NLDEV_ATTR_DEV_DIM),
+        has_protocol: attributes.get(RDMA_NLDEV_ATTR_DEV_PROTOCOL).is_some(),
+        is_smi: attributes.get(RDMA_NLDEV_ATTR_DEV_TYPE) == Some(&[RDMA_DEVICE_TYPE_SMI]),
+        is_named_by_user: attributes.get(RDMA_NLDEV_ATTR_NAME_ASSIGN_TYPE)
+            == Some(&[RDMA_NAME_ASSIGN_TYPE_USER]),
     })
 }
 
@@ -145,8 +162,8 @@ pub fn set_shared(socket: &mut Socket, shared: bool) -> Result<(), Failure> {
     socket.request(&message.bytes(RDMA_NLDEV_SYS_ATTR_NETNS_MODE, &[shared.into()]))
 }
 
-/// Leaves out what kernel clients keep on every idle device: protection domains and the
-/// management queue pairs.
+/// Leaves out what kernel clients keep on every idle device: protection domains, the
+/// management queue pairs and IPoIB's datagram queue pairs.
 pub fn resources(socket: &mut Socket, index: u32) -> Result<Resources, Failure> {
     let mut entries = Vec::new();
     for (command, list) in RESOURCES {
@@ -185,6 +202,9 @@ fn parse_entry(list: u16, entry: Attributes<'_>) -> Option<Entry> {
     let holder = match entry.string(RDMA_NLDEV_ATTR_RES_KERN_NAME) {
         None => entry.u32(RDMA_NLDEV_ATTR_RES_PID).map_or(Holder::Hidden, Holder::Process),
         Some("ib_core" | "mlx5_ib" | "mlx4_ib") => return None,
+        Some("ib_ipoib") if entry.get(RDMA_NLDEV_ATTR_RES_TYPE) == Some(&[IB_QPT_UD]) => {
+            return None;
+        }
         Some(_) if list == RDMA_NLDEV_ATTR_RES_PD => return None,
         Some(module) => Holder::Kernel(module.to_owned()),
     };

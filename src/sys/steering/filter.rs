@@ -36,7 +36,7 @@ impl Qdisc {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Offload {
-    /// In the kernel, and in hardware too where that works.
+    /// In the kernel, and in hardware too if all the rules fit there and mean the same.
     #[default]
     Auto,
     /// Only in hardware.

@@ -1,7 +1,8 @@
-//! The parts of `infiniband/verbs.h` that rdmactl uses, so that building needs no RDMA header.
+//! The parts of `infiniband/verbs.h` and `rdma/rdma_cma.h` that rdmactl uses, so that building needs
+//! no RDMA header.
 //!
-//! `layout.rs` checks every size, offset and constant against the real header. Fields keep the
-//! header's names. A struct that only libibverbs allocates may stop after the last field we read.
+//! `layout.rs` checks every size, offset and constant against the real headers. Fields keep
+//! their names. A struct that only libibverbs allocates may stop after the last field we read.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -83,6 +84,11 @@ constants! {
     WR_RDMA_WRITE: u32 = 0;
     WR_SEND: u32 = 2;
     WR_RDMA_READ: u32 = 4;
+    RDMA_CM_EVENT_ADDR_RESOLVED: u32 = 0;
+    RDMA_CM_EVENT_ROUTE_RESOLVED: u32 = 2;
+    RDMA_CM_EVENT_CONNECT_REQUEST: u32 = 4;
+    RDMA_CM_EVENT_ESTABLISHED: u32 = 9;
+    RDMA_PS_TCP: u32 = 0x106;
 }
 
 /// A device, protection domain or address handle, which we only hand back.
@@ -151,9 +157,10 @@ structs! {
         max_send_wr: u32, max_recv_wr: u32, max_send_sge: u32, max_recv_sge: u32,
         max_inline_data: u32,
     }
+    /// rdma-core 30 to 37 reads the tail padding as a mask of options, so it must be zero.
     QpCreation = "struct ibv_qp_init_attr" {
         qp_context: Opaque, send_cq: *mut Cq, recv_cq: *mut Cq, srq: Opaque, cap: QpCapacity,
-        qp_type: u32, sq_sig_all: c_int,
+        qp_type: u32, sq_sig_all: c_int, _padding: u32,
     }
     #[repr(align(8))]
     Gid = "union ibv_gid" { raw: [u8; 16] }
@@ -183,6 +190,13 @@ structs! {
     SendRequest = "struct ibv_send_wr" {
         wr_id: u64, next: *mut SendRequest, sg_list: *mut Segment, num_sge: c_int, opcode: u32,
         send_flags: u32, imm_data: u32, wr: Target, _special: [u64; 7],
+    }
+    CmChannel = "struct rdma_event_channel" { fd: c_int }
+    CmId = "struct rdma_cm_id" { verbs: *mut Context }
+    CmEvent = "struct rdma_cm_event" { id: *mut CmId, listen_id: *mut CmId, event: u32, status: c_int }
+    CmParameters = "struct rdma_conn_param" {
+        private_data: Opaque, private_data_len: u8, responder_resources: u8, initiator_depth: u8,
+        _retries: [u8; 4], qp_num: u32,
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::library::SONAME;
+use super::manager;
 use crate::model::{Failure, While};
 use crate::sys::libraries::{loader, trust};
 use crate::sys::{Host, child};
@@ -64,6 +65,19 @@ impl Environment {
     pub fn run<T: child::Task>(self, task: T, limit: Duration) -> Result<T::Reply, Failure> {
         Ok(child::run(&WithEnvironment { task, variables: self.0 }, limit)?.reply)
     }
+}
+
+/// Refuses when loading librdmacm would load a module, or would run another user's code as root.
+pub fn check_connection_manager(host: &Host) -> Result<(), Failure> {
+    if !host.exists("/sys/class/misc/rdma_cm") {
+        return Err(Failure::new("rdma_ucm is not loaded, and iWARP connects only through it")
+            .hint("declare `modules: [rdma_ucm]`, or run `modprobe rdma_ucm`"));
+    }
+    let variable = std::env::var_os(SEARCH_PATH).unwrap_or_default();
+    let searched = std::env::split_paths(&variable).filter(|folder| trust::check(folder).is_ok());
+    let copies = searched.map(|folder| folder.join(manager::SONAME)).filter(|copy| copy.exists());
+    let mut all = copies.chain(loader::cached(host, manager::SONAME));
+    all.try_for_each(|copy| trust::check(&copy)).cannot(format_args!("load {}", manager::SONAME))
 }
 
 /// An untrusted folder is left out, unless that would change which libibverbs loads.

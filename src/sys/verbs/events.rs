@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
@@ -31,7 +32,7 @@ pub struct Window {
     pub moderation: Option<Moderation>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     pub events: u64,
     pub completions: u64,
@@ -60,7 +61,7 @@ impl child::Task for Count {
 
     fn perform(self) -> Self::Reply {
         let ports = Port::open_both(&self.path)?;
-        let mut link = Link::connect(&ports, self.window.transport, self.path.patience)?;
+        let mut link = Link::connect(&ports, self.window.transport, &self.path)?;
         if let Some(Moderation { period_microseconds, count }) = self.window.moderation {
             let (queue, port) = link.queue(self.window.side);
             let limits = port.limits.moderation_limits();

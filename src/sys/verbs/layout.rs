@@ -1,4 +1,4 @@
-//! Has the C compiler check `abi.rs` against the real `infiniband/verbs.h`.
+//! Has the C compiler check `abi.rs` against the real headers.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -14,8 +14,9 @@ pub struct Layout {
     pub fields: Vec<(&'static str, usize, usize)>,
 }
 
-/// Only libibverbs allocates these, and we declare just their first fields.
-const PREFIXES: [&str; 2] = ["struct ibv_cq", "struct ibv_qp"];
+/// Only the libraries allocate these, and we declare just their first fields.
+const PREFIXES: [&str; 4] =
+    ["struct ibv_cq", "struct ibv_qp", "struct rdma_cm_id", "struct rdma_cm_event"];
 /// Newer headers append to these, and the call that fills them is told our size.
 const SIZED_BY_CALLER: [&str; 2] = ["struct ibv_device_attr_ex", "struct ibv_port_attr"];
 /// Newer headers prepend to this, so its offsets count from the end.
@@ -43,7 +44,7 @@ fn claims(layout: &Layout) -> Vec<String> {
 
 /// The compiler's complaints, if any claim is false.
 fn compile(claims: &[String]) -> Result<(), String> {
-    let mut source = "#include <stddef.h>\n#include <infiniband/verbs.h>\n".to_owned();
+    let mut source = "#include <stddef.h>\n#include <rdma/rdma_cma.h>\n".to_owned();
     for claim in claims {
         writeln!(source, "_Static_assert({claim}, \"{claim}\");").unwrap();
     }
@@ -52,7 +53,7 @@ fn compile(claims: &[String]) -> Result<(), String> {
         .stdin(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .expect("this test needs a C compiler and libibverbs-dev");
+        .expect("this test needs a C compiler and librdmacm-dev");
     compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = compiler.wait_with_output().unwrap();
     if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
@@ -61,7 +62,10 @@ fn compile(claims: &[String]) -> Result<(), String> {
 #[test]
 fn structs_and_constants_match_the_real_header() {
     let mut all: Vec<String> = abi::layouts().iter().flat_map(claims).collect();
-    all.extend(abi::CONSTANTS.iter().map(|(name, value)| format!("IBV_{name} == {value}")));
+    all.extend(abi::CONSTANTS.iter().map(|(name, value)| {
+        let prefix = if name.starts_with("RDMA_") { "" } else { "IBV_" };
+        format!("{prefix}{name} == {value}")
+    }));
     all.push(format!("(size_t)__VERBS_ABI_IS_EXTENDED == {}u", abi::ABI_IS_EXTENDED));
     compile(&all).unwrap_or_else(|complaints| panic!("{complaints}"));
 }

@@ -14,21 +14,23 @@ pub const SONAME: &str = "libibverbs.so.1";
 
 macro_rules! functions {
     ($($name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The functions that libibverbs exports. It stays loaded until the process ends.
+        /// The functions that the library exports. It stays loaded until the process ends.
         pub struct Library {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?),*
         }
 
         impl Library {
             /// # Safety
-            /// `library` must be a libibverbs.
+            /// `library` must be the one that has these functions.
             unsafe fn resolve(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
-                // SAFETY: each type is that of the function in verbs.h.
+                // SAFETY: each type is that of the function in its header.
                 unsafe { Ok(Self { $($name: *library.get(stringify!($name))?),* }) }
             }
         }
     };
 }
+
+pub(super) use functions;
 
 functions! {
     ibv_get_device_list: fn(*mut c_int) -> *mut Opaque;
@@ -68,14 +70,9 @@ impl Listed {
 impl Library {
     /// Only for a child process.
     pub fn load() -> Result<&'static Self, Failure> {
-        // SAFETY: the soname fixes the ABI, and whatever its initialisers do ends with this child.
-        let loaded = unsafe {
-            libloading::Library::new(SONAME)
-                .and_then(|library| Self::resolve(Box::leak(Box::new(library))))
-        };
-        loaded.map(|library| &*Box::leak(Box::new(library))).map_err(|error| {
-            let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            Failure::new(format!("cannot load {SONAME}: {cause}")).hint(
+        // SAFETY: the soname fixes the ABI.
+        unsafe { load(SONAME, Self::resolve) }.map_err(|failure| {
+            failure.hint(
                 "install libibverbs1 and ibverbs-providers (Debian, \
                  Ubuntu) or libibverbs (Fedora, RHEL, SUSE)",
             )
@@ -101,8 +98,24 @@ impl Library {
 }
 
 /// # Safety
+/// `resolve` must suit the library of that name.
+pub unsafe fn load<T>(
+    soname: &str,
+    resolve: unsafe fn(&'static libloading::Library) -> Result<T, libloading::Error>,
+) -> Result<&'static T, Failure> {
+    // SAFETY: the caller's promise, and whatever its initialisers do ends with this child.
+    let loaded = unsafe {
+        libloading::Library::new(soname).and_then(|library| resolve(Box::leak(Box::new(library))))
+    };
+    loaded.map(|library| &*Box::leak(Box::new(library))).map_err(|error| {
+        let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+        Failure::new(format!("cannot load {soname}: {cause}"))
+    })
+}
+
+/// # Safety
 /// `pointer` must be null or a C string.
-unsafe fn text(pointer: *const c_char) -> String {
+pub unsafe fn text(pointer: *const c_char) -> String {
     if pointer.is_null() {
         return String::new();
     }

@@ -4,15 +4,18 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::abi::{self, Completion};
 use super::completions::CompletionQueue;
+use super::manager::{Connection, Manager};
 use super::memory::ROUTING_HEADER;
 use super::port::Port;
 use super::queue_pair::{QueuePair, RECEIVE_DEPTH, SEND_DEPTH};
-use super::terms::{Fault, Message, Operation, Side, Stage, Transport};
+use super::terms::{Fault, Message, Operation, Path, Side, Stage, Transport};
 
 /// Nothing resends a datagram, and losing one is allowed.
 const DATAGRAM_TRIES: u32 = 3;
 
+/// Fields drop in order: a connection before its queue pairs.
 pub struct Link<'a> {
+    _connection: Option<Connection>,
     pub sender: QueuePair<'a>,
     pub receiver: QueuePair<'a>,
     patience: Duration,
@@ -28,16 +31,28 @@ impl<'a> Link<'a> {
     pub fn connect(
         [sender, receiver]: &'a [Port; 2],
         transport: Transport,
-        patience: Duration,
+        &Path { patience, is_iwarp, .. }: &Path,
     ) -> Result<Self, Fault> {
         let mut sender = QueuePair::create(sender, transport)?;
         let mut receiver = QueuePair::create(receiver, transport)?;
-        // Queue pair numbers are reused, and an earlier probe's packets must not fit this one.
-        let sequence = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos() >> 6;
-        sender.connect(&receiver, sequence)?;
-        receiver.connect(&sender, sequence)?;
+        let connection = if is_iwarp {
+            let manager = Manager::open(patience).map_err(Fault::NoLibrary)?;
+            [&sender, &receiver].into_iter().try_for_each(QueuePair::initialize)?;
+            Some(sender.port.at(
+                Stage::Connect,
+                "connect through rdma_cm",
+                manager.connect(&sender, &receiver),
+            )?)
+        } else {
+            // Queue pair numbers are reused, and an earlier probe's packets must not fit this one.
+            let sequence = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos() >> 6;
+            sender.connect(&receiver, sequence)?;
+            receiver.connect(&sender, sequence)?;
+            None
+        };
         let message = Message { transport, operation: Operation::Send, bytes: 0 };
         let link = Self {
+            _connection: connection,
             sender,
             receiver,
             patience,

@@ -12,6 +12,7 @@ mod events;
 mod layout;
 mod library;
 mod link;
+mod manager;
 mod memory;
 mod node;
 mod port;
@@ -23,7 +24,7 @@ mod traffic;
 use std::time::Duration;
 
 pub use events::{Counted, Moderation, Tally, Window, count_events};
-pub use node::node_refusal;
+pub use node::{node_path, node_refusal};
 pub use query::query;
 #[cfg(test)]
 pub use terms::Operation;
@@ -47,5 +48,8 @@ where
     // The child gives up on lost messages well before this, so only a stuck library reaches it.
     let limit = length + Duration::from_secs(2) + 4 * path.patience;
     let environment = environment::Environment::prepare(host).map_err(Fault::NoLibrary)?;
+    if path.is_iwarp {
+        environment::check_connection_manager(host).map_err(Fault::NoLibrary)?;
+    }
     environment.run(task, limit).map_err(Fault::Died)?
 }

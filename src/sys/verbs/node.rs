@@ -8,13 +8,18 @@ use crate::sys::Host;
 
 const CLASS: &str = "/sys/class/infiniband_verbs";
 
-/// Why this process cannot open the device's node, if it has one and cannot.
-pub fn node_refusal(host: &Host, device: &DeviceName) -> Option<Failure> {
+/// Where the kernel means the device's node to be.
+pub fn node_path(host: &Host, device: &DeviceName) -> Option<String> {
     let serves = |node: &String| {
         host.attribute(format!("{CLASS}/{node}/ibdev")).ok().as_deref() == Some(device)
     };
     let node = host.list(CLASS).ok()?.into_iter().find(serves)?;
-    let path = format!("/dev/infiniband/{node}");
+    Some(format!("/dev/infiniband/{node}"))
+}
+
+/// Why this process cannot open the device's node, if it has one and cannot.
+pub fn node_refusal(host: &Host, device: &DeviceName) -> Option<Failure> {
+    let path = node_path(host, device)?;
     let open =
         || Ok::<_, Failure>(access(&host.locate(&path)?, AccessFlags::R_OK | AccessFlags::W_OK)?);
     open().cannot(format_args!("open {path}, the node of {device}")).err()

@@ -28,7 +28,8 @@ impl Port {
                 .map_err(|failure| Fault::Refused { stage: Stage::Open, side, failure })
         };
         let (sender, receiver) = (open(Side::Sender)?, open(Side::Receiver)?);
-        if sender.mtu != receiver.mtu {
+        // TCP finds the size that both ends take.
+        if sender.mtu != receiver.mtu && !path.is_iwarp {
             return Err(Fault::UnequalMtus { sender: sender.mtu, receiver: receiver.mtu });
         }
         Ok([sender, receiver])
@@ -44,6 +45,12 @@ impl Port {
         let attributes = device.port(end.port)?;
         let limits = device.attributes()?;
         Ok(Self { device, end: end.clone(), side, limits, mtu: attributes.mtu()?, attributes })
+    }
+
+    /// How many reads this port may have under way at `responder`.
+    pub fn reads_from(&self, responder: &Self) -> u8 {
+        let initiated = self.limits.orig_attr.max_qp_init_rd_atom;
+        initiated.min(responder.limits.orig_attr.max_qp_rd_atom).clamp(1, 16) as u8
     }
 
     pub fn mtu_code(&self) -> u32 {

@@ -76,11 +76,22 @@ impl<'a> QueuePair<'a> {
         self.port.at(Stage::Connect, &attempt, result)
     }
 
-    fn connect_reliably(&self, other: &Self, sequence: u32) -> Result<(), Failure> {
-        let reads = |initiator: &Port, responder: &Port| {
-            let initiated = initiator.limits.orig_attr.max_qp_init_rd_atom;
-            initiated.min(responder.limits.orig_attr.max_qp_rd_atom).clamp(1, 16) as u8
+    /// The connection manager takes it from here.
+    pub fn initialize(&self) -> Result<(), Fault> {
+        let mut attributes = QpAttributes {
+            qp_state: abi::QPS_INIT,
+            qp_access_flags: memory::ACCESS,
+            ..Default::default()
         };
+        let modify = self.port.device.library.ibv_modify_qp;
+        // SAFETY: the pair exists, and the attributes outlive the call.
+        let result = succeeded(unsafe {
+            modify(self.pair.pointer(), &mut attributes, abi::QP_STATE | abi::QP_ACCESS_FLAGS)
+        });
+        self.port.at(Stage::Connect, "initialize the queue pair", result)
+    }
+
+    fn connect_reliably(&self, other: &Self, sequence: u32) -> Result<(), Failure> {
         let attributes = QpAttributes {
             port_num: self.port.end.port,
             qp_access_flags: memory::ACCESS,
@@ -89,8 +100,8 @@ impl<'a> QueuePair<'a> {
             dest_qp_num: other.number(),
             rq_psn: sequence,
             sq_psn: sequence,
-            max_rd_atomic: reads(self.port, other.port),
-            max_dest_rd_atomic: reads(other.port, self.port),
+            max_rd_atomic: self.port.reads_from(other.port),
+            max_dest_rd_atomic: other.port.reads_from(self.port),
             // 0.64 ms; and 7 retries means no limit.
             min_rnr_timer: 12,
             rnr_retry: 7,
@@ -145,7 +156,7 @@ impl<'a> QueuePair<'a> {
         Ok(())
     }
 
-    fn number(&self) -> u32 {
+    pub fn number(&self) -> u32 {
         // SAFETY: the pair exists.
         unsafe { (*self.pair.pointer()).qp_num }
     }

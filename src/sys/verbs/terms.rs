@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 use std::net::Ipv6Addr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{DeviceName, Failure, RdmaMtu};
 
-/// A port, and the GID that it sends from.
+/// A port, and the GID that it sends from. For iWARP that is an address of its interface.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     pub device: DeviceName,
@@ -24,9 +25,19 @@ pub struct Path {
     pub receiver: End,
     /// How long to wait for a message before calling it lost.
     pub patience: Duration,
+    pub is_iwarp: bool,
 }
 
 impl Path {
+    /// iWARP has no datagrams.
+    pub fn transports(&self) -> &'static [Transport] {
+        if self.is_iwarp {
+            &[Transport::Reliable]
+        } else {
+            &[Transport::Reliable, Transport::Datagram]
+        }
+    }
+
     pub fn end(&self, side: Side) -> &End {
         match side {
             Side::Sender => &self.sender,
@@ -35,7 +46,7 @@ impl Path {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Side {
@@ -43,7 +54,7 @@ pub enum Side {
     Receiver,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 pub enum Transport {
     #[serde(rename = "RC")]
     #[strum(serialize = "RC")]
@@ -53,7 +64,7 @@ pub enum Transport {
     Datagram,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Operation {
@@ -63,7 +74,7 @@ pub enum Operation {
 }
 
 /// The stages of a probe, in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {

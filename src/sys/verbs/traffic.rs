@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::launch;
@@ -30,7 +31,7 @@ pub struct Traffic {
 }
 
 /// One operation on one transport.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Transfer {
     pub transport: Transport,
     pub operation: Operation,
@@ -62,8 +63,10 @@ impl child::Task for Exchange {
         let [Port { mtu, .. }, _] = ports;
         let mut pattern = Pattern::new();
         let mut transfers = Vec::new();
-        for (transport, operation) in KINDS {
-            let mut link = Link::connect(&ports, transport, self.path.patience)?;
+        for (transport, operation) in
+            KINDS.into_iter().filter(|(own, _)| self.path.transports().contains(own))
+        {
+            let mut link = Link::connect(&ports, transport, &self.path)?;
             let message = |bytes| Message { transport, operation, bytes };
             let sizes = sizes(transport, mtu);
             for &bytes in &sizes {

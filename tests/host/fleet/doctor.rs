@@ -28,7 +28,8 @@ fn finds_nothing_on_a_healthy_host() {
     for name in ["bare", "soft-roce", "gpu-node", "roce-storage"] {
         assert_eq!(doctor(&tree(name)).exits(0).json()["findings"], json!([]));
     }
-    let spare = edited("gpu-node", &[(&format!("{}/state", port("mlx5_3")), "1: DOWN")]);
+    let file = |name: &str| format!("{}/{name}", port("mlx5_3"));
+    let spare = edited("gpu-node", &[(&file("state"), "1: DOWN"), (&file("lid"), "0xffff")]);
     assert_eq!(
         rdmactl(&["doctor", "--root", spare.root()]).exits(0).stdout,
         "No problems found.\n"
@@ -96,6 +97,9 @@ fn finds_missing_modules_idle_links_and_mixed_firmware() {
     ] {
         let host = Scratch::copy_of(name);
         fs::remove_dir_all(host.path(&format!("sys/module/{module}"))).unwrap();
+        if wanted == "driver-not-loaded" {
+            fs::remove_dir_all(host.path("sys/class/infiniband")).unwrap();
+        }
         let [code, _, cure] = only_problem(doctor(host.root()));
         assert_eq!([code, cure], [wanted.to_owned(), format!("modules: [{module}]\n")]);
     }

@@ -7,14 +7,18 @@ use super::*;
 #[test]
 fn describes_the_rdma_stack_and_nothing_else() {
     assert_eq!(round_trip(&tree("bare")), "version: 1\n");
+    let yaml = round_trip(&tree("soft-roce"));
+    let (config, never) = yaml.split_once("# Never exported: ").unwrap();
+    assert_mentions(never, "A captured tree holds no addresses");
     assert_eq!(
-        round_trip(&tree("soft-roce")),
+        config,
         "version: 1
 interfaces:
   eth0: {state: up, mtu: 4200}
   eth0.100: {state: up, mtu: 4200}
 devices:
   rxe0: {type: rxe, netdev: eth0}
+# Left out interfaces.eth0.100.type: rdmactl does not create this vlan on eth0, so make it first
 "
     );
 }
@@ -58,7 +62,7 @@ fn leaves_out_what_is_unknown_or_cannot_be_written() {
     let yaml = round_trip(host.root());
     assert_mentions(&yaml, "ens1f0np0: {state: up}\n");
     assert_mentions(&yaml, "2: {expect: {state: down}}");
-    assert_mentions(&yaml, "\n# Left out devices.odd\\nname: *: ");
+    assert_mentions(&yaml, "\n# Left out devices.odd\\nname: *.name: ");
     assert!(!yaml.contains("firmware"), "{yaml}");
 }
 

@@ -6,12 +6,12 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::{Gid, LinkLayer, Port};
+use crate::model::{Gid, LinkLayer, Port, is_link_local};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum GidKind {
-    /// RoCE v2, from an IPv4 address.
+    /// RoCE v2, from an IPv4 address outside 169.254.0.0/16.
     RoceV2Ipv4,
     /// RoCE v2, from an IPv6 address that is not link-local.
     RoceV2Ipv6,
@@ -19,7 +19,7 @@ pub enum GidKind {
     RoceV2LinkLocal,
     /// RoCE v2, from any address that is not link-local.
     RoceV2,
-    /// RoCE v1, from an IPv4 address.
+    /// RoCE v1, from an IPv4 address outside 169.254.0.0/16.
     RoceV1Ipv4,
     /// RoCE v1, from an IPv6 address that is not link-local.
     RoceV1Ipv6,
@@ -33,9 +33,10 @@ pub enum GidKind {
 impl GidKind {
     /// None when it hangs on a type or a link layer that could not be read.
     pub fn fits(self, gid: &Gid, port: &Port) -> Option<bool> {
-        let is_ipv4 = gid.address.to_canonical().is_ipv4();
-        let is_link_local = gid.address.is_unicast_link_local();
-        let is_ipv6 = !is_ipv4 && !is_link_local;
+        let address = gid.address.to_canonical();
+        let is_link_local = is_link_local(address);
+        let (is_ipv4, is_ipv6) =
+            (address.is_ipv4() && !is_link_local, address.is_ipv6() && !is_link_local);
         let (version, has_address) = match self {
             Self::RoceV2Ipv4 => ("v2", is_ipv4),
             Self::RoceV2Ipv6 => ("v2", is_ipv6),
@@ -47,7 +48,7 @@ impl GidKind {
             Self::Infiniband => return Some(*port.link_layer.get()? == LinkLayer::Infiniband),
         };
         // InfiniBand's own GIDs have the type `IB/RoCE v1` too.
-        if !has_address || port.link_layer.get() == Some(&LinkLayer::Infiniband) {
+        if !has_address || port.link_layer.get().is_some_and(|own| *own != LinkLayer::Ethernet) {
             return Some(false);
         }
         Some(gid.gid_type.as_ref()?.to_ascii_lowercase().contains(version))
@@ -92,6 +93,7 @@ impl Display for GidKind {
 /// `RoCE v2 link-local`. It leaves out the address, so that hosts with one fault say one thing.
 pub fn describe(gid: &Gid) -> String {
     let family = match gid.address.to_canonical() {
+        IpAddr::V4(address) if address.is_link_local() => "IPv4 link-local",
         IpAddr::V4(_) => "IPv4",
         IpAddr::V6(address) if address.is_unicast_link_local() => "link-local",
         IpAddr::V6(_) => "IPv6",

@@ -100,6 +100,7 @@ impl Subject<'_> {
                 format!("bring {netdev} up, and look at its cable and switch port")
             }
             (PortState::Down, _) => "look at its cable and switch port".to_owned(),
+            _ if self.device.is_iwarp() => format!("the link is up; give {netdev} an IPv4 address"),
             _ => "the link is up, so look at the subnet manager".to_owned(),
         };
         Some(Finding::unmet(Code::StateUnmet, message).hint(hint))
@@ -142,7 +143,7 @@ impl Subject<'_> {
             (_, Some(LinkLayer::Infiniband)) => "on InfiniBand the subnet manager sets it".into(),
             (netdev, _) => format!(
                 "an MTU of {} on {} gives it, if the adapter can",
-                wanted.interface_mtu(self.device.overhead()),
+                wanted.interface_mtu(self.device.headers()),
                 netdev.as_deref().unwrap_or("its interface")
             ),
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Difference, Move, Obstacles, Planner, Space, deferred};
 use crate::model::{Code, Finding, InterfaceName, Kind, Seen, text};
 use crate::resources::common::reference::NameOrReference;
+use crate::resources::flows::offload::{self, Automatic, misses_tagged_frames};
 use crate::resources::flows::operation::{Effect, Filters, Operation, QdiscWish};
 use crate::resources::flows::record::Record;
 use crate::resources::flows::sequence;
@@ -71,7 +72,17 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                 self.is_our_qdisc(index) || (site.qdisc.is_none() && !filters.is_empty());
             record.hooks.insert(site.hook);
             record.own_qdiscs.extend(own_qdisc.then_some(index));
-            let change = self.change(name, &site, &filters, record);
+            let is_vlan = topology.interfaces.get(interface).is_some_and(|own| own.is("vlan"));
+            let misses = !is_vlan && filters.iter().any(|own| misses_tagged_frames(&own.rule));
+            if misses && offload == Offload::Required {
+                self.warn_of_tagged_frames(name, interface);
+            }
+            let automatic =
+                record.automatic.then(|| match misses || self.lacks_hardware(interface) {
+                    true => Automatic::InKernel,
+                    false => Automatic::WhereAllFits,
+                });
+            let change = self.change(name, &site, (&filters, automatic), record);
             if change.difference.is_empty() {
                 continue;
             }
@@ -96,8 +107,25 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             attachments.map_err(|reason| unobserved("the flow's interface", reason))?;
         let Some(attachment) = attachments.get(&hook.index) else { return Ok(None) };
         let site = self.site(&attachment.interface, hook)?;
-        let change = self.change(name, &site, &Arc::default(), record);
+        let change = self.change(name, &site, (&Arc::default(), None), record);
         Ok((!change.difference.is_empty() || self.is_our_qdisc(hook.index)).then_some(change))
+    }
+
+    fn warn_of_tagged_frames(&mut self, name: &str, interface: &InterfaceName) {
+        let message = format!(
+            "in the hardware of {interface}, a rule with no VLAN field does not match tagged frames"
+        );
+        let finding = Finding::warning(Code::FlowTaggedFrames, message)
+            .hint("if tagged frames can arrive, add rules with `vlan-id`, or use `offload: auto`");
+        self.draft.add_finding(finding.on(Kind::Flow.id(name)).at(spec::key(name).join("offload")));
+    }
+
+    /// Bonds, VLANs and tunnels are offloaded by the device under them, without the feature.
+    fn lacks_hardware(&self, interface: &InterfaceName) -> bool {
+        let kind =
+            self.context.topology.interfaces.get(interface).and_then(|own| own.kind.as_deref());
+        matches!(kind, None | Some("veth" | "dummy"))
+            && self.observed.without_offload.contains(interface)
     }
 
     fn is_our_qdisc(&self, index: u32) -> bool {
@@ -196,10 +224,6 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
     /// Why no filter can be added.
     fn obstacle(&self, site: &Site<'_>, offload: Offload) -> Option<Finding> {
         let Site { interface, hook: Hook { direction, .. }, .. } = *site;
-        let kind = self.context.topology.interfaces.get(interface)?.kind.as_deref();
-        // Bonds, VLANs and tunnels are offloaded by the device under them, without the feature.
-        let needs_feature =
-            offload == Offload::Required && matches!(kind, None | Some("veth" | "dummy"));
         Some(match site.qdisc {
             _ if !self.observed.missing_modules.is_empty() => {
                 let modules = text::list(&self.observed.missing_modules);
@@ -220,7 +244,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                 Finding::blocker(Code::FlowQdisc, message)
                     .hint("give it a clsact qdisc without a block")
             }
-            _ if needs_feature && self.observed.without_offload.contains(interface) => {
+            _ if offload == Offload::Required && self.lacks_hardware(interface) => {
                 Finding::blocker(
                     Code::FlowOffload,
                     format!("{interface} runs no filter in hardware"),
@@ -233,12 +257,26 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         })
     }
 
-    fn change(&self, name: &str, site: &Site<'_>, wanted: &Arc<[Filter]>, record: &Record) -> Move {
+    fn change(
+        &self,
+        name: &str,
+        site: &Site<'_>,
+        (wanted, automatic): (&Arc<[Filter]>, Option<Automatic>),
+        record: &Record,
+    ) -> Move {
         let old_record = self.observed.records.get(name).unwrap_or(record);
         let pairing = sequence::pair(site.filters_of(name), wanted);
+        let is_misplaced = automatic.is_some_and(|own| !own.allows(site.filters_of(name)));
+        let serves = |present: &Installed, wanted| match automatic.is_some() && old_record.automatic
+        {
+            _ if is_misplaced && present.in_hardware => false,
+            true => offload::serves(present, wanted),
+            false => present.serves_as(wanted),
+        };
+        let found = |installed: &Installed| found(installed, old_record.automatic, is_misplaced);
         let mut difference = Difference::default();
         for (present, wanted) in pairing.wanted {
-            if present.is_some_and(|present| present.serves_as(wanted)) {
+            if present.is_some_and(|present| serves(present, wanted)) {
                 difference.keep();
             } else {
                 difference.push(record, &wanted.rule, present.map(found), Some(actions(wanted)));
@@ -247,12 +285,13 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         for surplus in pairing.surplus {
             difference.push(old_record, &surplus.filter.rule, Some(found(surplus)), None);
         }
-        let effect = |filters, qdisc| {
+        let effect = |filters, qdisc, automatic| {
             Effect::Filters(Filters {
                 hook: site.hook,
                 interface: site.interface.clone(),
                 filters,
                 qdisc,
+                automatic,
             })
         };
         let wish = match wanted.is_empty() {
@@ -264,8 +303,10 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let back = effect(
             whole.map(|installed| installed.filter.clone()).collect(),
             if site.qdisc.is_some() { QdiscWish::Present } else { QdiscWish::Tidied },
+            None,
         );
-        let mut change = Move::new(site.place(), effect(wanted.clone(), wish), back, difference);
+        let mut change =
+            Move::new(site.place(), effect(wanted.clone(), wish, automatic), back, difference);
         change.notes.extend(site.qdisc.is_none().then(|| "adds a clsact qdisc".to_owned()));
         change.irreversible = site
             .filters_of(name)
@@ -286,10 +327,16 @@ fn actions(filter: &Filter) -> String {
     }
 }
 
-fn found(installed: &Installed) -> String {
+fn found(installed: &Installed, is_automatic: bool, is_misplaced: bool) -> String {
+    let is_plain = is_automatic && installed.filter.offload != Offload::Required;
+    let actions =
+        if is_plain { installed.filter.rule.actions() } else { actions(&installed.filter) };
     match installed.filter.unmarked {
         _ if !installed.is_whole() => "edited past recognition".to_owned(),
-        true => format!("{} (edited)", actions(&installed.filter)),
-        false => actions(&installed.filter),
+        true => format!("{actions} (edited)"),
+        false if is_misplaced && installed.in_hardware => {
+            format!("{actions} (in hardware, where the flow means something else)")
+        }
+        false => actions,
     }
 }

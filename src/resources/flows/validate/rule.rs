@@ -25,7 +25,19 @@ pub fn check(flow: &Flow, table: u16, rule: &WrittenRule, tables: &Depths) -> Op
         Some((finding, keys))
     };
     let in_match = matching.terms().iter().find_map(in_term);
-    in_match.or_else(|| verdict(table, rule, tables)).or_else(|| device_actions(flow, table, rule))
+    in_match
+        .or_else(|| multicast_in_root(flow, table, matching))
+        .or_else(|| verdict(table, rule, tables))
+        .or_else(|| device_actions(flow, table, rule))
+}
+
+/// The kernel puts such a rule after all others, whatever its priority.
+fn multicast_in_root(flow: &Flow, table: u16, matching: &Match) -> Option<Fault> {
+    let is_root = flow.backend == Backend::Mlx5Dr && table == 0 && flow.direction != Direction::Fdb;
+    (is_root && Buffers::new(matching, true).is_multicast()).then(|| {
+        let message = "in table 0, mlx5 ignores the priority of a rule for a multicast or broadcast destination";
+        (unsupported(message, "`goto` a higher table, and match it there"), vec!["match"])
+    })
 }
 
 fn unsupported(message: impl Into<String>, hint: &str) -> Finding {

@@ -30,7 +30,7 @@ pub fn plan_links<Op: From<Operation>>(wanted: &Wanted, draft: &mut Draft<Op>) {
     planner.plan_states();
     for name in wanted.keys() {
         // A bridge has its own MTU once that is declared, whatever its ports have.
-        let mut sources = draft.planned.mtu_sources(name);
+        let mut sources = draft.planned.sources(name);
         sources.retain(|source| !draft.planned.members(name).contains(source));
         for source in Vec::from_iter(sources.into_iter().map(|own| Kind::Interface.id(own))) {
             draft.relies(Kind::Interface.id(name), source);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Operation, Planner};
-use crate::model::{Code, Declared, Effect, Event, Finding, Interface, InterfaceName};
+use crate::model::{Code, Declared, Effect, Event, Finding, Interface, InterfaceName, IpoibMode};
 use crate::resources::interfaces::operation::state_name;
 
 impl<'a, Op: From<Operation>> Planner<'a, Op> {
@@ -21,7 +21,22 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                 self.draft.planned.mtu(name).is_some_and(|now| wanted.value < *now.end());
             if is_lower
                 && self.declared_mtu(name).is_some()
-                && self.parent(name).is_some()
+                && self.draft.planned.mtu_parent(name).is_some()
+                && self.obstacle_to_mtu(name, wanted.value).is_none()
+            {
+                self.set_mtu(name, wanted.value, wanted);
+            }
+        }
+        // A bridge that has been given its own MTU is not dragged down by its ports on the way.
+        for (name, wanted) in &causes {
+            let differs = self
+                .draft
+                .planned
+                .mtu_with_fixed_bridges(name)
+                .is_some_and(|now| now != wanted.value);
+            if differs
+                && self.is(name, "bridge")
+                && self.declared_mtu(name).is_some()
                 && self.obstacle_to_mtu(name, wanted.value).is_none()
             {
                 self.set_mtu(name, wanted.value, wanted);
@@ -73,7 +88,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
 
     fn obstacle_to_mtu(&self, name: &InterfaceName, mtu: u32) -> Option<Finding> {
         let planned = &self.draft.planned;
-        if let Some(parent) = self.parent(name)
+        if let Some(parent) = planned.mtu_parent(name)
             && let Some(limit) = planned.mtu(parent).filter(|limit| *limit.start() < mtu)
         {
             let has = if limit.start() == limit.end() { "has" } else { "may have" };
@@ -89,8 +104,11 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let members = if is_bond { planned.members(name) } else { Vec::new() };
         std::iter::once(name).chain(members).find_map(|name| {
             let interface = planned.interface(name)?;
+            if let Some(obstacle) = obstacle_in_datagram_mode(name, interface, mtu) {
+                return Some(obstacle);
+            }
             // A macvlan's maximum is its parent's, which is checked above or where that is set.
-            let most = if interface.parent.is_none() { interface.max_mtu } else { None };
+            let most = if interface.mtu_parent().is_none() { interface.max_mtu } else { None };
             let (least, most) = (interface.min_mtu.unwrap_or(0), most.unwrap_or(u32::MAX));
             let limit =
                 if mtu < least { format!("at least {least}") } else { format!("at most {most}") };
@@ -126,4 +144,28 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         }
         self.draft.step(step);
     }
+}
+
+/// The kernel reports connected mode's limits in either mode.
+fn obstacle_in_datagram_mode(name: &str, interface: &Interface, mtu: u32) -> Option<Finding> {
+    const LEAST: u32 = 72;
+    const HEADER: u32 = 4;
+    let of_port = if interface.driver.as_deref() == Some("hfi1") { 10240 } else { 4096 };
+    let most = of_port - HEADER;
+    (interface.ipoib_mode == Some(IpoibMode::Datagram) && !(LEAST..=most).contains(&mtu)).then(
+        || {
+            let message = format!(
+                "{name} cannot have an MTU of {mtu}: IPoIB in datagram mode takes {LEAST} to {most}"
+            );
+            // The first byte of its address tells.
+            let can_connect = interface.mac.as_ref().is_none_or(|mac| mac.as_str() >= "80");
+            let other = match can_connect && mtu > most {
+                true => format!("; or write `connected` to /sys/class/net/{name}/mode first"),
+                false => String::new(),
+            };
+            Finding::blocker(Code::MtuOutOfRange, message).hint(format!(
+                "declare what the fabric carries, which is often 2044 or {most}{other}"
+            ))
+        },
+    )
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::model::{Functions, Interface, InterfaceName, ModuleName, Seen};
 use crate::sys::Host;
+use crate::sys::bus::{self, NET};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,20 +22,26 @@ pub fn observe<'a>(host: &Host, names: impl Iterator<Item = &'a InterfaceName>) 
     let mut observed = Observed::default();
     for name in names {
         observed.sriov.insert(name.clone(), functions(host, name));
-        if host.link_target(format!("/sys/class/net/{name}/device/physfn")).is_some() {
+        if host.link_target(format!("{NET}/{name}/device/physfn")).is_some() {
             observed.virtual_functions.insert(name.clone());
         }
     }
     observed
 }
 
-pub fn count_path(name: &InterfaceName) -> String {
-    format!("/sys/class/net/{name}/device/sriov_numvfs")
+/// The folder of an interface's PCI function. It is still there when the interface is not.
+pub fn function_folder(host: &Host, name: &InterfaceName) -> Option<String> {
+    Some(host.canonical(format!("{NET}/{name}/device"))?.to_string_lossy().into_owned())
 }
 
 pub fn functions(host: &Host, name: &InterfaceName) -> Seen<Functions> {
-    let device = format!("/sys/class/net/{name}/device");
-    host.attribute(count_path(name)).parse(|text| text.parse().ok()).map(|enabled: u16| {
+    let device = format!("{NET}/{name}/device");
+    let count = host.attribute(format!("{device}/sriov_numvfs"));
+    // A representor shows its physical function's.
+    if count != Seen::Absent && bus::hardware(host, &format!("{NET}/{name}")).role.is_some() {
+        return Seen::Absent;
+    }
+    count.parse(|text| text.parse().ok()).map(|enabled: u16| {
         let drivers = (0..enabled).filter_map(|index| {
             let link = format!("{device}/virtfn{index}");
             Some((host.link_name(&link)?, host.link_name(format!("{link}/driver"))))

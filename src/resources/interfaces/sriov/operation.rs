@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::observe::{count_path, functions};
+use super::observe::{function_folder, functions};
 use crate::model::{
     Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, Operation, ResourceId, Seen,
     Verification, text,
@@ -46,7 +46,10 @@ impl Operation<Host> for SetFunctions {
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
         let log = KernelLog::from_now();
-        let write = |count: u16| host.set_attribute(count_path(&self.name), &count.to_string());
+        let folder = function_folder(host, &self.name)
+            .ok_or_else(|| Failure::new(format!("{} no longer exists", self.name)))?;
+        let write =
+            |count: u16| host.set_attribute(format!("{folder}/sriov_numvfs"), &count.to_string());
         // The kernel changes the number only by way of zero.
         let written = match write(self.count) {
             Err(failure) if failure.is(Errno::EBUSY) => write(0).and_then(|()| write(self.count)),

@@ -54,12 +54,6 @@ pub fn plan<Op: From<FileOperation>>(
     }
 }
 
-/// Whether the file has this parameter already.
-pub fn gives(observed: &Observed, module: &ModuleName, name: &str, value: &KernelValue) -> bool {
-    let content = observed.drop_in.as_ref().and_then(|drop_in| drop_in.file.content());
-    content.is_some_and(|content| content.contains(&line(module, name, value)))
-}
-
 fn line(module: &ModuleName, name: &str, value: &KernelValue) -> String {
     format!("options {module} {}\n", Operation::argument(name, value))
 }

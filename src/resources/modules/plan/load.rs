@@ -6,9 +6,10 @@ use crate::model::{
     Verb,
 };
 use crate::resources::common::value;
-use crate::resources::modules::observe::{ROCE_PORT, is_inbox};
+use crate::resources::modules::observe::is_inbox;
 use crate::resources::modules::parameters::Values;
 use crate::resources::modules::{Module, Operation};
+use crate::sys::sockets::ROCE_PORT;
 
 impl Planner<'_> {
     /// It has no undo: another process may rely on the module from the moment that it is there.

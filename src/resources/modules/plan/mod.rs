@@ -69,6 +69,15 @@ impl Planner<'_> {
         };
         match (self.present.value, &module.presence) {
             (_, Seen::Unknown(reason)) => draft.add_finding(unobserved(reason)),
+            (true, _) if module.is_dummy => {
+                let message = format!(
+                    "{name} is an empty stand-in from a vendor's RDMA stack (OFED), and does nothing"
+                );
+                let finding = Finding::blocker(Code::VendorStack, message).hint(format!(
+                    "install the vendor's real {name} if there is one, or remove the vendor's stack"
+                ));
+                draft.add_finding(self.place(finding));
+            }
             (true, Seen::Absent) => self.load(module, draft),
             (true, Seen::Is(_)) => {
                 self.tune(module, draft);

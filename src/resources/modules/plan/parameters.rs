@@ -1,11 +1,12 @@
 //! Comparing the parameters of a module that is in the kernel, and setting those that sysfs takes.
 
-use super::{Planner, boot, reload};
+use super::{Planner, reload};
 use crate::model::Declared;
 use crate::model::{Code, Draft, Finding, Kind, ModuleName, Seen, Step, Verb, text};
 use crate::resources::common::value::{self, KernelValue};
+use crate::resources::modules::options::Written;
 use crate::resources::modules::parameters::Values;
-use crate::resources::modules::{Module, NETNS_MODE, Observed, Operation};
+use crate::resources::modules::{Module, NETNS_MODE, Operation};
 
 /// How a declared parameter stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,14 +18,13 @@ pub enum ParameterState<'a> {
     Writable(&'a str),
     /// Only loading sets it. Sysfs may not show the live value.
     Fixed(Option<&'a str>),
-    /// Sysfs does not show it, and modprobe.d gives it.
+    /// Sysfs does not show it, and modprobe.d gives it, perhaps only since the load.
     Trusted,
 }
 
 pub fn parameter_state<'a>(
     (module_name, module): (&ModuleName, &'a Module),
     (name, wanted): (&str, &KernelValue),
-    observed: &Observed,
 ) -> ParameterState<'a> {
     if name == NETNS_MODE && *module_name == ModuleName::ib_core() {
         return ParameterState::Holds;
@@ -37,14 +37,15 @@ pub fn parameter_state<'a>(
             Seen::Unknown(reason) => reason,
             _ => "sysfs shows no value",
         }),
-        (None, _, None) => {
-            ParameterState::Unobserved("sysfs does not show it, and modinfo was not at hand")
-        }
         (None, _, Some(accepted)) if !accepted.contains_key(name) => {
             ParameterState::NoSuchParameter
         }
-        _ if boot::gives(observed, module_name, name, &spelled(module, name, wanted)) => {
-            ParameterState::Trusted
+        _ if module.may_have_loaded_with(name, wanted) => match module.written.get(name) {
+            Some(Written::BeforeBoot) => ParameterState::Holds,
+            _ => ParameterState::Trusted,
+        },
+        (None, _, None) => {
+            ParameterState::Unobserved("sysfs does not show it, and modinfo was not at hand")
         }
         _ => ParameterState::Fixed(None),
     }
@@ -76,11 +77,7 @@ impl Planner<'_> {
         let is_reloaded = self.parameters.reloads.contains_key(self.name);
         for (name, declared) in self.declared() {
             let title = format!("the parameter {name} of {}", self.name);
-            let finding = match parameter_state(
-                (self.name, module),
-                (name, &declared.value),
-                self.observed,
-            ) {
+            let finding = match parameter_state((self.name, module), (name, &declared.value)) {
                 ParameterState::Holds => continue,
                 ParameterState::NoSuchParameter => {
                     draft.add_finding(self.unknown_parameter(module, name, declared));

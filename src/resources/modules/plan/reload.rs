@@ -21,7 +21,7 @@ pub fn reloads(wanted: &Wanted, parameters: &Parameters, observed: &Observed) ->
             continue;
         };
         let stale = declared.iter().find(|(parameter, declared)| {
-            let state = parameter_state((name, module), (parameter, &declared.value), observed);
+            let state = parameter_state((name, module), (parameter, &declared.value));
             matches!(state, ParameterState::Fixed(_))
         });
         let (Some((_, cause)), Ok(chain)) = (stale, chain(name, observed)) else { continue };

@@ -1,0 +1,105 @@
+//! The RDMA devices.
+
+use serde_json::{Value, json};
+
+use super::{Fields, LeftOut, Snapshot, filled, unread_settings};
+use crate::model::{Device, DeviceName, KeyPath, Target, Topology};
+use crate::resources::devices::expect;
+use crate::settings::{self, Subject};
+
+/// What drivers call their devices, before the number.
+const DRIVERS_NAMES: [&str; 19] = [
+    "bnxt_re",
+    "bnxt_re_bond",
+    "cxgb4_",
+    "efa_",
+    "erdma_",
+    "hfi1_",
+    "hns_",
+    "i40iw",
+    "ionic_",
+    "irdma",
+    "mana_",
+    "mlx4_",
+    "mlx5_",
+    "mlx5_bond_",
+    "mthca",
+    "ocrdma",
+    "qedr",
+    "qib",
+    "vmw_pvrdma",
+];
+
+pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
+    let mut entries = Fields::new();
+    for (name, device) in &snapshot.topology.devices {
+        let key = KeyPath::new("devices").join(name);
+        match (&device.role, device.software.get(), device.parent.known()) {
+            (Some(role), ..) => {
+                left_out.push((key, format!("it is {role}, which rdmactl does not create")))
+            }
+            (_, Some(_), Err(_)) => {
+                left_out.push((key, "its interface is not in this network namespace".to_owned()))
+            }
+            _ => {
+                _ = entries
+                    .insert(name.to_string(), entry(snapshot, (name, device), &key, left_out))
+            }
+        }
+    }
+    entries.into()
+}
+
+fn entry(
+    snapshot: &Snapshot,
+    (name, device): (&DeviceName, &Device),
+    key: &KeyPath,
+    left_out: &mut LeftOut,
+) -> Value {
+    let (topology, target) = (&snapshot.topology, Target::Device(name.clone()));
+    let settings = settings::export(&snapshot.readings, Subject::of(&target, topology), false);
+    left_out.extend(unread_settings(snapshot, &target, key));
+    if let Some((software, netdev)) = device.software.get().zip(device.parent.get()) {
+        let binding = [("type", Some(json!(software))), ("netdev", Some(literally(netdev).into()))];
+        return filled(binding).into_iter().chain(settings).collect();
+    }
+    if device.raw_ethernet {
+        let why = "it is in switchdev mode or has RoCE turned off, and rdmactl sets neither";
+        left_out.push((key.join("eswitch"), why.to_owned()));
+    }
+    let selector = is_renamed(name, device).then(|| selector(topology, device)).flatten();
+    let (common, of_ports) = expect::export(topology, (name, device), key, left_out);
+    let mut entry =
+        filled([("match", selector.clone()), ("name", selector.map(|_| name.as_str().into()))]);
+    entry.extend(settings);
+    entry.extend(filled([("expect", Some(common.into()))]));
+    let mut entry = Value::from(entry);
+    for (number, expect) in of_ports {
+        entry["ports"][number.to_string()]["expect"] = expect.into();
+    }
+    entry
+}
+
+/// Older kernels do not tell, so there the name must.
+fn is_renamed(name: &str, device: &Device) -> bool {
+    let stem = name.trim_end_matches(|last: char| last.is_ascii_digit());
+    device.renamed || !DRIVERS_NAMES.contains(&stem)
+}
+
+/// What finds the device under any name. Only its GUID differs on a like host.
+fn selector(topology: &Topology, device: &Device) -> Option<Value> {
+    let on_function =
+        topology.devices.values().filter(|own| own.pci == device.pci && own.role.is_none());
+    let pci =
+        device.pci.as_ref().filter(|_| on_function.count() == 1).map(|pci| json!({"pci": pci}));
+    pci.or_else(|| Some(json!({"netdev": literally(device.own_netdev()?)})))
+        .or_else(|| Some(json!({"guid": device.guid.get()?})))
+}
+
+/// A name, for a field that would read `*` or `[` in it as a glob.
+fn literally(name: &str) -> String {
+    match name.contains(['*', '?', '[', '{']) {
+        true => globset::escape(&name.replace('\\', "\\\\")),
+        false => name.to_owned(),
+    }
+}

@@ -1,0 +1,121 @@
+//! The interfaces that carry RDMA, and those with virtual functions.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Fields, LeftOut, Snapshot, filled, unread_settings};
+use crate::model::{Address, Interface, InterfaceName, IpoibMode, KeyPath, Target, Topology, text};
+use crate::resources::{interfaces, system};
+use crate::settings::{self, Subject};
+
+pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
+    let topology = &snapshot.topology;
+    let related = related(topology);
+    let mut entries = Fields::new();
+    for (name, own) in topology.interfaces.iter().filter(|(_, own)| own.role.is_none()) {
+        let (target, key) =
+            (Target::Interface(name.clone()), KeyPath::new("interfaces").join(name));
+        let is_related = related.contains(name);
+        let mut settings = interfaces::sriov::export(&snapshot.functions, name);
+        settings.extend(settings::export(
+            &snapshot.readings,
+            Subject::of(&target, topology),
+            is_related && own.driver.is_some(),
+        ));
+        if is_related || !settings.is_empty() {
+            let mut entry = entry(snapshot, name, own);
+            entry.extend(settings);
+            entries.insert(name.to_string(), entry.into());
+            left_out.extend(
+                beyond_a_config(snapshot, name, own).map(|(field, why)| (key.join(field), why)),
+            );
+            left_out.extend(unread_settings(snapshot, &target, &key));
+        }
+    }
+    entries.into()
+}
+
+/// The devices' own, those that give them GIDs, IPoIB's partitions, and the parents of all these.
+fn related(topology: &Topology) -> BTreeSet<&InterfaceName> {
+    let ports = topology.devices.values().flat_map(|device| device.ports.values());
+    let above =
+        ports.flat_map(|port| port.gids.get().into_iter().flatten()).flat_map(|gid| &gid.netdev);
+    let own = topology.devices.values().flat_map(|device| device.netdevs());
+    let ipoib = topology.interfaces.iter().filter(|(_, own)| own.is("ipoib")).map(|(name, _)| name);
+    let members = topology.devices.values().flat_map(|device| &device.bonded);
+    let mut related: BTreeSet<_> = own.chain(above).chain(ipoib).chain(members).collect();
+    let parents = related.iter().filter_map(|&name| topology.interfaces.get(name)?.parent.as_ref());
+    related.extend(parents.collect::<Vec<_>>());
+    related
+}
+
+fn entry(snapshot: &Snapshot, name: &InterfaceName, interface: &Interface) -> Fields {
+    let chosen = interface.known_addresses().iter().filter(|address| is_chosen(address));
+    filled([
+        ("state", interface.up.get().map(|&up| interfaces::State::from(up).to_string().into())),
+        ("mtu", interface.mtu.get().map(|&mtu| mtu.into())),
+        ("addresses", Some(chosen.map(|address| address.network.to_string()).collect())),
+        ("sysctl", system::sysctl::export_interface(&snapshot.system.sysctls, name)),
+    ])
+}
+
+fn is_chosen(address: &Address) -> bool {
+    address.configured && !address.network.addr().is_loopback() && !is_self_assigned(address)
+}
+
+fn is_self_assigned(address: &Address) -> bool {
+    address.network.addr().is_ipv4() && !address.is_routable()
+}
+
+/// What the interface has that no config can state, by the field that it would be.
+fn beyond_a_config(
+    snapshot: &Snapshot,
+    name: &InterfaceName,
+    interface: &Interface,
+) -> impl Iterator<Item = (&'static str, String)> {
+    let is_made =
+        interface.kind.as_ref().filter(|_| interface.driver.is_none() && interface.pci.is_none());
+    let kind = is_made.map(|kind| {
+        let members = snapshot
+            .topology
+            .interfaces
+            .iter()
+            .filter(|(_, own)| own.master.as_ref() == Some(name));
+        let members: Vec<_> = members.map(|(name, _)| name).collect();
+        let place = match &interface.parent {
+            Some(parent) => format!(" on {parent}"),
+            None if members.is_empty() => String::new(),
+            None => format!(" of {}", text::list(members)),
+        };
+        ("type", format!("rdmactl does not create this {kind}{place}, so make it first"))
+    });
+    let mode = (interface.ipoib_mode == Some(IpoibMode::Connected))
+        .then(|| ("ipoib-mode", "it is in connected mode, which rdmactl does not set".to_owned()));
+    let addresses =
+        interface.known_addresses().iter().filter(|own| own.is_assigned()).filter_map(move |own| {
+            let has_options = own.peer.is_some()
+                || own.metric.is_some()
+                || own.flags != 0
+                || own.label.as_ref().is_some_and(|label| **label != **name);
+            let why = match () {
+                () if own.leased => "is a lease, and expires",
+                () if is_self_assigned(own) => "is one that the host gave itself",
+                () if has_options => "is stated without its peer, label, metric and flags",
+                () => return None,
+            };
+            Some(("addresses", format!("{} {why}", own.network)))
+        });
+    let routes =
+        snapshot.attachments.routes.get(name).filter(|routes| !routes.is_empty()).map(|routes| {
+            (
+                "routes",
+                format!(
+                    "rdmactl does not set routes: {}",
+                    text::list(routes.iter().map(|own| &own.description))
+                ),
+            )
+        });
+    let mtu = interface.mtu.known().err().map(|reason| ("mtu", reason.to_owned()));
+    kind.into_iter().chain(mode).chain(mtu).chain(addresses).chain(routes)
+}

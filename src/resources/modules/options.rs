@@ -1,0 +1,75 @@
+//! The parameters that modprobe gives to modules, and whether a loaded module has got them.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::Module;
+use super::drop_in::{initramfs, modified};
+use crate::model::ModuleName;
+use crate::sys::{Host, clock, drop_ins};
+
+const FOLDERS: [&str; 5] = [
+    "/etc/modprobe.d",
+    "/run/modprobe.d",
+    "/usr/local/lib/modprobe.d",
+    "/usr/lib/modprobe.d",
+    "/lib/modprobe.d",
+];
+
+/// The kernel does not tell when it loaded a module, so between these two nothing is certain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Written {
+    /// And before the initramfs was built, which may have loaded the module.
+    BeforeBoot,
+    AfterLoad,
+}
+
+/// Fills in `configured` and `written`. Of two values for one parameter, the later wins.
+pub fn observe(host: &Host, kernel: &str, modules: &mut BTreeMap<ModuleName, Module>) {
+    let booted = SystemTime::now().checked_sub(clock::since_boot());
+    let settled = initramfs(host, kernel).map_or(booted, |(built, _)| booted.min(Some(built)));
+    let mut add = |name: &str, word: &str, time: Option<SystemTime>| {
+        let Some(((parameter, value), name)) =
+            word.split_once('=').zip(name.parse::<ModuleName>().ok())
+        else {
+            return;
+        };
+        let Some(module) = modules.get_mut(&name) else { return };
+        // Its folder gets a time when someone first looks at it, which is never before the load.
+        let seen = || modified(host, &format!("/sys/module/{name}"));
+        let written = match time.filter(|_| host.is_live()) {
+            Some(time) if Some(time) < settled => Some(Written::BeforeBoot),
+            Some(time) if seen().is_some_and(|seen| seen < time) => Some(Written::AfterLoad),
+            _ => None,
+        };
+        let parameter = parameter.replace('-', "_");
+        module.written.remove(&parameter);
+        module.written.extend(written.map(|written| (parameter.clone(), written)));
+        module.configured.insert(parameter, value.trim_matches('"').to_owned());
+    };
+    for path in drop_ins::paths(host, &FOLDERS, ".conf") {
+        let (text, time) = (host.text(&path).ok().unwrap_or_default(), modified(host, &path));
+        for line in text.replace("\\\n", " ").lines() {
+            if let ["options", module, given @ ..] = words(line).as_slice() {
+                given.iter().for_each(|word| add(module, word, time));
+            }
+        }
+    }
+    let command_line = host.text("/proc/cmdline").ok().unwrap_or_default();
+    for (module, word) in words(&command_line).into_iter().filter_map(|word| word.split_once('.')) {
+        add(module, word, Some(SystemTime::UNIX_EPOCH));
+    }
+}
+
+/// As the kernel splits parameters: at spaces outside double quotes.
+fn words(line: &str) -> Vec<&str> {
+    let mut is_quoted = false;
+    let splits = |character: char| {
+        is_quoted ^= character == '"';
+        character.is_whitespace() && !is_quoted
+    };
+    line.split(splits).filter(|word| !word.is_empty()).collect()
+}
