@@ -119,7 +119,7 @@ class Host:
             self.script["rdma"].append(f"link add soft{index} type {rng.choice(['rxe', 'rxe', 'siw'])} netdev {name}")
 
     def build(self):
-        """The kernel refuses some lines, such as a route through a link that is down, or siw where it has none.
+        """The kernel refuses some lines, such as a route through a link that is down.
 
         The host then lacks that.
         """

@@ -36,8 +36,7 @@ def prepare():
     run("modprobe", "bonding", "max_bonds=0").check_returncode()
     run("modprobe", "dummy", "numdummies=0").check_returncode()
     run("modprobe", "-a", *MODULES).check_returncode()
-    if run("modprobe", "siw").returncode:
-        print("This kernel has no siw, so plan must refuse each config that declares it.")
+    run("modprobe", "siw").check_returncode()
     run("mount", "-t", "configfs", "none", CONFIGFS).check_returncode()
     write("/proc/sys/net/ipv6/conf/default/accept_dad", 0)
 

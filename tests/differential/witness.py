@@ -17,8 +17,8 @@ CONFIGFS = "/sys/kernel/config"
 MEMLOCK_FILES = ["/etc/security/limits.d/90-rdmactl.conf", "/etc/systemd/system.conf.d/90-rdmactl.conf"]
 OWN_COOKIE = b"rdmactl:".hex()
 FOREVER = 0xFFFFFFFF
-# QEMU's, and those that tests choose. Any other is random.
-CHOSEN_MACS = ("52:54:00:", "02:00:00:")
+# QEMU's, the simulated adapter's, and those that tests choose. Any other is random.
+CHOSEN_MACS = ("52:54:00:", "0c:42:a1:", "02:00:00:")
 CARRIER_FLAGS = {"UP", "NO-CARRIER", "LOWER_UP", "M-DOWN", "DORMANT"}
 LINK_STATE = "ifindex link_index link_netnsid operstate qdisc promiscuity allmulti vfinfo_list".split()
 KERNELS_LINK_LOCAL = re.compile(r"fe80::.*ff:fe.*|fe80::.*:.*:.*")
@@ -119,9 +119,15 @@ def device_facts():
     links, devices = queries("rdma", ["link", "dev"], "-d")
     for link in links:
         name = link["ifname"]
-        kind = "siw" if "RNIC" in (read(f"/sys/class/infiniband/{name}/node_type") or "") else "rxe"
-        yield ("device", name), {"type": kind, "netdev": link.get("netdev")}
-        if kind == "rxe":
+        folder = f"/sys/class/infiniband/{name}"
+        if os.path.exists(f"{folder}/parent"):
+            yield ("device", name), {"type": "rxe", "netdev": link.get("netdev")}
+        elif "RNIC" in (read(f"{folder}/node_type") or ""):
+            yield ("device", name), {"type": "siw", "netdev": link.get("netdev")}
+        else:
+            yield ("port", name, link["port"]), {"guid": read(f"{folder}/node_guid"), "netdev": link.get("netdev")}
+        is_ethernet = read(f"{folder}/ports/1/link_layer") == "Ethernet"
+        if is_ethernet and os.path.exists(f"{folder}/ports/1/gids/0") and "RNIC" not in read(f"{folder}/node_type"):
             yield ("tos", name), default_tos(name)
     for device in devices:
         yield ("adaptive-moderation", device["ifname"]), device.get("adaptive-moderation")

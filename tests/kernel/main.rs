@@ -2,6 +2,7 @@
 
 mod guest;
 
+mod adapter;
 mod agreement;
 mod compatibility;
 mod faults;

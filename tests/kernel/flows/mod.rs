@@ -25,7 +25,7 @@ fn matcher(name: &str, table: u32, priority: u32, rules: &str) -> String {
 }
 
 /// The filters that tc lists for a hook such as `vb ingress`, without their headings.
-fn filters(guest: &Guest, hook: &str) -> Vec<Value> {
+pub fn filters(guest: &Guest, hook: &str) -> Vec<Value> {
     let listing = guest.sh(&format!("tc -s -j filter show dev {hook}"));
     let all: Vec<Value> = serde_json::from_str(&listing).unwrap();
     all.into_iter().filter(|filter| filter.get("options").is_some()).collect()

@@ -38,9 +38,16 @@ impl Guest {
         guest
     }
 
-    /// Whether this is Linux 6.1 with bookworm's tools, and not 6.12 with trixie's.
+    /// The first two numbers of the running kernel's version.
+    pub fn kernel(&self) -> (u32, u32) {
+        let release = self.read("/proc/sys/kernel/osrelease");
+        let mut numbers = release.split('.').map(|number| number.parse().unwrap());
+        (numbers.next().unwrap(), numbers.next().unwrap())
+    }
+
+    /// Whether this is Linux 6.1 with bookworm's tools.
     pub fn is_bookworm(&self) -> bool {
-        self.read("/proc/sys/kernel/osrelease").starts_with("6.1.")
+        self.kernel() == (6, 1)
     }
 
     /// A file's text, without its final newlines.

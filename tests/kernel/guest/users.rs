@@ -41,7 +41,17 @@ impl Drop for Disk<'_> {
 impl Guest {
     /// A process that only holds the first device's descriptor, which RDMA netlink does not list.
     pub fn hold_device(&self) -> Background {
-        let holder = self.spawn("exec sleep 600 </dev/infiniband/uverbs0");
+        self.hold_node("uverbs0")
+    }
+
+    /// The same for a device by its name.
+    pub fn hold(&self, device: &str) -> Background {
+        let file = self.sh(&format!("grep -lx {device} /sys/class/infiniband_verbs/*/ibdev"));
+        self.hold_node(file.rsplit('/').nth(1).unwrap())
+    }
+
+    fn hold_node(&self, node: &str) -> Background {
+        let holder = self.spawn(&format!("exec sleep 600 </dev/infiniband/{node}"));
         self.wait_until("it holds the device", || {
             self.read(format!("/proc/{}/comm", holder.pid())) == "sleep"
         });

@@ -120,3 +120,26 @@ fn reloading_a_driver_under_a_vlan_with_addresses_routes_and_sysctls_survives_ev
     let config = "modules: {igb: {parameters: {debug: 1}}}\ninterfaces: {eth2: {mtu: 9000}}";
     survives_every_fault(&Guest::fresh(), setup, config, &["--allow-disruption"]);
 }
+
+#[test]
+fn a_hidden_parameter_holds_if_modprobe_had_it_when_the_module_loaded() {
+    let guest = Guest::fresh();
+    let config = "modules: {ib_core: {parameters: {force_mr: true}}}";
+    let write = |value: &str| {
+        guest.write("/etc/modprobe.d/site.conf", &format!("options ib_core force_mr={value}\n"))
+    };
+    let reloads = || !guest.plan(config).exits(0).actions().is_empty();
+
+    write("1");
+    guest.sh("modprobe ib_core");
+    assert!(said(&guest.check(config).exits(0), "parameter-unverifiable").contains("force_mr"));
+    guest.sh("touch -d yesterday /etc/modprobe.d/site.conf");
+    assert_eq!(guest.check(config).exits(0).json()["findings"], serde_json::json!([]));
+    assert!(guest.sh("rdmactl export").contains("force_mr: 1"));
+
+    write("0");
+    guest.sh("touch -d yesterday /etc/modprobe.d/site.conf");
+    assert!(reloads(), "the site gave another value");
+    write("1");
+    assert!(reloads(), "the file is newer than the load");
+}

@@ -100,3 +100,27 @@ fn loads_no_module() {
 
     assert!(!guest.module_loaded("ib_core"));
 }
+
+#[test]
+fn opens_only_the_devices_that_it_is_asked_about() {
+    let guest = linked_devices();
+    probe_under(&guest, "strace -f -o /tmp/calls -e trace=openat", "ra").exits(0);
+    let calls = guest.read("/tmp/calls");
+    assert_mentions(&calls, "/dev/infiniband/uverbs0");
+    assert!(!calls.contains("/dev/infiniband/uverbs1"), "{calls}");
+}
+
+#[test]
+fn results_fit_the_schema() {
+    let guest = linked_devices();
+    guest.sh("rdma link add idle type rxe netdev eth0; rdmactl schema probe >/tmp/schema.json");
+    let mut results = ["", "ra --peer rb --cq-period 1ms --window 10ms", "idle", "nothing"]
+        .map(|arguments| probe(&guest, arguments).json())
+        .to_vec();
+    results.push(json!({"format": 1, "host": "", "status": "fine", "probes": [], "findings": []}));
+    guest.write("/tmp/results.json", &json!(results).to_string());
+    let verdicts = guest.sh("python3 -c \"import json, jsonschema
+validator = jsonschema.Draft7Validator(json.load(open('/tmp/schema.json')))
+print(*map(validator.is_valid, json.load(open('/tmp/results.json'))))\"");
+    assert_eq!(verdicts, "True True True True False");
+}

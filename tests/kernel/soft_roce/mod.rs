@@ -3,7 +3,9 @@
 mod devices;
 mod interfaces;
 mod modules;
+mod namespaces;
 mod observing;
+mod siw;
 
 pub use observing::AS_TESTER;
 

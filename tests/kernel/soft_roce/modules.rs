@@ -36,6 +36,7 @@ fn tells_built_in_from_missing() {
     guest.check("modules: {ipv6: , tcp_cubic: , siw: {state: absent}}").exits(0);
     said(&guest.plan("modules: {ipv6: {state: absent}}").exits(1), "module-built-in");
 
+    guest.sh("sed -i /siw.ko/d /lib/modules/*/modules.dep");
     let missing =
         said(&guest.apply("devices: {siw0: {type: siw, netdev: eth0}}").exits(1), "module-missing");
     assert!(

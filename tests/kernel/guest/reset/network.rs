@@ -27,6 +27,9 @@ impl Network {
 
     /// Binding a driver again resets all there is: name, address, MTU, qdiscs, coalescing and VFs.
     pub fn restore(&self, guest: &Guest) {
+        if guest.module_loaded("simulated_adapter") {
+            guest.sh("rmmod simulated_adapter");
+        }
         for nic in &self.nics {
             nic.unbind(guest);
         }

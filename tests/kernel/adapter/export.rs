@@ -1,0 +1,53 @@
+//! `export`, applied to a twin that has just booted.
+
+use super::{INFINIBAND, assert_mentions, start_ipoib, with_adapters};
+
+#[test]
+fn an_export_makes_a_twin_the_same_host() {
+    let guest = with_adapters();
+    guest.sh(
+        "rdma dev set mlx5_0 name swap; rdma dev set mlx5_1 name mlx5_0; rdma dev set swap name mlx5_1
+         rdma dev set mlx5_2 name rail2; rdma dev set rail2 adaptive-moderation off
+         ip link set eth3 mtu 9000 up; ip address add 192.0.2.1/24 dev eth3; sysctl -q net.ipv4.conf.eth3.arp_ignore=1
+         ethtool -C eth3 adaptive-rx off; ethtool -C eth3 rx-usecs 3; ethtool -G eth4 rx 4096
+         echo 1 >/sys/class/net/eth4/device/sriov_numvfs; ip link set eth5 mtu 4200 up",
+    );
+    start_ipoib(&guest);
+    guest.apply("devices: {mlx5_1: {roce: {tos: 106}}}").exits(0);
+    let (yaml, wanted) = (guest.sh("rdmactl export"), guest.dump());
+    assert!(!yaml.contains("Left out"), "{yaml}");
+
+    let twin = with_adapters();
+    let applied = twin.apply_with(&yaml, &["--wait", "10s"]).exits(0);
+    twin.assert_host(&wanted, format_args!("{yaml}\n{applied}"));
+}
+
+#[test]
+fn an_export_pins_no_fault_and_names_what_it_leaves_out() {
+    let guest = with_adapters();
+    start_ipoib(&guest);
+    guest.sh(&format!(
+        "echo 1 >{INFINIBAND}/simulation/width; echo 1 >/sys/class/net/eth4/device/simulation/width
+         echo connected >/sys/class/net/ib0/mode; ip link add ib0.8001 link ib0 type ipoib pkey 0x8001
+         ip link set eth3 up; ip link set eth4 up; ip address add 192.0.2.1/24 dev eth3
+         ip address add 198.51.100.1/24 dev eth4 valid_lft 900 preferred_lft 900
+         ip route add 10.0.0.0/8 via 192.0.2.254"
+    ));
+
+    let yaml = guest.sh("rdmactl export");
+
+    for line in [
+        "devices.mlx5_1.expect.rate: port 1 runs at 100 Gb/s, and a like port at 400",
+        "devices.mlx5_2.expect.rate: port 1 runs at 100 Gb/s, on one lane",
+        "interfaces.ib0.ipoib-mode: ",
+        "interfaces.ib0.8001.type: rdmactl does not create this ipoib on ib0",
+        "interfaces.eth3.routes: rdmactl does not set routes: 10.0.0.0/8 via 192.0.2.254",
+        "interfaces.eth4.addresses: 198.51.100.1/24 is a lease",
+    ] {
+        assert_mentions(&yaml, &format!("# Left out {line}"));
+    }
+    guest.sh(&format!(
+        "echo 2 | tee {INFINIBAND}/simulation/width /sys/class/net/eth4/device/simulation/width"
+    ));
+    guest.check(&yaml).exits(0);
+}

@@ -1,0 +1,72 @@
+//! The simulated adapters of `tests/fixtures/adapter/`, which only the trixie guest has.
+
+mod bonds;
+mod containers;
+mod export;
+mod ipoib;
+mod modules;
+mod offload;
+mod ports;
+mod switchdev;
+mod tuning;
+
+use serde_json::Value;
+
+use crate::guest::{Guest, Run};
+
+/// `mlx5_0` on eth3 and `mlx5_1` on eth4 are the two ports of a RoCE card. `mlx5_2` is InfiniBand.
+fn with_adapters() -> Guest {
+    let guest = Guest::fresh();
+    guest.sh("load-adapter; modprobe rdma_ucm; ulimit -l unlimited");
+    guest
+}
+
+const FIRST_PORT: &str = "/sys/bus/pci/devices/0000:02:00.0";
+const INFINIBAND: &str = "/sys/bus/pci/devices/0000:03:00.0";
+
+/// Bonds the RoCE card's ports, and waits for the one device that the driver makes of them.
+fn bond(guest: &Guest) {
+    guest.sh("ip -batch - <<<'link add bond0 type bond mode active-backup miimon 100
+              link set eth3 master bond0
+              link set eth4 master bond0
+              link set bond0 up
+              address add 192.0.2.1/24 dev bond0'");
+    guest.wait_until("the bonded device is there", || guest.devices().contains_key("mlx5_bond_0"));
+    guest.wait_for_gid("", "192.0.2.1");
+}
+
+/// Brings ib0 up, and waits until it has joined its broadcast group.
+fn start_ipoib(guest: &Guest) {
+    guest.sh("modprobe ib_ipoib; ip link set ib0 up");
+    guest.wait_until("ib0 has a link", || guest.interface("ib0")["operstate"] == "UP");
+}
+
+fn doctor(guest: &Guest, prefix: &str) -> Run {
+    guest.try_sh(&format!("ulimit -l unlimited; {prefix} rdmactl doctor --format json"))
+}
+
+/// Each finding as `code resource`.
+fn findings(run: &Run) -> Vec<String> {
+    let word = |finding: &Value, key: &str| finding[key].as_str().unwrap_or_default().to_owned();
+    let all = run.json()["findings"].take();
+    all.as_array()
+        .unwrap()
+        .iter()
+        .map(|own| word(own, "code") + " " + &word(own, "resource"))
+        .collect()
+}
+
+fn status_of(guest: &Guest, prefix: &str, device: &str) -> Value {
+    let status = guest.try_sh(&format!("{prefix} rdmactl status --format json")).exits(0).json();
+    let mut devices = status["devices"].as_array().unwrap().iter();
+    devices
+        .find(|own| own["name"] == device)
+        .unwrap_or_else(|| panic!("no {device} in {status}"))
+        .clone()
+}
+
+#[track_caller]
+fn assert_mentions(text: impl ToString, wanted: &str) {
+    let text = text.to_string();
+    assert!(text.contains(wanted), "wanted {wanted:?} in:\n{text}");
+}

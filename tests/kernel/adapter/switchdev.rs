@@ -1,0 +1,100 @@
+//! Virtual functions, and switchdev mode, where representors share their function's address.
+
+use super::{FIRST_PORT, assert_mentions, doctor, status_of, with_adapters};
+use crate::faults::survives_every_fault;
+use crate::guest::Guest;
+use crate::soft_roce::{outline, said};
+
+/// eth3 is the uplink. The representors, `a0` and `a1`, sort before it.
+fn in_switchdev_mode() -> Guest {
+    let guest = with_adapters();
+    guest.sh(&format!(
+        "devlink dev eswitch set pci/0000:02:00.0 mode switchdev
+         echo 2 >{FIRST_PORT}/sriov_numvfs
+         ip link set eth5 name a0; ip link set eth6 name a1; ip link set eth3 up"
+    ));
+    assert_eq!(guest.read("/sys/class/net/a1/phys_port_name"), "pf0vf1");
+    guest
+}
+
+#[test]
+fn a_pci_address_stands_for_the_uplink_and_its_functions_come_back_with_their_representors() {
+    let guest = in_switchdev_mode();
+    guest.sh("ip link set a1 mtu 9000 up; ip link add br0 type bridge; ip link set a0 master br0");
+    let before = guest.dump();
+    let config = "interfaces: {pf: {match: {pci: '02:00.0'}, mtu: 4200, sriov: {vfs: 3}}}";
+
+    let refused = guest.apply(config).exits(1);
+    assert_eq!(outline(&refused), ["update interface/eth3"; 2]);
+    assert_mentions(said(&refused, "disruptive"), "a0, a1");
+
+    guest.apply_with(config, &["--allow-disruption"]).exits(0);
+    assert_eq!(guest.read(format!("{FIRST_PORT}/sriov_numvfs")), "3");
+    let reverted = guest.revert_with(&["--allow-disruption"]).exits(0);
+    guest.assert_host(&before, reverted);
+}
+
+#[test]
+fn a_representor_has_no_virtual_functions_of_its_own() {
+    let guest = in_switchdev_mode();
+    let refusal =
+        said(&guest.plan("interfaces: {a0: {sriov: {vfs: 1}}}").exits(1), "sriov-unsupported");
+    assert_mentions(refusal, "a0 is a representor");
+
+    let all =
+        "interfaces: {all: {match: {name: '[ae]*', pci: '02:00.0'}, mtu: 4200, sriov: {vfs: 2}}}";
+    assert_eq!(
+        outline(&guest.plan(all).exits(0)),
+        ["a0", "a1", "eth3"].map(|name| format!("update interface/{name}"))
+    );
+    let exported = guest.sh("rdmactl export");
+    assert_eq!(exported.matches("vfs: 2").count(), 1, "{exported}");
+    assert!(!exported.contains("a0"), "{exported}");
+    assert_mentions(exported, "# Left out devices.mlx5_0.eswitch: ");
+}
+
+#[test]
+fn the_uplink_stands_for_a_device_that_has_no_roce() {
+    let guest = in_switchdev_mode();
+    guest.sh("ip link set eth7 up; ip address add 192.0.2.1/24 dev eth7");
+    guest.wait_for_gid("", "192.0.2.1");
+    assert_eq!(guest.sh("ls /sys/class/infiniband/mlx5_0/ports | wc -l"), "9");
+
+    guest.apply("devices: {pf: {match: {pci: '02:00.0'}, name: 'sw_{netdev}', mtu: 4096, expect: {state: active}}}").exits(0);
+
+    assert_eq!(["eth3", "a0", "a1"].map(|name| guest.mtu(name)), [4192, 1500, 1500]);
+    assert_eq!(status_of(&guest, "", "sw_eth3")["ports"].as_array().unwrap().len(), 1);
+    let roce = guest.plan("devices: {sw_eth3: {roce: {tos: 106}}}").exits(1);
+    assert_mentions(said(&roce, "roce-unsupported"), "switchdev");
+    said(&guest.rdmactl(&["probe", "sw_eth3", "--format", "json"]).exits(2), "probe-unsupported");
+    doctor(&guest, "").exits(0);
+}
+
+#[test]
+fn unloading_the_driver_says_that_switchdev_mode_is_lost() {
+    let guest = in_switchdev_mode();
+    let planned = guest.plan("modules: {simulated_adapter: {state: absent}}").exits(0);
+    let lost = planned.actions()[0]["irreversible"].to_string();
+    for part in ["the interface a0", "the eswitch mode and devlink settings of mlx5_0"] {
+        assert_mentions(&lost, part);
+    }
+}
+
+#[test]
+fn changing_functions_in_switchdev_mode_survives_every_fault() {
+    let config = "interfaces: {pf: {match: {pci: '02:00.0'}, sriov: {vfs: 1}}}";
+    survives_every_fault(
+        &in_switchdev_mode(),
+        "ip link set a1 mtu 9000",
+        config,
+        &["--allow-disruption"],
+    );
+}
+
+#[test]
+fn configuring_new_functions_and_their_devices_survives_every_fault() {
+    let config = "
+        interfaces: {eth3: {sriov: {vfs: 1}}}
+        devices: {vf: {match: {pci: '02:10.0'}, name: vf0, mtu: 4096, roce: {tos: 106}}}";
+    survives_every_fault(&with_adapters(), "", config, &["--allow-disruption"]);
+}
