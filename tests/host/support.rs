@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 #[path = "../kernel/guest/run.rs"]
@@ -63,6 +64,35 @@ pub fn validate(yaml: impl Into<Vec<u8>>) -> Run {
 /// All that a person sees, for a snapshot.
 pub fn transcript(run: &Run) -> String {
     format!("{}{}exit {}", run.stdout, run.stderr, run.code)
+}
+
+/// The folder of a device's first port, in a tree.
+pub fn port(device: &str) -> String {
+    format!("sys/class/infiniband/{device}/ports/1")
+}
+
+/// Each finding as `severity code: message`.
+pub fn findings(result: &Value) -> Vec<String> {
+    let line = |finding: &Value| {
+        let [severity, code, message] =
+            ["severity", "code", "message"].map(|key| finding[key].as_str().unwrap());
+        format!("{severity} {code}: {message}")
+    };
+    result["findings"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "wanted {wanted:?} in:\n{text}");
+}
+
+/// Exports a tree, proves that the config is in sync there, and gives it.
+#[track_caller]
+pub fn round_trip(root: &str) -> String {
+    let yaml = rdmactl(&["export", "--root", root]).exits(0).stdout;
+    let run = check(root, &yaml);
+    assert!(run.code == 0 && run.actions().is_empty(), "{yaml}\n{run}");
+    yaml
 }
 
 /// A temporary folder, such as a copy of a tree to edit.
