@@ -1,5 +1,6 @@
 //! Tests that need no RDMA kernel: they run rdmactl on configs and captured trees.
 
+mod adapters;
 mod architecture;
 mod config;
 mod fleet;
