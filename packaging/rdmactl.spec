@@ -13,6 +13,7 @@ License: MIT OR Apache-2.0
 Packager: The rdmactl maintainers
 Requires: kmod
 Recommends: libibverbs
+Recommends: librdmacm
 
 %description
 rdmactl reads the desired state of RDMA modules, interfaces, devices, flow

@@ -11,10 +11,10 @@ use crate::workflow::PlanOptions;
 use crate::{config, fleet};
 
 const NEVER_EXPORTED: &str = "\
-# Never exported: interfaces without RDMA, interface renames, MAC addresses, neighbours, routing rules,
-# other programs' filters, DCB, other ethtool and devlink settings, the settings of single VFs, other
-# sysctls, module parameters that modprobe.d lacks, and `persist`. A captured tree holds no addresses
-# and no settings either.
+# Never exported: interfaces with neither RDMA nor VFs, interface renames, MAC addresses, neighbours,
+# routing rules, other programs' filters, DCB, other ethtool and devlink settings, the settings of
+# single VFs, other sysctls, module parameters that were set by hand, library settings of other owners,
+# and `persist`. A captured tree holds no addresses and no settings either.
 ";
 
 #[derive(Args)]

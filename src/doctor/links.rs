@@ -76,9 +76,8 @@ impl Subject<'_> {
     }
 
     fn is_usable(&self) -> bool {
-        !self.port.is(PortState::Down)
-            && !self.lacks_gid()
-            && !(self.port.is(PortState::Init) && self.device.is_iwarp())
+        let lacks_ipv4 = self.port.is(PortState::Init) && self.device.is_iwarp();
+        !(self.port.is(PortState::Down) || self.lacks_gid() || lacks_ipv4)
     }
 
     /// A cut-down tree has neither a port's interface nor its GIDs, and tells nothing.

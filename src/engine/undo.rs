@@ -29,6 +29,8 @@ struct Progress {
     findings: Vec<Finding>,
     /// The steps that cannot count as undone.
     failed: BTreeSet<usize>,
+    /// The steps with a value that the network does not allow, nor then those that need it.
+    limited: BTreeSet<usize>,
 }
 
 impl<Op> Record<Op> {
@@ -293,8 +295,10 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
     fn fail(&self, task: &Task<Op>, failure: Failure, progress: &mut Progress) {
         let Some(step) = self.record.steps.get(task.step) else { return };
         let failure = failure_to(&task.operation, failure);
-        let now = task.operation.verify(self.host);
-        progress.findings.push(step.blame(if let Ok(Verification::Limited(_)) = now {
+        if let Ok(Verification::Limited(_)) = task.operation.verify(self.host) {
+            progress.limited.insert(task.step);
+        }
+        progress.findings.push(step.blame(if progress.limited.contains(&task.step) {
             Finding::warning(Code::NotRestored, failure.to_string())
         } else if task.is_optional {
             let message = format!("something that came after the apply was lost: {failure}");

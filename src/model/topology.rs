@@ -7,7 +7,7 @@ use std::net::Ipv6Addr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, DeviceName, InterfaceName, ModuleName, RdmaMtu, Seen};
+use super::{Address, DeviceName, InterfaceName, ModuleName, RdmaMtu, Seen, is_link_local};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,8 +41,12 @@ impl Topology {
                 self.with_uppers(netdev).into_iter().filter_map(|name| self.interfaces.get(name));
             uppers.any(|own| own.known_addresses().iter().any(Address::is_routable))
         };
+        // A tree has no addresses, but it has the GIDs that RoCE makes of them.
+        let is_routable =
+            |gid: &Gid| gid.netdev.is_some() && !is_link_local(gid.address.to_canonical());
         port.is(PortState::Down)
             && ((port.lid.is_some() && !is_disabled)
+                || (port.is_ethernet() && port.gids.get().into_iter().flatten().any(is_routable))
                 || port.netdev.as_ref().is_some_and(has_address))
     }
 
@@ -246,9 +250,6 @@ pub struct Device {
     /// It passes raw Ethernet frames and has no RoCE, as in switchdev mode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub raw_ethernet: bool,
-    /// The kernel says that someone chose its name.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub renamed: bool,
     /// It is Soft-RoCE in a network namespace for which this kernel has no RoCE socket.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_socket: bool,

@@ -1,5 +1,7 @@
 //! The RDMA devices.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{Fields, LeftOut, Snapshot, filled, unread_settings};
@@ -31,7 +33,7 @@ const DRIVERS_NAMES: [&str; 19] = [
 ];
 
 pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
-    let mut entries = Fields::new();
+    let (mut entries, any_is_renamed) = (Fields::new(), any_is_renamed(snapshot));
     for (name, device) in &snapshot.topology.devices {
         let key = KeyPath::new("devices").join(name);
         match (&device.role, device.software.get(), device.parent.known()) {
@@ -42,8 +44,11 @@ pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
                 left_out.push((key, "its interface is not in this network namespace".to_owned()))
             }
             _ => {
-                _ = entries
-                    .insert(name.to_string(), entry(snapshot, (name, device), &key, left_out))
+                // A bonded device comes with its bond, and so does the driver's name for it.
+                let needs_match =
+                    any_is_renamed && (device.bonded.is_empty() || numbered(name).is_none());
+                let entry = entry(snapshot, (name, device), needs_match, &key, left_out);
+                entries.insert(name.to_string(), entry);
             }
         }
     }
@@ -53,6 +58,7 @@ pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
 fn entry(
     snapshot: &Snapshot,
     (name, device): (&DeviceName, &Device),
+    needs_match: bool,
     key: &KeyPath,
     left_out: &mut LeftOut,
 ) -> Value {
@@ -67,8 +73,15 @@ fn entry(
         let why = "it is in switchdev mode or has RoCE turned off, and rdmactl sets neither";
         left_out.push((key.join("eswitch"), why.to_owned()));
     }
-    let selector = is_renamed(name, device).then(|| selector(topology, device)).flatten();
-    let (common, of_ports) = expect::export(topology, (name, device), key, left_out);
+    let selector = needs_match.then(|| selector(topology, device)).flatten();
+    let (common, of_ports) = match topology.devices_in_use().contains(name) {
+        true => expect::export(topology, (name, device), key, left_out),
+        false => {
+            let why = "it seems to be an onboard device that nobody uses";
+            left_out.push((key.join("expect"), why.to_owned()));
+            Default::default()
+        }
+    };
     let mut entry =
         filled([("match", selector.clone()), ("name", selector.map(|_| name.as_str().into()))]);
     entry.extend(settings);
@@ -80,10 +93,29 @@ fn entry(
     entry
 }
 
-/// Older kernels do not tell, so there the name must.
-fn is_renamed(name: &str, device: &Device) -> bool {
+/// The kernel does not tell. A driver counts from 0 in the order of the bus, virtual functions last.
+/// One rename frees a number, so the others may then have other names on a twin too.
+fn any_is_renamed(snapshot: &Snapshot) -> bool {
+    let all = snapshot.topology.devices.iter();
+    let mut hardware: Vec<_> =
+        all.filter(|(_, own)| own.software.get().is_none() && own.role.is_none()).collect();
+    let is_virtual = |netdev| snapshot.functions.virtual_functions.contains(netdev);
+    hardware.sort_by_key(|(_, own)| (own.netdevs().any(is_virtual), &own.pci));
+    // A bonded device replaces others, and leaves their numbers unused.
+    let has_gaps = hardware.iter().any(|(_, own)| !own.bonded.is_empty());
+    let mut next = BTreeMap::new();
+    hardware.iter().any(|(name, _)| {
+        let Some((stem, number)) = numbered(name) else { return true };
+        let expected = next.insert(stem, number.saturating_add(1)).unwrap_or(0);
+        number < expected || (number > expected && !has_gaps)
+    })
+}
+
+/// Splits a name such as a driver gives.
+fn numbered(name: &str) -> Option<(&str, u32)> {
     let stem = name.trim_end_matches(|last: char| last.is_ascii_digit());
-    device.renamed || !DRIVERS_NAMES.contains(&stem)
+    let number = name.strip_prefix(stem)?.parse().ok()?;
+    DRIVERS_NAMES.contains(&stem).then_some((stem, number))
 }
 
 /// What finds the device under any name. Only its GUID differs on a like host.

@@ -108,7 +108,6 @@ fn read_device(
         (device.driver, device.pci) = (driver, pci);
         device.modules = module.into_iter().chain(bus::rdma_modules(host, folder)).collect();
         device.role = registered.filter(|own| own.is_smi).map(|_| Role::Smi).or(role);
-        device.renamed = registered.is_some_and(|own| own.is_named_by_user);
         device.board = reader.read("board_id").ok().or_else(|| reader.read("hca_type").ok());
         device.iwarp = reader.read("node_type").get().is_some_and(|text| text.contains("RNIC"));
     }

@@ -27,13 +27,13 @@ pub fn misses_tagged_frames(rule: &Rule) -> bool {
 }
 
 impl Automatic {
-    /// Whether hardware holds none of these filters, or may hold all and does.
-    pub fn allows<'a>(self, filters: impl Iterator<Item = &'a Installed>) -> bool {
+    /// Whether hardware holds none of a flow, or may hold all and does.
+    pub fn allows(self, listing: &Listing, mark: Mark) -> bool {
         let (mut any, mut all) = (false, true);
-        for installed in filters {
+        for installed in listing.of(mark) {
             (any, all) = (any || installed.in_hardware, all && installed.in_hardware);
         }
-        !any || (all && self == Self::WhereAllFits)
+        !any || (all && self == Self::WhereAllFits && !overtakes(listing, mark))
     }
 }
 

@@ -164,7 +164,7 @@ impl Filters {
         let difference = match (lacking, pairing.surplus.first(), self.qdisc) {
             (Some((_, wanted)), ..) => format!("{} is missing or differs", wanted.rule.matching),
             (_, Some(surplus), _) => format!("{} is there too", surplus.filter.rule.matching),
-            _ if self.automatic.is_some_and(|own| !own.allows(listing.of(mark))) => {
+            _ if self.automatic.is_some_and(|own| !own.allows(&listing, mark)) => {
                 "hardware holds some of it".to_owned()
             }
             (.., QdiscWish::Present) if qdisc.is_none() => "it has no qdisc".to_owned(),

@@ -44,10 +44,8 @@ const RDMA_NLDEV_ATTR_DEV_PROTOCOL: u16 = 67;
 const RDMA_NLDEV_ATTR_DEV_DIM: u16 = 84;
 const RDMA_NLDEV_ATTR_RES_CTX: u16 = 86;
 const RDMA_NLDEV_ATTR_DEV_TYPE: u16 = 99;
-const RDMA_NLDEV_ATTR_NAME_ASSIGN_TYPE: u16 = 101;
 
 const RDMA_DEVICE_TYPE_SMI: u8 = 1;
-const RDMA_NAME_ASSIGN_TYPE_USER: u8 = 1;
 const IB_QPT_UD: u8 = 4;
 
 /// The command that lists a kind of resource, and the attribute that holds the list.
@@ -67,8 +65,6 @@ pub struct Registered {
     /// Whether it speaks InfiniBand, RoCE, iWARP or the like.
     pub has_protocol: bool,
     pub is_smi: bool,
-    /// Linux tells since 6.11.
-    pub is_named_by_user: bool,
 }
 
 /// Who holds a resource.
@@ -106,8 +102,6 @@ fn parse_device(body: &[u8]) -> Option<Registered> {
         adaptive_moderation: attributes.switch(RDMA_NLDEV_ATTR_DEV_DIM),
         has_protocol: attributes.get(RDMA_NLDEV_ATTR_DEV_PROTOCOL).is_some(),
         is_smi: attributes.get(RDMA_NLDEV_ATTR_DEV_TYPE) == Some(&[RDMA_DEVICE_TYPE_SMI]),
-        is_named_by_user: attributes.get(RDMA_NLDEV_ATTR_NAME_ASSIGN_TYPE)
-            == Some(&[RDMA_NAME_ASSIGN_TYPE_USER]),
     })
 }
 

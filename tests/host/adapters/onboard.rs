@@ -65,6 +65,16 @@ fn such_a_nic_is_examined_where_it_is_the_only_adapter() {
 fn an_export_with_onboard_devices_plans_nothing_and_still_catches_drift() {
     let host = with_onboard("gpu-node");
     let yaml = round_trip(host.root());
+    host.put(&port("irdma1"), &["state=4: ACTIVE"]);
+    check(host.root(), &yaml).exits(0);
     host.put(&port("mlx5_3"), POLLING);
     assert_mentions(&said(&check(host.root(), &yaml).exits(2), "state-unmet"), "mlx5_3");
+}
+
+#[test]
+fn a_roce_port_that_has_lost_its_link_is_told_by_its_gids() {
+    let host = with_onboard("roce-storage");
+    host.put(&port("mlx5_1"), DISABLED);
+    host.put(&net("ens1f1np1"), NO_CARRIER);
+    assert_eq!(problems(&host), ["port-down device/mlx5_1"]);
 }

@@ -7,7 +7,7 @@ const IN_POD: &str = "ip netns exec pod";
 
 fn add_macvlan(guest: &Guest, parent: &str, name: &str, address: &str) {
     guest.sh(&format!(
-        "ip link add {name} link {parent} netns pod type macvlan mode bridge
+        "ip link add new link {parent} netns pod type macvlan mode bridge; ip -n pod link set new name {name}
          ip -n pod address add {address}/24 dev {name}; ip -n pod link set {name} up"
     ));
 }

@@ -16,7 +16,8 @@ fn one_apply_sets_up_an_idle_host_and_its_revert_says_what_the_fabric_keeps() {
     assert_eq!(guest.mtu("ib0"), 2000);
 
     // It had 4092 before it joined the group.
-    assert_mentions(said(&guest.revert().exits(0), "not-restored"), "broadcast group");
+    let lost = guest.revert().exits(0).findings("not-restored");
+    assert_mentions(&lost[0], "broadcast group");
     assert_eq!((guest.mtu("ib0"), guest.is_up("ib0")), (2044, false));
 }
 

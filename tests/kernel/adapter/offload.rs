@@ -45,10 +45,15 @@ fn a_flow_goes_to_hardware_whole_and_only_if_it_means_the_same_there() {
 }
 
 #[test]
-fn a_flow_stays_in_the_kernel_behind_a_filter_that_is_there() {
+fn a_flow_leaves_hardware_when_a_filter_in_the_kernel_comes_before_it() {
     let guest = with_adapters();
-    guest.sh("tc qdisc add dev eth3 clsact; tc filter add dev eth3 ingress pref 1 flower skip_hw action pass");
-    guest.apply("flows: {guard: {interface: eth3, matchers: {rest: {priority: 2, rules: [{match: {}, action: drop}]}}}}").exits(0);
+    let config = "flows: {guard: {interface: eth3, matchers: {rest: {priority: 2, rules: [{match: {}, action: drop}]}}}}";
+    guest.apply(config).exits(0);
+    assert_eq!(in_hardware(&guest), [true]);
+
+    guest.sh("tc filter add dev eth3 ingress pref 1 flower skip_hw action pass");
+    guest.check(config).exits(2);
+    guest.apply(config).exits(0);
     assert_eq!(in_hardware(&guest), [false; 2]);
 }
 

@@ -266,7 +266,8 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
     ) -> Move {
         let old_record = self.observed.records.get(name).unwrap_or(record);
         let pairing = sequence::pair(site.filters_of(name), wanted);
-        let is_misplaced = automatic.is_some_and(|own| !own.allows(site.filters_of(name)));
+        let is_misplaced =
+            automatic.zip(site.listing).is_some_and(|(own, all)| !own.allows(all, Mark::of(name)));
         let serves = |present: &Installed, wanted| match automatic.is_some() && old_record.automatic
         {
             _ if is_misplaced && present.in_hardware => false,

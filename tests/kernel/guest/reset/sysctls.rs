@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{entries, name_of};
 
 /// These are writable, yet are no settings.
-const VOLATILE: [&str; 2] = ["ns_last_pid", "stat_refresh"];
+const VOLATILE: [&str; 3] = ["ns_last_pid", "stat_refresh", "tainted"];
 
 pub struct Sysctls(Vec<(PathBuf, Vec<u8>)>);
 
