@@ -58,6 +58,21 @@ fn a_flow_leaves_hardware_when_a_filter_in_the_kernel_comes_before_it() {
 }
 
 #[test]
+fn a_flow_is_in_hardware_only_while_the_flows_before_it_are() {
+    let guest = with_adapters();
+    for (first, offloaded) in [(UDP, true), (SCTP, false)] {
+        let config = format!(
+            "flows:
+               a: {{interface: eth3, matchers: {{rest: {{priority: 2, rules: [{{match: {{}}, action: drop}}]}}}}}}
+               b: {{interface: eth3, matchers: {{some: {{priority: 1, rules: [{{match: {{{first}}}, action: pass}}]}}}}}}"
+        );
+        guest.apply(&config).exits(0);
+        assert_eq!(in_hardware(&guest), [offloaded; 2], "{first}");
+        guest.check(&config).exits(0);
+    }
+}
+
+#[test]
 fn what_the_previous_release_left_half_in_hardware_is_drift() {
     let guest = with_adapters();
     let config = flow("auto", SCTP);

@@ -15,6 +15,7 @@ use super::operation::{Effect, Operation, Recording};
 use super::record::Record;
 use super::spec::{self, Backend, Flow, Spec, State};
 use crate::model::{Code, Context, Draft, Fact, Finding, Kind, Owned, Stage, Step, Verb, text};
+use crate::sys::steering::Hook;
 
 /// A change of a flow's rules in one place.
 struct Move {
@@ -25,6 +26,8 @@ struct Move {
     difference: Difference,
     /// The flows that must be removed first.
     displaces: BTreeSet<String>,
+    /// The flows that must be written first, as they decide whether this one may be in hardware.
+    follows: Vec<String>,
     notes: Vec<String>,
     irreversible: Option<String>,
 }
@@ -37,6 +40,10 @@ struct Planner<'a, Op> {
     leaving: BTreeSet<&'a str>,
     /// Which declared flow has each priority or table so far.
     claims: BTreeMap<Space, &'a str>,
+    /// The declared flows, by their first priority.
+    declared: &'a [(&'a str, &'a Flow)],
+    /// The flows whose filters the plan changes so far.
+    edited: BTreeMap<Hook, Vec<String>>,
 }
 
 /// What only one flow can have: a priority of table 0, or for tc a whole other table.
@@ -62,8 +69,13 @@ pub fn plan<Op: From<Operation>>(
     let pruned = if context.prune { undeclared.as_slice() } else { &[] };
     let leaving = absent.iter().chain(pruned).copied().collect();
 
-    let mut planner = Planner { observed, context, draft, leaving, claims: BTreeMap::new() };
-    for (name, flow) in spec.into_iter().flat_map(Spec::present) {
+    let mut declared: Vec<_> = spec.into_iter().flat_map(Spec::present).collect();
+    declared.sort_by_cached_key(|(_, flow)| flow.span().map(|(first, _)| first));
+
+    let (claims, edited) = Default::default();
+    let declared = declared.as_slice();
+    let mut planner = Planner { observed, context, draft, leaving, claims, declared, edited };
+    for &(name, flow) in declared {
         let outcome = planner.converge(name, flow);
         planner.report(name, outcome);
     }
@@ -191,9 +203,11 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                 step.needs.push(Fact::Finished(Kind::Flow.id(&other), Stage::Removal));
                 self.draft.relies(resource.clone(), Kind::Flow.id(other));
             }
-            if record.is_none() {
-                step.provides.push(Fact::Finished(resource.clone(), Stage::Removal));
+            for other in change.follows {
+                step.needs.push(Fact::Finished(Kind::Flow.id(other), Stage::Writing));
             }
+            let stage = if record.is_some() { Stage::Writing } else { Stage::Removal };
+            step.provides.push(Fact::Finished(resource.clone(), stage));
             self.draft.step(step);
         }
         Ok(())
@@ -238,8 +252,8 @@ fn deferred(awaited: &str) -> Finding {
 
 impl Move {
     fn new(place: String, forward: Effect, back: Effect, difference: Difference) -> Self {
-        let (displaces, notes) = (BTreeSet::new(), Vec::new());
-        Self { place, forward, back, difference, displaces, notes, irreversible: None }
+        let (displaces, follows, notes) = Default::default();
+        Self { place, forward, back, difference, displaces, follows, notes, irreversible: None }
     }
 }
 

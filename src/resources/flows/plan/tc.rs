@@ -77,11 +77,15 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             if misses && offload == Offload::Required {
                 self.warn_of_tagged_frames(name, interface);
             }
-            let automatic =
-                record.automatic.then(|| match misses || self.lacks_hardware(interface) {
+            let automatic = record.automatic.then(|| {
+                match misses
+                    || self.lacks_hardware(interface)
+                    || self.interleaves(name, flow, interface)
+                {
                     true => Automatic::InKernel,
                     false => Automatic::WhereAllFits,
-                });
+                }
+            });
             let change = self.change(name, &site, (&filters, automatic), record);
             if change.difference.is_empty() {
                 continue;
@@ -91,6 +95,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             {
                 return Err(vec![obstacle]);
             }
+            self.edited.entry(site.hook).or_default().push(name.to_owned());
             moves.push(Move { displaces, ..change });
         }
         Ok(moves)
@@ -126,6 +131,22 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             self.context.topology.interfaces.get(interface).and_then(|own| own.kind.as_deref());
         matches!(kind, None | Some("veth" | "dummy"))
             && self.observed.without_offload.contains(interface)
+    }
+
+    /// Whether another flow on the hook starts between this flow's priorities.
+    fn interleaves(&self, name: &str, flow: &Flow, interface: &InterfaceName) -> bool {
+        let Some((first, last)) = flow.span().filter(|(first, last)| first < last) else {
+            return false;
+        };
+        let others = self.declared.iter().filter(|(other, _)| *other != name);
+        others
+            .filter(|(_, other)| other.backend == Backend::Tc && other.direction == flow.direction)
+            .filter(|(_, other)| {
+                other.span().is_some_and(|(start, _)| (first..last).contains(&start))
+            })
+            .any(|(key, other)| {
+                self.interfaces(key, other).is_ok_and(|all| all.contains_key(interface))
+            })
     }
 
     fn is_our_qdisc(&self, index: u32) -> bool {
@@ -266,15 +287,25 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
     ) -> Move {
         let old_record = self.observed.records.get(name).unwrap_or(record);
         let pairing = sequence::pair(site.filters_of(name), wanted);
-        let is_misplaced =
-            automatic.zip(site.listing).is_some_and(|(own, all)| !own.allows(all, Mark::of(name)));
+        let follows = match automatic {
+            Some(Automatic::WhereAllFits) => {
+                self.edited.get(&site.hook).cloned().unwrap_or_default()
+            }
+            _ => Vec::new(),
+        };
+        let misplacement = match automatic.zip(site.listing) {
+            Some((own, all)) if !own.allows(all, Mark::of(name)) => {
+                Some("where the flow means something else")
+            }
+            _ => (!follows.is_empty()).then_some("behind a flow that changes"),
+        };
         let serves = |present: &Installed, wanted| match automatic.is_some() && old_record.automatic
         {
-            _ if is_misplaced && present.in_hardware => false,
+            _ if misplacement.is_some() && present.in_hardware => false,
             true => offload::serves(present, wanted),
             false => present.serves_as(wanted),
         };
-        let found = |installed: &Installed| found(installed, old_record.automatic, is_misplaced);
+        let found = |installed: &Installed| found(installed, old_record.automatic, misplacement);
         let mut difference = Difference::default();
         for (present, wanted) in pairing.wanted {
             if present.is_some_and(|present| serves(present, wanted)) {
@@ -308,6 +339,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         );
         let mut change =
             Move::new(site.place(), effect(wanted.clone(), wish, automatic), back, difference);
+        change.follows = follows;
         change.notes.extend(site.qdisc.is_none().then(|| "adds a clsact qdisc".to_owned()));
         change.irreversible = site
             .filters_of(name)
@@ -328,16 +360,14 @@ fn actions(filter: &Filter) -> String {
     }
 }
 
-fn found(installed: &Installed, is_automatic: bool, is_misplaced: bool) -> String {
+fn found(installed: &Installed, is_automatic: bool, misplacement: Option<&str>) -> String {
     let is_plain = is_automatic && installed.filter.offload != Offload::Required;
     let actions =
         if is_plain { installed.filter.rule.actions() } else { actions(&installed.filter) };
-    match installed.filter.unmarked {
+    match misplacement {
         _ if !installed.is_whole() => "edited past recognition".to_owned(),
-        true => format!("{actions} (edited)"),
-        false if is_misplaced && installed.in_hardware => {
-            format!("{actions} (in hardware, where the flow means something else)")
-        }
-        false => actions,
+        _ if installed.filter.unmarked => format!("{actions} (edited)"),
+        Some(place) if installed.in_hardware => format!("{actions} (in hardware, {place})"),
+        _ => actions,
     }
 }

@@ -60,6 +60,13 @@ impl Flow {
         matchers
     }
 
+    /// Its first and last priority in table 0.
+    pub fn span(&self) -> Option<(u16, u16)> {
+        let slots = self.matchers.values().map(Matcher::slot);
+        let priorities = slots.filter(|slot| slot.0 == 0).map(|slot| slot.1);
+        priorities.clone().min().zip(priorities.max())
+    }
+
     pub fn rules(&self) -> impl Iterator<Item = Rule> {
         self.ordered().into_iter().flat_map(|(_, matcher)| matcher.placed_rules())
     }
