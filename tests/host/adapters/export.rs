@@ -8,7 +8,8 @@ fn a_renamed_device_is_found_on_a_twin_under_the_kernels_name() {
     host.rename_device("mlx5_1", "storage1");
     let yaml = round_trip(host.root());
     assert_mentions(&yaml, "match: {pci: \"0000:3b:00.1\"}");
-    assert_eq!(yaml.matches("match:").count(), 1, "{yaml}");
+    assert_mentions(&yaml, "match: {pci: \"0000:3b:00.0\"}");
+    assert_omits(&round_trip(&tree("roce-storage")), "match:");
 
     let twin = Tree::of("roce-storage");
     twin.put("sys/class/infiniband/mlx5_1", &["node_guid=b83f:d203:0099:4001"]);
@@ -22,7 +23,10 @@ fn a_degraded_rate_is_named_but_not_expected() {
         let host = Tree::of("gpu-node");
         host.put(&port("mlx5_4"), &[&format!("rate={rate}")]);
         let yaml = round_trip(host.root());
-        assert_mentions(&yaml, "mlx5_4: {expect: {link-layer: infiniband, state: active, firmware");
+        assert_mentions(
+            &yaml,
+            "mlx5_4\n    expect: {link-layer: infiniband, state: active, firmware",
+        );
         let comment =
             format!("# Left out devices.mlx5_4.expect.rate: port 1 runs at {gigabits} Gb/s");
         assert_mentions(&yaml, &comment);

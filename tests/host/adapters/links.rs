@@ -51,8 +51,8 @@ fn exports_a_spare_as_down_but_not_a_rail_that_lost_its_link() {
     add_spare(&host, &["board_id=MT_0000000223", "fw_ver=20.39.1002"]);
     unplug_rail(&host, 3);
     let yaml = round_trip(host.root());
-    assert_mentions(&yaml, "mlx5_9: {expect: {link-layer: infiniband, state: down, firmware");
-    assert_mentions(&yaml, "mlx5_3: {expect: {link-layer: infiniband, firmware");
+    assert_mentions(&yaml, "mlx5_9\n    expect: {link-layer: infiniband, state: down, firmware");
+    assert_mentions(&yaml, "mlx5_3\n    expect: {link-layer: infiniband, firmware");
     assert_mentions(&yaml, "# Left out devices.mlx5_3.expect.state: port 1 has lost its link");
 }
 

@@ -26,7 +26,8 @@ devices:
 #[test]
 fn an_export_catches_later_drift() {
     let yaml = round_trip(&tree("gpu-node"));
-    assert!(yaml.lines().count() < 30, "{yaml}");
+    // Its devices are not numbered in the order of the bus, so each has a `match` and a `name`.
+    assert!(yaml.lines().count() < 55, "{yaml}");
     for (file, text) in [
         ("sys/class/net/ib3/mtu", "2044"),
         ("sys/class/infiniband/mlx5_2/fw_ver", "28.39.1002"),
