@@ -104,6 +104,9 @@ pub struct Interface {
     pub role: Option<Role>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipoib_mode: Option<IpoibMode>,
+    /// It has IPv6 with an MTU too small for it, as an ipvlan does until its link next comes up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_stale_ipv6: bool,
     pub addresses: Seen<Vec<Address>>,
 }
 
@@ -141,6 +144,11 @@ pub enum IpoibMode {
 impl Interface {
     /// The kinds that are added to a parent. Of IPoIB, only a partition is.
     pub const STACKED: [&str; 6] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "ipoib"];
+
+    /// It always has its parent's MTU, and the kernel tells nobody when that changes.
+    pub fn is_ipvlan(&self) -> bool {
+        self.is("ipvlan") || self.is("ipvtap")
+    }
 
     /// Whether the kernel takes this kind up and down with its parent.
     pub fn follows_parent(kind: &str) -> bool {

@@ -27,6 +27,10 @@ class Plan:
 
     def cannot_restore(self, key):
         """The only excuse for a difference after an undo."""
+        for name in re.findall(r"IPv6 on (\S+),", " ".join(self.irreversible)):
+            is_its_ipv6 = key[0] in BY_ADDRESS and key[1] == name and ":" in key[2]
+            if is_its_ipv6 or key == ("sysctl", f"net/ipv6/conf/{name}"):
+                return True
         return key[0] in BY_ADDRESS and key[2] in self.lost_words
 
     def surprises(self, before, after):

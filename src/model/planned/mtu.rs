@@ -80,6 +80,10 @@ impl Planned {
                 self.propagate(Node::Interface(name.clone()), Event::IpOff(version), None, impact);
             }
         }
+        if let Some(ipvlan) = self.interface_mut(name).filter(|own| own.is_ipvlan()) {
+            let fits = |mtus: [u32; 2]| mtus.iter().all(|&mtu| mtu >= IpVersion::V6.least_mtu());
+            ipvlan.has_stale_ipv6 = (ipvlan.has_stale_ipv6 || fits(before)) && !fits(after);
+        }
         let value = (after[0] == after[1]).then(|| after[0].to_string());
         let cause = format!("changing the MTU of {name}");
         self.sysctls.insert(SysctlName::ipv6(name, "mtu"), Written { value, cause });
@@ -122,7 +126,7 @@ impl Planned {
     ) -> Option<u32> {
         let interface = self.interface(name)?;
         if interface.parent.as_ref() == Some(source) {
-            let is_tied = interface.is("ipvlan") || interface.is("ipvtap");
+            let is_tied = interface.is_ipvlan();
             return Some(if is_tied { mtu } else { self.mtu_if(name, bridges)?.min(mtu) });
         }
         if interface.master.as_ref() == Some(source) {

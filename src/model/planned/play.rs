@@ -95,12 +95,28 @@ impl Planned {
                     (mtu.map(|mtu| mtu.end().to_string()), format!("bringing {name} up"));
                 self.sysctls.insert(sysctl, Written { value, cause });
             }
+            if reached.contains(&other) || self.is_up(&other) == Some(true) {
+                self.lose_stale_ipv6(&other, impact);
+            }
         }
         if !up {
             self.propagate(Node::Interface(name.clone()), Event::Down, None, impact);
         }
         for other in &reached {
             self.interface_mut(other).into_iter().for_each(|own| own.up = Seen::Is(up));
+        }
+    }
+
+    /// The link comes up in the step or in its undo, and the kernel then sees the MTU.
+    fn lose_stale_ipv6(&mut self, name: &InterfaceName, impact: &mut Impact) {
+        if self.interface_mut(name).is_some_and(|own| std::mem::take(&mut own.has_stale_ipv6)) {
+            impact.irreversible.push(format!("IPv6 on {name}, whose MTU is too small for it"));
+            self.propagate(
+                Node::Interface(name.clone()),
+                Event::IpOff(IpVersion::V6),
+                None,
+                impact,
+            );
         }
     }
 

@@ -2,19 +2,19 @@
 
 use linux_raw_sys::netlink::{self as raw, RTEXT_FILTER_SKIP_STATS};
 use nix::errno::Errno;
-use nix::libc::{IFF_LOWER_UP, IFF_RUNNING, IFF_UP};
+use nix::libc::{AF_INET6, IFF_LOWER_UP, IFF_RUNNING, IFF_UP};
 use serde::{Deserialize, Serialize};
 
 use super::flags::{NLM_F_CREATE, NLM_F_EXCL};
 use super::{Attributes, Message, Socket, field, number, string, uapi};
-use crate::model::{Failure, Interface, InterfaceName, IpoibMode, Seen};
+use crate::model::{Failure, Interface, InterfaceName, IpVersion, IpoibMode, Seen};
 
 uapi!(u16: RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK, RTM_GETNSID);
 uapi!(u16: IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LINKINFO, IFLA_GROUP);
 uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PROP_LIST);
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
 uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS, IFLA_IPOIB_MODE);
-uapi!(u16: IPOIB_MODE_CONNECTED);
+uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC);
 /// The only flag that a new VLAN has.
 const VLAN_FLAG_REORDER_HDR: u32 = 1;
 const NETNSA_NSID: u16 = 1;
@@ -145,7 +145,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     };
     let (mut name, mut lower, mut lower_namespace, mut master) = (None, None, None, None);
     let (mut current, mut permanent, mut data) = (None, None, Attributes::default());
-    let mut definition = Definition::default();
+    let (mut definition, mut has_ipv6) = (Definition::default(), false);
     for (kind, value) in Attributes::after(body, IFINFOMSG_LENGTH) {
         match kind {
             IFLA_IFNAME => name = string(value),
@@ -158,6 +158,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
             IFLA_LINK_NETNSID => lower_namespace = number(value),
             IFLA_MASTER => master = number(value),
             IFLA_GROUP => definition.group = number(value).unwrap_or_default(),
+            IFLA_AF_SPEC => has_ipv6 = Attributes(value).get(AF_INET6 as u16).is_some(),
             IFLA_LINKINFO => {
                 interface.kind = Attributes(value).string(IFLA_INFO_KIND).map(str::to_owned);
                 data = Attributes(value).nest(IFLA_INFO_DATA);
@@ -169,6 +170,8 @@ pub fn parse(body: &[u8]) -> Option<Link> {
             _ => {}
         }
     }
+    interface.has_stale_ipv6 =
+        has_ipv6 && interface.mtu.get().is_some_and(|&mtu| mtu < IpVersion::V6.least_mtu());
     interface.mac = permanent.or(current).map(hardware_address);
     if interface.is("vxlan") {
         lower = data.u32(IFLA_VXLAN_LINK);

@@ -179,6 +179,20 @@ fn a_route_through_a_nexthop_object_is_announced_as_irreversible_and_reported_as
 }
 
 #[test]
+fn ipv6_that_an_ipvlan_kept_below_its_least_mtu_is_announced_as_irreversible() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add link d0 name iv0 type ipvlan\nlink set iv0 up\nlink set d0 mtu 1200");
+    let has_ipv6 = || std::path::Path::new("/proc/sys/net/ipv6/conf/iv0").exists();
+    assert!(has_ipv6());
+    let config = "interfaces: {iv0: {state: down}}";
+    assert!(irreversible(&guest, config).contains("IPv6 on iv0"));
+
+    guest.apply_with(config, &[ALLOW]).exits(0);
+    warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored");
+    assert!(!has_ipv6());
+}
+
+#[test]
 fn tc_filters_on_an_interface_that_goes_with_its_driver_are_announced_as_irreversible() {
     let guest = Guest::fresh();
     guest.sh("tc qdisc add dev eth2 clsact

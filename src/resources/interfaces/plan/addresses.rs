@@ -3,7 +3,9 @@
 use ipnet::IpNet;
 
 use super::{Operation, Planner};
-use crate::model::{Address, Code, Declared, Event, Finding, InterfaceName, IpVersion, Key};
+use crate::model::{
+    Address, Code, Declared, Event, Finding, Interface, InterfaceName, IpVersion, Key,
+};
 
 impl<Op: From<Operation>> Planner<'_, Op> {
     pub(super) fn plan_addresses(
@@ -98,6 +100,6 @@ impl<Op: From<Operation>> Planner<'_, Op> {
     }
 
     fn is_ipvlan(&self, name: &str) -> bool {
-        self.is(name, "ipvlan") || self.is(name, "ipvtap")
+        self.draft.planned.interface(name).is_some_and(Interface::is_ipvlan)
     }
 }
