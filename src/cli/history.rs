@@ -33,6 +33,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
         }
     }
     match arguments.format {
+        TextOrJson::Text if records.is_empty() && !damaged.is_empty() => {}
         TextOrJson::Text => output::print(&report::history::text(&records)),
         TextOrJson::Json => output::json(&report::history::json(&records)),
     }

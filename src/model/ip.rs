@@ -128,6 +128,11 @@ pub struct Route {
     /// In seconds of this boot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub valid_until: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub uses_nexthop: bool,
+    /// It wins over others with its destination and metric only by coming before them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_first: bool,
     /// Why the kernel would not take it back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub irreversible: Option<String>,

@@ -107,6 +107,9 @@ pub struct Interface {
     /// It has IPv6 with an MTU too small for it, as an ipvlan does until its link next comes up.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_stale_ipv6: bool,
+    /// As `ip token` sets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_ipv6_token: bool,
     pub addresses: Seen<Vec<Address>>,
 }
 
@@ -158,6 +161,15 @@ impl Interface {
     /// The parent, if it cannot exceed that one's MTU. An IPoIB partition can.
     pub fn mtu_parent(&self) -> Option<&InterfaceName> {
         self.parent.as_ref().filter(|_| !self.is("ipoib"))
+    }
+
+    /// For a kind that wraps its packets: the interface that carries them, and the least that it adds.
+    pub fn encapsulation(&self) -> Option<(&InterfaceName, u32)> {
+        self.link.as_ref().zip(match self.kind.as_deref()? {
+            "macsec" => Some(32),
+            "vxlan" => Some(50),
+            _ => None,
+        })
     }
 
     pub fn is_representor(&self) -> bool {

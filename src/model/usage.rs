@@ -51,26 +51,37 @@ pub struct Attachments {
     /// The local addresses of a device's users. A device with a user whose address is not known
     /// has no entry.
     pub rdma_addresses: BTreeMap<DeviceName, BTreeSet<IpAddr>>,
-    /// The interfaces that have a qdisc for ingress filters.
+    /// The interfaces that someone gave a qdisc.
     pub filtered: BTreeSet<InterfaceName>,
     pub foreign: Vec<ForeignLink>,
 }
 
-/// An interface of another network namespace that is stacked on one of ours, or is its veth peer.
+/// An interface of another network namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ForeignLink {
     pub name: InterfaceName,
     /// What holds the namespace, such as `/run/netns/blue`.
     pub namespace: String,
-    pub lower: InterfaceName,
-    pub kind: String,
+    /// The interface of ours that it is stacked on or bound to, or its veth peer.
+    pub lower: Option<InterfaceName>,
+    pub kind: Option<String>,
+    /// That of its hardware.
+    #[serde(default)]
+    pub driver: Option<String>,
     pub mtu: u32,
     pub up: bool,
+    /// Also those of the interfaces above it.
     pub addresses: Vec<IpAddr>,
-    /// The far ends of its established TCP connections.
+    /// The far ends of the established TCP connections that it carries.
     pub peers: Vec<SocketAddr>,
     /// The software devices on it.
     pub devices: Vec<DeviceName>,
+}
+
+impl ForeignLink {
+    pub fn is(&self, kinds: impl Fn(&str) -> bool) -> bool {
+        self.kind.as_deref().is_some_and(kinds)
+    }
 }
 
 impl Display for ForeignLink {

@@ -1,6 +1,11 @@
 //! The hardware behind a sysfs class entry.
 
+use std::ffi::CStr;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixDatagram;
 use std::time::{Duration, Instant};
+
+use nix::libc;
 
 use super::Host;
 use crate::model::{ModuleName, Role};
@@ -55,6 +60,22 @@ pub fn hardware(host: &Host, entry: &str) -> Hardware {
 }
 
 pub const NET: &str = "/sys/class/net";
+
+/// For an interface of this thread's namespace, which sysfs may not show.
+pub fn driver_of_interface(name: &str) -> Option<String> {
+    const ETHTOOL_GDRVINFO: u32 = 3;
+    // `struct ethtool_drvinfo`: the command, the driver's name in 32 bytes, and the rest.
+    let mut info = [0u8; 196];
+    info[..4].copy_from_slice(&ETHTOOL_GDRVINFO.to_ne_bytes());
+    let mut ifr_name = [0; libc::IFNAMSIZ];
+    ifr_name.iter_mut().zip(name.bytes()).for_each(|(to, from)| *to = from as _);
+    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_data: info.as_mut_ptr().cast() };
+    let (mut request, socket) = (libc::ifreq { ifr_name, ifr_ifru }, UnixDatagram::unbound().ok()?);
+    // SAFETY: the request and the buffer that it points to outlive the call, and have the kernel's sizes.
+    let status = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &mut request) };
+    let driver = CStr::from_bytes_until_nul(&info[4..36]).ok().filter(|_| status == 0)?;
+    Some(driver.to_str().ok()?.to_owned())
+}
 
 /// The modules that drive the auxiliary devices through which a function offers RDMA, such as
 /// `ice.roce.0`.

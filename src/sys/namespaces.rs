@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::fd::AsRawFd;
 
 use nix::sched::{CloneFlags, setns};
 
-use super::netlink::{Family, Socket, link, rdma};
-use super::{Host, sockets};
-use crate::model::{Failure, ForeignLink, HostIdentity, Interface, InterfaceName};
+use super::Host;
+use super::netlink::{Family, Socket};
+use crate::model::{Failure, HostIdentity};
 
 struct Namespace {
     /// What keeps it alive, such as `/run/netns/blue` or `pid 7 (sleep)`.
@@ -43,50 +42,13 @@ pub fn own_cookie() -> Option<u64> {
     Socket::open(Family::Route).ok()?.namespace_cookie()
 }
 
-/// The links of other namespaces that depend on ours, which `name_of` names by index. Only root can
-/// enter a namespace.
-pub fn foreign_links(
+/// What a job finds in each other namespace, given what holds it. Only root can enter one.
+pub fn in_others<T: Send>(
     host: &Host,
-    name_of: impl Fn(u32) -> Option<InterfaceName> + Sync,
-) -> Vec<ForeignLink> {
-    let Ok(own) = File::open("/proc/self/ns/net") else { return Vec::new() };
-    let look = |namespace: &Namespace| {
-        // Its sockets are made in the namespace that this thread has entered.
-        let host = Host::live();
-        let links = host.route(link::list)?;
-        let ours = host.route(|socket| link::namespace_id(socket, own.as_raw_fd() as u32))?;
-        let related = links.into_iter().filter(|link| link.lower_namespace == Some(ours));
-        let related = related.filter_map(|link| {
-            let kind = link.interface.kind.clone()?;
-            let depends = kind == "veth" || Interface::STACKED.contains(&kind.as_str());
-            depends.then_some((name_of(link.lower?)?, kind, link))
-        });
-        let describe = |(lower, kind, link): (_, _, link::Link)| {
-            let addresses =
-                host.route(|socket| super::netlink::address::of_interface(socket, link.index))?;
-            let addresses = addresses.iter().filter(|address| !address.is_built_in());
-            let addresses: Vec<_> = addresses.map(|address| address.network.addr()).collect();
-            let connections = sockets::connections(&host).into_iter();
-            let own = connections.filter(|(local, _)| addresses.contains(&local.ip()));
-            Ok(ForeignLink {
-                namespace: namespace.holder.clone(),
-                lower,
-                kind,
-                mtu: link.interface.mtu.ok().unwrap_or_default(),
-                up: link.interface.up.ok().unwrap_or_default(),
-                peers: own.map(|(_, remote)| remote).collect(),
-                devices: host
-                    .rdma()
-                    .and_then(|mut socket| rdma::devices_on(&mut socket, &link.name))
-                    .unwrap_or_default(),
-                addresses,
-                name: link.name,
-            })
-        };
-        related.map(describe).collect::<Result<Vec<_>, Failure>>()
-    };
+    job: impl Fn(&str) -> Result<Vec<T>, Failure> + Sync,
+) -> Vec<T> {
     let namespaces = find(host).into_values();
-    namespaces.flat_map(|own| inside(&own, || look(&own)).unwrap_or_default()).collect()
+    namespaces.flat_map(|own| inside(&own, || job(&own.holder)).unwrap_or_default()).collect()
 }
 
 /// A namespace belongs to a thread, so a short-lived one enters it.

@@ -54,10 +54,15 @@ pub fn mark(plan: &mut Plan, impacts: Vec<Impact>) {
 
 /// Why an operation with this impact needs `--allow-disruption`.
 pub fn reasons(impact: &Impact) -> Vec<String> {
+    [impact.losses.clone(), lasting_reasons(impact)].concat()
+}
+
+/// Those of them that applying the config again does not make good.
+pub fn lasting_reasons(impact: &Impact) -> Vec<String> {
     let irreversible = &impact.irreversible;
     let irreversible = (!irreversible.is_empty())
         .then(|| format!("no undo restores {}", text::list(irreversible)));
-    impact.losses.iter().chain(&impact.cut_off).cloned().chain(irreversible).collect()
+    impact.cut_off.iter().cloned().chain(irreversible).collect()
 }
 
 pub fn refusal(operation: &Operation, reasons: &[String]) -> Finding {

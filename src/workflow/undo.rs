@@ -86,8 +86,8 @@ pub fn recover(
     };
     let transaction = resume(host, store, &path, record)?;
     let preview = Preview::of(host, &transaction).map_err(unobserved)?;
-    // Nobody chose what a dead apply left, so only its users count.
-    let mut refusals = preview.refusals(transaction.record(), |impact| impact.cut_off.clone());
+    // Nobody chose what a dead apply left, so only its users count, and what cannot be put back.
+    let mut refusals = preview.refusals(transaction.record(), guard::lasting_reasons);
     if !refusals.is_empty() && !host.allow_disruption {
         let message = format!("apply {id} {fate}, and must be undone first");
         refusals.push(

@@ -37,7 +37,7 @@ def ethtool_facts():
         process = run("ethtool", option, "*")
         assert process.returncode == 0, process.stderr
         parts = re.split(r"\w+ parameters for (\S+):\n", process.stdout)
-        for name, report in zip(parts[1::2], parts[2::2], strict=True):
+        for name, report in zip(parts[1::2], parts[2::2]):
             yield (kind, name), [" ".join(line.split()) for line in report.splitlines() if line and "n/a" not in line]
 
 

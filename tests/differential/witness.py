@@ -142,7 +142,7 @@ def filter_facts():
         sides = {"clsact": ["ingress", "egress"], "ingress": ["ingress"]}.get(qdisc["kind"], [])
         hooks += [(qdisc["dev"], side) for side in sides]
     answers = queries("tc", [f"filter show dev {name} {hook}" for name, hook in hooks]) if hooks else []
-    for (name, hook), filters in zip(hooks, answers, strict=True):
+    for (name, hook), filters in zip(hooks, answers):
         for found in filters:
             if "options" in found:
                 options = found["options"]

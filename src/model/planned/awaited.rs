@@ -102,7 +102,7 @@ impl Planned {
             .any(|name| !is_removed(name) || self.interface(name).is_some_and(comes_back))
     }
 
-    /// Whether it is a present name with two letters swapped, which no driver would choose.
+    /// Whether it is a slip for a present name, which no driver would choose.
     fn is_misspelled(&self, kind: Kind, name: &str) -> bool {
         let is_swap_of = |present: &str| {
             let pairs = name.chars().zip(present.chars());
@@ -111,9 +111,24 @@ impl Planned {
                 && matches!(differing[..], [(a, b), (c, d)]
                     if (a, b) == (d, c) && a.is_alphabetic() && b.is_alphabetic())
         };
+        let is_near = |present: &str| {
+            is_usual(present) && !is_usual(name) && strsim::damerau_levenshtein(name, present) == 1
+        };
         match kind {
-            Kind::Interface => self.topology.interfaces.keys().any(|own| is_swap_of(own)),
+            Kind::Interface => {
+                self.topology.interfaces.keys().any(|own| is_swap_of(own) || is_near(own))
+            }
             _ => self.topology.devices.keys().any(|own| is_swap_of(own)),
         }
     }
+}
+
+/// Whether the kernel or udev names interfaces so.
+fn is_usual(name: &str) -> bool {
+    const STEMS: [&str; 14] = [
+        "eth", "em", "end", "eni", "eno", "enp", "enP", "ens", "ib", "ibo", "ibp", "ibP", "ibs",
+        "p",
+    ];
+    let stem = name.split_once(|own: char| own.is_ascii_digit()).map(|(stem, _)| stem);
+    stem.is_some_and(|stem| STEMS.contains(&stem))
 }

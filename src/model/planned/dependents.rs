@@ -1,4 +1,4 @@
-//! What depends on what. No other code knows how modules, links, addresses and devices stack.
+//! What a change of a module, a link, an address or a device does to others.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -127,7 +127,8 @@ impl Planned {
         let Some(interface) = self.interface(name) else { return Vec::new() };
         let bond = interface.master.iter().filter(|master| self.is(master, Interface::is_bond));
         let ports = if interface.is("bridge") { self.members(name) } else { Vec::new() };
-        interface.parent.iter().chain(bond).chain(ports).collect()
+        let beneath = interface.encapsulation().map(|(lower, _)| lower);
+        interface.parent.iter().chain(beneath).chain(bond).chain(ports).collect()
     }
 
     pub fn mtu_parent(&self, name: &str) -> Option<&InterfaceName> {
@@ -156,7 +157,11 @@ impl Planned {
             .iter()
             .filter(|(_, interface)| drivers::drives_interface(module, interface))
             .map(|(name, _)| Node::Interface(name.clone()));
-        let mut found = on(holders.chain(own_interfaces), Event::Removed);
+        let foreign = self.usage.attachments.foreign.iter().enumerate();
+        let foreign = foreign
+            .filter(|(_, link)| drivers::drives_foreign_link(module, link))
+            .map(|(index, _)| Node::ForeignLink(index));
+        let mut found = on(holders.chain(own_interfaces).chain(foreign), Event::Removed);
         let drives_none = !devices.values().any(|device| drivers::drives_device(module, device));
         // Programs hold ib_uverbs and its like for as long as they have any device open.
         let is_held = used.is_some_and(|used| used.is_held) && drives_none;
@@ -257,7 +262,10 @@ impl Planned {
                         .chain(self.foreign_links(port))
                 });
                 let users = devices.chain(addresses(None)).chain(foreign).chain(behind);
-                on(users.chain(above).chain(master.map(node)), event)
+                // The kernel deletes the nexthop objects of a link that loses its carrier.
+                let flushed = self.routes(name, |own| own.uses_nexthop && event == Event::CutOff);
+                [on(users.chain(above).chain(master.map(node)), event), on(flushed, Event::Removed)]
+                    .concat()
             }
             Event::IpOff(version) => {
                 on(addresses(Some(version)).chain(routes(Some(version))), Event::Removed)
@@ -268,7 +276,12 @@ impl Planned {
                     interface.master.iter().filter(|own| self.is(own, |own| own.is("bridge")));
                 let limited = children.iter().copied().filter(|own| self.mtu_parent(own).is_some());
                 let foreign = foreign.filter(|_| interface.ipoib_mode.is_none());
-                on(limited.chain(members).chain(bridge).map(node).chain(foreign), event)
+                let linked = self.present(&index.linked, name).into_iter();
+                let macsec = linked.filter(|own| self.is(own, |own| own.is("macsec")));
+                on(
+                    limited.chain(macsec).chain(members).chain(bridge).map(node).chain(foreign),
+                    event,
+                )
             }
             Event::Down | Event::CutOff | Event::Narrowed => Vec::new(),
         }
@@ -276,10 +289,16 @@ impl Planned {
 
     fn of_foreign_link(&self, index: usize, event: Event) -> Dependents {
         let Some(link) = self.usage.attachments.foreign.get(index) else { return Vec::new() };
+        if event == Event::Removed {
+            return vec![(Node::ForeignLink(index), Event::CutOff)];
+        }
         if !link.up || !matches!(event, Event::CutOff | Event::Narrowed) {
             return Vec::new();
         }
-        let gids = link.addresses.iter().flat_map(|&address| self.gids(&link.lower, address));
+        let gids = link
+            .lower
+            .iter()
+            .flat_map(|lower| link.addresses.iter().flat_map(|&address| self.gids(lower, address)));
         on(link.devices.iter().cloned().map(Node::Device).chain(gids), event)
     }
 
@@ -317,7 +336,8 @@ impl Planned {
 
     fn foreign_links(&self, lower: &InterfaceName) -> impl Iterator<Item = Node> {
         let all = self.usage.attachments.foreign.iter().enumerate();
-        all.filter(move |(_, link)| link.lower == *lower).map(|(index, _)| Node::ForeignLink(index))
+        all.filter(move |(_, link)| link.lower.as_ref() == Some(lower))
+            .map(|(index, _)| Node::ForeignLink(index))
     }
 
     fn routes(&self, name: &InterfaceName, picks: impl Fn(&Route) -> bool) -> Vec<Node> {

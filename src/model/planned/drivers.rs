@@ -1,6 +1,6 @@
 //! Which module drives an interface or a device.
 
-use crate::model::{Device, Interface, ModuleName, SoftwareType};
+use crate::model::{Device, ForeignLink, Interface, ModuleName, SoftwareType};
 
 /// RDMA drivers whose devices hang on a function that a driver of another family has.
 const FOREIGN_FAMILIES: [(&str, &str); 10] = [
@@ -58,6 +58,11 @@ pub fn drives_interface(module: &ModuleName, interface: &Interface) -> bool {
     let driver = interface.driver.as_deref().map(family_module);
     (module.as_str(), driver) == ("mlx4_en", Some("mlx4_core"))
         || [driver, of_kind, interface.module.as_deref()].contains(&Some(module))
+}
+
+pub fn drives_foreign_link(module: &ModuleName, link: &ForeignLink) -> bool {
+    let (kind, driver) = (link.kind.clone(), link.driver.clone());
+    drives_interface(module, &Interface { kind, driver, ..Interface::default() })
 }
 
 pub fn drives_device(module: &ModuleName, device: &Device) -> bool {

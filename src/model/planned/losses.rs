@@ -10,7 +10,7 @@ use super::impact::ByInterface;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
     Device, DeviceName, Interface, InterfaceName, IpVersion, Key, ModuleName, Port, RdmaMtu, Role,
-    Seen, SoftwareType, Target, User, text,
+    Seen, SoftwareType, SysctlName, Target, User, text,
 };
 
 /// The MTU of an interface before and after it is lowered.
@@ -80,6 +80,9 @@ impl Walk<'_> {
             }
             (Node::Interface(name), Event::CutOff) => self.cut_off_interface(&name),
             (Node::Interface(name), Event::Down | Event::IpOff(_)) => {
+                if let Event::IpOff(version) = event {
+                    self.cut_off_peers(&name, Some(version));
+                }
                 if self.host.interface(&name).is_some_and(|own| own.addresses.get().is_none()) {
                     let doubt =
                         format!("{name} may lose addresses, which cannot be seen from here");
@@ -134,15 +137,19 @@ impl Walk<'_> {
     }
 
     fn cut_off_interface(&mut self, name: &InterfaceName) {
-        let peers = self.host.usage.attachments.peers.get(name);
-        if let Some(peers) = peers
-            && self.host.is_up(name) != Some(false)
-        {
+        self.cut_off_peers(name, None);
+        // A bond's next member to go may be its last.
+        self.host.interface_mut(name).into_iter().for_each(|own| own.carrier = Some(false));
+    }
+
+    fn cut_off_peers(&mut self, name: &InterfaceName, version: Option<IpVersion>) {
+        let all = self.host.usage.attachments.peers.get(name).into_iter().flatten();
+        let peers: Vec<_> =
+            all.filter(|peer| version.is_none_or(|own| own == IpVersion::of(peer.ip()))).collect();
+        if !peers.is_empty() && self.host.is_up(name) != Some(false) {
             let peers = text::list(peers);
             self.impact.cut_off.push(format!("{name} carries TCP connections with {peers}"));
         }
-        // A bond's next member to go may be its last.
-        self.host.interface_mut(name).into_iter().for_each(|own| own.carrier = Some(false));
     }
 
     /// rdmactl changes nothing in another namespace, so it cannot put anything back there.
@@ -150,7 +157,7 @@ impl Walk<'_> {
         let Some(link) = self.host.usage.attachments.foreign.get(index) else { return };
         match event {
             Event::Removed => self.impact.irreversible.push(link.to_string()),
-            Event::Down if link.up && Interface::follows_parent(&link.kind) => {
+            Event::Down if link.up && link.is(Interface::follows_parent) => {
                 self.impact.irreversible.push(format!("the routes and IPv6 addresses of {link}"));
             }
             Event::CutOff if link.up && !link.peers.is_empty() => {
@@ -260,12 +267,25 @@ impl Walk<'_> {
                 continue;
             }
             if host.usage.attachments.filtered.contains(name) {
-                impact.irreversible.push(format!("the tc filters on {name}"));
+                impact.irreversible.push(format!("the qdiscs and tc filters on {name}"));
             }
             let own = [Key::Mtu, Key::State, Key::Addresses, Key::Routes, Key::Neighbours];
             impact.reach.removed.extend(own.map(|key| key(name.clone())));
             impact.reach.removed.extend(IpVersion::ALL.map(|own| Key::Sysctls(name.clone(), own)));
             impact.reach.removed.push(Key::Settings(Target::Interface(name.clone())));
+        }
+        // A master takes its MTU and its MAC address from its members, and a new address drops neighbours.
+        let masters =
+            self.interfaces.iter().filter_map(|name| host.interface(name)?.master.as_ref());
+        for master in masters.filter(|master| !self.interfaces.contains(master)) {
+            for name in host.spread(master, Event::Carrier) {
+                let sysctl = Key::Sysctl(SysctlName::ipv6(&name, "mtu"));
+                impact.reach.removed.extend([
+                    Key::Mtu(name.clone()),
+                    sysctl,
+                    Key::Neighbours(name),
+                ]);
+            }
         }
         for name in &self.devices {
             if let Some(what) = host.topology.devices.get(name).and_then(lost_for_good) {

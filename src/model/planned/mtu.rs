@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::dependents::DEPTH_LIMIT;
 use super::{Event, Impact, Node, Planned, Written};
-use crate::model::{InterfaceName, IpVersion, Key, SysctlName};
+use crate::model::{Interface, InterfaceName, IpVersion, Key, SysctlName};
 
 /// A bridge follows its ports until its own MTU is set, and the kernel does not show which it
 /// does. So each change is played twice.
@@ -39,6 +39,7 @@ impl Planned {
     pub(super) fn set_mtu(&mut self, name: &InterfaceName, mtu: u32, impact: &mut Impact) {
         let Some(own_before) = self.mtu_both_ways(name) else { return };
         let reached = self.spread(name, Event::Mtu);
+        impact.needs_attachments = true;
         let before: Vec<_> = reached.iter().map(|other| self.mtu_both_ways(other)).collect();
         if own_before[1] != mtu {
             self.mtus.fixed.insert(name.clone());
@@ -50,6 +51,11 @@ impl Planned {
         for (other, before) in reached.iter().zip(before) {
             impact.change(Key::Mtu(other.clone()));
             impact.change(Key::Sysctl(SysctlName::ipv6(other, "mtu")));
+            // The kernel moves the MTU of an IPv6 route with that of its link.
+            let mut routes = self.usage.attachments.routes.get(other).into_iter().flatten();
+            if routes.any(|route| route.is_ipv6) {
+                impact.reach.keys.push(Key::Routes(other.clone()));
+            }
             for version in IpVersion::ALL.into_iter().filter(|own| lowest < own.least_mtu()) {
                 impact.change(Key::Sysctls(other.clone(), version));
                 Self::bear_on_addresses(other, impact);
@@ -78,6 +84,9 @@ impl Planned {
             }
             if changes().any(|(before, after)| works(before) && !works(after)) {
                 self.propagate(Node::Interface(name.clone()), Event::IpOff(version), None, impact);
+                if self.interface(name).is_some_and(|own| own.has_ipv6_token) {
+                    impact.irreversible.push(format!("the IPv6 token of {name}"));
+                }
             }
         }
         if let Some(ipvlan) = self.interface_mut(name).filter(|own| own.is_ipvlan()) {
@@ -96,8 +105,9 @@ impl Planned {
         for dependent in self.dependents(&Node::Interface(name.clone()), Event::Mtu) {
             let (Node::ForeignLink(index), _) = dependent else { continue };
             let lowest = after[0].min(after[1]);
+            let is_stacked = |kind: &str| Interface::STACKED.contains(&kind);
             let dragged =
-                foreign.get(index).filter(|link| link.kind != "veth" && link.mtu > lowest);
+                foreign.get(index).filter(|link| link.is(is_stacked) && link.mtu > lowest);
             impact.irreversible.extend(dragged.map(|link| format!("the MTU of {link}")));
         }
     }
@@ -128,6 +138,9 @@ impl Planned {
         if interface.parent.as_ref() == Some(source) {
             let is_tied = interface.is_ipvlan();
             return Some(if is_tied { mtu } else { self.mtu_if(name, bridges)?.min(mtu) });
+        }
+        if let Some((_, headers)) = interface.encapsulation().filter(|own| own.0 == source) {
+            return Some(self.mtu_if(name, bridges)?.min(mtu.saturating_sub(headers)));
         }
         if interface.master.as_ref() == Some(source) {
             return Some(mtu);

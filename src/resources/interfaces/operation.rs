@@ -119,10 +119,16 @@ impl model::Operation<Host> for Operation {
                 };
                 let has_expired =
                     address.valid_until.is_some_and(|end| end <= clock::since_boot().as_secs());
-                Verification::reached_if(
-                    has_expired || self.addresses(host)?.1.iter().any(serves),
-                    || format!("it lacks {}", address.network),
-                )
+                let present = self.addresses(host)?.1;
+                let is_static = |own: &Address| own.network == address.network && own.configured;
+                if has_expired && present.iter().any(is_static) {
+                    return Ok(Verification::Limited(
+                        "its lease has run out since, so it stays static; remove it if nothing needs it".to_owned(),
+                    ));
+                }
+                Verification::reached_if(has_expired || present.iter().any(serves), || {
+                    format!("it lacks {}", address.network)
+                })
             }
             Self::DeleteAddress { network, .. } => {
                 let has = self.addresses(host)?.1.iter().any(|own| own.network == *network);
@@ -137,7 +143,9 @@ impl model::Operation<Host> for Operation {
                 host.route(|socket| link::set(socket, name, *mtu, *up))
             }
             // With keep_addr_on_down, an address that the plan gave up for lost is still there.
-            Self::AddAddress { .. } if self.verify(host)? == Verification::Reached => Ok(()),
+            Self::AddAddress { .. } if !matches!(self.verify(host)?, Verification::Differs(_)) => {
+                Ok(())
+            }
             Self::AddAddress { name, address } => host.route(|socket| {
                 let index = link::require(socket, name)?.index;
                 address::add(socket, index, address)

@@ -1,6 +1,7 @@
 //! Addresses, through route netlink.
 
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
 use ipnet::IpNet;
 use linux_raw_sys::netlink::{
@@ -8,6 +9,7 @@ use linux_raw_sys::netlink::{
     IFA_F_NODAD, IFA_F_NOPREFIXROUTE, IFA_F_STABLE_PRIVACY, IFA_F_TEMPORARY,
 };
 use nix::libc::RT_SCOPE_HOST;
+use nix::sys::utsname::uname;
 
 use super::flags::{NLM_F_CREATE, NLM_F_REPLACE};
 use super::{Attributes, Message, Socket, family, field, ip_address, octets, uapi};
@@ -23,6 +25,14 @@ const INFINITY_LIFE_TIME: u32 = u32::MAX;
 /// The flags that a user sets.
 const SETTABLE: u32 =
     IFA_F_NODAD | IFA_F_HOMEADDRESS | IFA_F_MANAGETEMPADDR | IFA_F_NOPREFIXROUTE | IFA_F_MCAUTOJOIN;
+
+/// It came with Linux 5.18.
+static HAS_IFA_PROTO: LazyLock<bool> = LazyLock::new(|| {
+    let release =
+        uname().map(|own| own.release().to_string_lossy().into_owned()).unwrap_or_default();
+    let numbers: Vec<u32> = release.split('.').map_while(|part| part.parse().ok()).collect();
+    numbers >= vec![5, 18]
+});
 
 /// Every address, with the index of its interface.
 pub fn list(socket: &mut Socket) -> Result<Vec<(u32, Address)>, Failure> {
@@ -99,12 +109,12 @@ pub fn parse(body: &[u8]) -> Option<(u32, Address)> {
         let seconds = u32::from_ne_bytes(field(attributes.get(IFA_CACHEINFO)?, offset)?);
         (seconds != INFINITY_LIFE_TIME).then(|| clock::since_boot().as_secs() + u64::from(seconds))
     };
-    // Before Linux 5.18 no protocol marks the kernel's own, so go by their looks too.
+    // Where no protocol marks the kernel's own, go by their looks.
     let is_kernels = matches!(ip, IpAddr::V6(ip)
         if matches!(protocol, Some(IFAPROT_KERNEL_LO | IFAPROT_KERNEL_RA | IFAPROT_KERNEL_LL))
             || flags & (IFA_F_TEMPORARY | IFA_F_STABLE_PRIVACY) != 0
             || ip.is_loopback()
-            || (ip.is_unicast_link_local() && ip.octets()[11..13] == [0xff, 0xfe]));
+            || (!*HAS_IFA_PROTO && ip.is_unicast_link_local() && ip.octets()[11..13] == [0xff, 0xfe]));
     let valid_until = until(4);
     let address = Address {
         network: IpNet::new(ip, prefix).ok()?,

@@ -14,7 +14,7 @@ uapi!(u16: IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LIN
 uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PROP_LIST);
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
 uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS, IFLA_IPOIB_MODE);
-uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC);
+uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC, IFLA_INET6_TOKEN);
 /// The only flag that a new VLAN has.
 const VLAN_FLAG_REORDER_HDR: u32 = 1;
 const NETNSA_NSID: u16 = 1;
@@ -145,7 +145,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     };
     let (mut name, mut lower, mut lower_namespace, mut master) = (None, None, None, None);
     let (mut current, mut permanent, mut data) = (None, None, Attributes::default());
-    let (mut definition, mut has_ipv6) = (Definition::default(), false);
+    let (mut definition, mut ipv6) = (Definition::default(), None);
     for (kind, value) in Attributes::after(body, IFINFOMSG_LENGTH) {
         match kind {
             IFLA_IFNAME => name = string(value),
@@ -158,7 +158,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
             IFLA_LINK_NETNSID => lower_namespace = number(value),
             IFLA_MASTER => master = number(value),
             IFLA_GROUP => definition.group = number(value).unwrap_or_default(),
-            IFLA_AF_SPEC => has_ipv6 = Attributes(value).get(AF_INET6 as u16).is_some(),
+            IFLA_AF_SPEC => ipv6 = Attributes(value).get(AF_INET6 as u16).map(Attributes),
             IFLA_LINKINFO => {
                 interface.kind = Attributes(value).string(IFLA_INFO_KIND).map(str::to_owned);
                 data = Attributes(value).nest(IFLA_INFO_DATA);
@@ -171,7 +171,9 @@ pub fn parse(body: &[u8]) -> Option<Link> {
         }
     }
     interface.has_stale_ipv6 =
-        has_ipv6 && interface.mtu.get().is_some_and(|&mtu| mtu < IpVersion::V6.least_mtu());
+        ipv6.is_some() && interface.mtu.get().is_some_and(|&mtu| mtu < IpVersion::V6.least_mtu());
+    let token = ipv6.and_then(|own| own.get(IFLA_INET6_TOKEN)).unwrap_or_default();
+    interface.has_ipv6_token = token.iter().any(|&byte| byte != 0);
     interface.mac = permanent.or(current).map(hardware_address);
     if interface.is("vxlan") {
         lower = data.u32(IFLA_VXLAN_LINK);

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use linux_raw_sys::netlink::{self as raw, RTM_F_CLONED, rtattr_type_t};
 use nix::errno::Errno;
 use nix::libc::{AF_INET, AF_INET6, RTA_CACHEINFO, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH};
-use nix::libc::{RTA_OIF, RTA_PREFSRC, RTA_PRIORITY, RTA_TABLE};
+use nix::libc::{RT_TABLE_MAIN, RTA_OIF, RTA_PREFSRC, RTA_PRIORITY, RTA_SRC, RTA_TABLE};
 
 use super::flags::{NLM_F_APPEND, NLM_F_CREATE};
 use super::{
@@ -56,10 +56,13 @@ pub fn interfaces(route: &Route, addresses: &[(u32, Address)]) -> impl Iterator<
 }
 
 /// The index of the interface that packets to this address leave by.
-pub fn lookup(socket: &mut Socket, to: IpAddr) -> Result<u32, Failure> {
+pub fn lookup(socket: &mut Socket, from: Option<IpAddr>, to: IpAddr) -> Result<u32, Failure> {
     let mut header = [0; RTMSG_LENGTH];
     (header[0], header[1]) = (family(to), IpNet::from(to).prefix_len());
-    let query = Message::new(RTM_GETROUTE, 0, &header).bytes(RTA_DST, &octets(to));
+    header[2] = from.map_or(0, |from| IpNet::from(from).prefix_len());
+    let query = Message::new(RTM_GETROUTE, 0, &header)
+        .bytes(RTA_DST, &octets(to))
+        .optional(RTA_SRC, from.map(octets).as_deref());
     socket.get(&query, |body| Attributes::after(body, RTMSG_LENGTH).u32(RTA_OIF))
 }
 
@@ -77,11 +80,12 @@ pub fn missing(socket: &mut Socket, wanted: &[Route]) -> Result<Vec<Route>, Fail
 pub fn add(socket: &mut Socket, route: &Route) -> Result<(), Failure> {
     let message = |kind, flags| Message::new(kind, flags, &route.header).all(&route.attributes);
     let left = route.valid_until.map(|until| until.saturating_sub(clock::since_boot().as_secs()));
-    let addition = message(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_APPEND)
+    let place = if route.is_first { 0 } else { NLM_F_APPEND };
+    let addition = message(RTM_NEWROUTE, NLM_F_CREATE | place)
         .optional_u32(RTA_EXPIRES, left.and_then(|seconds| seconds.try_into().ok()));
     match socket.request(&addition) {
-        // An IPv6 route stays when its source address goes, and only forgets that.
-        Err(failure) if failure.is(Errno::EEXIST) && route.is_ipv6 && route.source.is_some() => {
+        // The kernel edits an IPv6 route in place when its source address goes or its link's MTU changes.
+        Err(failure) if failure.is(Errno::EEXIST) && route.is_ipv6 => {
             socket.request(&message(RTM_DELROUTE, 0)).and_then(|()| socket.request(&addition))
         }
         added => added,
@@ -112,7 +116,16 @@ pub fn follow(route: &mut Route, follow: impl Fn(&mut u32)) {
     route.hops.iter_mut().for_each(|hop| follow(&mut hop.index));
 }
 
-fn pick_configured(all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec<Route> {
+fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec<Route> {
+    let rank = |route: &Route| {
+        let numbers = [RTA_TABLE, RTA_PRIORITY].map(|kind| attribute(route, kind).and_then(number));
+        (destination(route), numbers)
+    };
+    for rivals in all.chunk_by_mut(|one, next| !one.is_ipv6 && rank(one) == rank(next)) {
+        if let [first, _, ..] = rivals {
+            first.is_first = true;
+        }
+    }
     let is_direct = |route: &Route| route.hops.iter().all(|hop| hop.gateway.is_none());
     let direct = all.iter().filter(|route| is_direct(route));
     let direct: Vec<_> =
@@ -125,7 +138,16 @@ fn pick_configured(all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec<Route> 
             matches!(hop.gateway, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local());
         hop.on_link || is_link_local || hop.gateway.is_none_or(covers)
     };
+    let is_in_main = |route: &Route| route.header[4] == RT_TABLE_MAIN;
+    let is_copy_of_main = |route: &Route| {
+        let is_like =
+            |other: &Route| other.hops == route.hops && other.description == route.description;
+        route.header[7] == RTN_UNICAST
+            && all.iter().any(|other| is_in_main(other) && is_like(other))
+    };
     let is_configured = |route: &Route| match route.header[5] {
+        // Source routing copies the route of a subnet into a table of its own.
+        RTPROT_KERNEL if !is_in_main(route) && is_copy_of_main(route) => true,
         // NetworkManager adds the route of a subnet itself, in the kernel's name.
         RTPROT_KERNEL => addresses.iter().any(|(index, own)| {
             !address::has_prefix_route(own)
@@ -138,7 +160,7 @@ fn pick_configured(all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec<Route> 
     let mut routes: Vec<_> = all.iter().filter(|route| is_configured(route)).cloned().collect();
     for route in &mut routes {
         let obstacle = match () {
-            () if attribute(route, RTA_NH_ID).is_some() => "it uses a nexthop object",
+            () if route.uses_nexthop => "it uses a nexthop object",
             () if route.hops.iter().any(|hop| hop.dead) => "one of its interfaces is down",
             () if !route.hops.iter().all(is_reachable) => "no subnet holds its gateway",
             () => continue,
@@ -230,7 +252,8 @@ pub fn from_message(header: [u8; RTMSG_LENGTH], attributes: Vec<(u16, Vec<u8>)>)
     let valid_until = ticks
         .filter(|&ticks| ticks > 0)
         .map(|ticks| clock::since_boot().as_secs() + u64::from(ticks) / USER_HZ);
-    route = Route { description, hops, source: ip_in(RTA_PREFSRC), valid_until, ..route };
+    let (source, uses_nexthop) = (ip_in(RTA_PREFSRC), attribute(&route, RTA_NH_ID).is_some());
+    route = Route { description, hops, source, valid_until, uses_nexthop, ..route };
 
     // RTNH_F_ONLINK is the only flag that a user sets.
     route.header[8..].copy_from_slice(&(flags & u32::from(RTNH_F_ONLINK)).to_ne_bytes());

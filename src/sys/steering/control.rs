@@ -9,12 +9,21 @@ use super::constants::*;
 use super::reply::{self, Entry};
 use super::{Edit, Hook, Listing, Mark, Qdisc, flower};
 use crate::model::{Failure, While};
-use crate::sys::netlink::{Message, Socket, flags};
+use crate::sys::netlink::{Message, Socket, field, flags};
 
 /// What sits in each ingress slot, by the index of its interface.
 pub fn qdiscs(socket: &mut Socket) -> Result<BTreeMap<u32, Qdisc>, Failure> {
     let query = Message::new(RTM_GETQDISC, 0, &[0; flower::HEADER_LENGTH]);
     Ok(socket.dump(&query, reply::parse_qdisc).cannot("list the qdiscs")?.into_iter().collect())
+}
+
+/// The indices of the interfaces that someone gave a qdisc. The kernel's defaults have no handle.
+pub fn with_chosen_qdiscs(socket: &mut Socket) -> Result<Vec<u32>, Failure> {
+    let query = Message::new(RTM_GETQDISC, 0, &[0; flower::HEADER_LENGTH]);
+    socket.dump(&query, |body| {
+        let [index, handle] = [4, 8].map(|offset| field(body, offset).map(u32::from_ne_bytes));
+        index.filter(|_| handle != Some(0))
+    })
 }
 
 pub fn add_clsact(socket: &mut Socket, index: u32) -> Result<(), Failure> {

@@ -100,6 +100,16 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             finding.keys.extend(self.declared_mtu(parent).map(|declared| declared.key.clone()));
             return Some(finding.hint(format!("declare an MTU of at least {mtu} for {parent}")));
         }
+        if let Some((lower, headers)) = planned.interface(name).and_then(Interface::encapsulation)
+            && let needed = mtu.saturating_add(headers)
+            && planned.mtu(lower).is_some_and(|limit| *limit.start() < needed)
+        {
+            let message = format!(
+                "{name} cannot have an MTU of {mtu}, as it adds {headers} bytes on {lower}"
+            );
+            let hint = format!("declare an MTU of at least {needed} for {lower}");
+            return Some(Finding::blocker(Code::MtuAboveParent, message).hint(hint));
+        }
         let is_bond = planned.interface(name).is_some_and(Interface::is_bond);
         let members = if is_bond { planned.members(name) } else { Vec::new() };
         std::iter::once(name).chain(members).find_map(|name| {

@@ -8,9 +8,10 @@ use crate::resources::system::Operation;
 use crate::sys::Host;
 use crate::sys::netlink::link;
 
-/// The kernel has other names for the first two, and logs each use. The third cannot be read
-/// until it is set.
-const PASSED_OVER: [&str; 3] = ["base_reachable_time", "retrans_time", "stable_secret"];
+/// It cannot be read until it is set, and `addr_gen_mode` may need it.
+const SECRET: &str = "stable_secret";
+/// The kernel has other names for the first two, and logs each use.
+const PASSED_OVER: [&str; 3] = ["base_reachable_time", "retrans_time", SECRET];
 
 pub fn record(host: &Host, name: &SysctlName) -> Result<Option<Operation>, Failure> {
     await_link(host, name);
@@ -26,7 +27,8 @@ pub fn record_interface(
     interface: &InterfaceName,
     version: IpVersion,
 ) -> Result<Vec<Operation>, Failure> {
-    let mut values = Vec::new();
+    let secret = (version == IpVersion::V6).then(|| SysctlName::ipv6(interface, SECRET));
+    let mut values = Vec::from_iter(secret.and_then(|name| record(host, &name).ok()?));
     for table in ["conf", "neigh"] {
         let folder = format!("/proc/sys/net/{}/{table}/{interface}", version.family());
         let leaves = match host.list(&folder) {
