@@ -45,7 +45,8 @@ pub fn examine(snapshot: &Snapshot) -> Vec<Problem> {
         } else if port.is(PortState::Init) || port.is(PortState::Armed) {
             problems.push(subject.unmanaged());
         } else if subject.lacks_gid() && subject.interface().is_some() {
-            problems.extend(is_needed.then(|| subject.without_address()));
+            let was_given = snapshot.in_container && device.missing_node.is_none();
+            problems.extend((is_needed || was_given).then(|| subject.without_address()));
         } else if subject.lacks_gid() && snapshot.in_container {
             problems.extend(
                 (none_is_usable || device.missing_node.is_none())

@@ -29,8 +29,6 @@ struct Progress {
     findings: Vec<Finding>,
     /// The steps that cannot count as undone.
     failed: BTreeSet<usize>,
-    /// The steps with a value that the network does not allow, nor then those that need it.
-    limited: BTreeSet<usize>,
 }
 
 impl<Op> Record<Op> {
@@ -295,10 +293,8 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
     fn fail(&self, task: &Task<Op>, failure: Failure, progress: &mut Progress) {
         let Some(step) = self.record.steps.get(task.step) else { return };
         let failure = failure_to(&task.operation, failure);
-        if let Ok(Verification::Limited(_)) = task.operation.verify(self.host) {
-            progress.limited.insert(task.step);
-        }
-        progress.findings.push(step.blame(if progress.limited.contains(&task.step) {
+        let is_limited = matches!(task.operation.verify(self.host), Ok(Verification::Limited(_)));
+        progress.findings.push(step.blame(if is_limited {
             Finding::warning(Code::NotRestored, failure.to_string())
         } else if task.is_optional {
             let message = format!("something that came after the apply was lost: {failure}");

@@ -158,6 +158,7 @@ pub enum Code {
     FlowModuleMissing,
     FlowOffload,
     FlowTaggedFrames,
+    FlowOvertaken,
     FlowNoHolder,
     FlowNotMlx5,
     FlowLibrary,

@@ -1,6 +1,6 @@
 //! The RDMA devices that came with a host's ordinary network ports, and that nobody means to use.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Device, DeviceName, Port, PortState, Role, Seen, Topology};
 
@@ -9,7 +9,7 @@ const GENERAL_DRIVERS: [&str; 8] =
     ["be2net", "bnxt_en", "cxgb4", "hns3", "i40e", "ice", "idpf", "qede"];
 /// Gb/s. From this rate, such a NIC is taken for an adapter.
 const ADAPTER_RATE: f64 = 100.0;
-/// Gb/s. Up to this rate, any Ethernet NIC is taken for the management port of an InfiniBand host.
+/// Gb/s. Up to this rate, any Ethernet NIC is taken for the management port of a host with rails.
 const MANAGEMENT_RATE: f64 = 25.0;
 
 impl Topology {
@@ -18,21 +18,32 @@ impl Topology {
         let devices = || self.devices.iter().filter(|(_, device)| device.role != Some(Role::Smi));
         let hardware = || devices().filter(|(_, device)| device.software == Seen::Absent);
         let has_adapter = hardware().any(|(_, device)| !is_general(device));
-        let infiniband: BTreeSet<_> = hardware()
-            .filter(|(_, device)| device.ports.values().any(Port::is_infiniband))
-            .map(|(name, device)| device.model(name))
-            .collect();
+        let mut by_model: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (name, device) in
+            hardware().filter(|(_, device)| !is_slow(device) && !is_general(device))
+        {
+            by_model.entry(device.model(name)).or_default().push(device);
+        }
+        // Without a link their rate is not known, but a spare card has only two ports.
+        by_model.retain(|_, all| all.len() > 2 || all.iter().any(|own| is_rail(own)));
         let is_onboard = |name: &DeviceName, device: &Device| {
-            let is_slow = device.ports.values().all(Port::is_ethernet)
-                && best_rate(device).is_some_and(|rate| rate <= MANAGEMENT_RATE);
+            let is_beside_rails =
+                !by_model.is_empty() && !by_model.contains_key(&device.model(name));
             device.software == Seen::Absent
-                && ((has_adapter && is_general(device))
-                    || (is_slow
-                        && !infiniband.is_empty()
-                        && !infiniband.contains(&device.model(name))))
+                && ((has_adapter && is_general(device)) || (is_slow(device) && is_beside_rails))
         };
         devices().filter(|(name, device)| !is_onboard(name, device)).map(|(name, _)| name).collect()
     }
+}
+
+fn is_slow(device: &Device) -> bool {
+    device.ports.values().all(Port::is_ethernet)
+        && best_rate(device).is_some_and(|rate| rate <= MANAGEMENT_RATE)
+}
+
+fn is_rail(device: &Device) -> bool {
+    device.ports.values().any(Port::is_infiniband)
+        || best_rate(device).is_some_and(|rate| rate >= ADAPTER_RATE)
 }
 
 fn is_general(device: &Device) -> bool {

@@ -130,9 +130,15 @@ pub enum Role {
 }
 
 impl Role {
+    /// The number of the virtual function that it represents.
+    pub fn vf(&self) -> Option<usize> {
+        let Self::Representor(port) = self else { return None };
+        port.strip_prefix("pf")?.split_once("vf")?.1.parse().ok()
+    }
+
     /// Whether it comes and goes with one of this host's virtual functions.
     pub fn represents_a_vf(&self) -> bool {
-        matches!(self, Self::Representor(port) if port.starts_with("pf") && port.contains("vf"))
+        self.vf().is_some()
     }
 }
 
@@ -151,6 +157,16 @@ impl Interface {
     /// It always has its parent's MTU, and the kernel tells nobody when that changes.
     pub fn is_ipvlan(&self) -> bool {
         self.is("ipvlan") || self.is("ipvtap")
+    }
+
+    /// Whether the kernel or udev names interfaces so.
+    pub fn is_usual_name(name: &str) -> bool {
+        const STEMS: [&str; 14] = [
+            "eth", "em", "end", "eni", "eno", "enp", "enP", "ens", "ib", "ibo", "ibp", "ibP",
+            "ibs", "p",
+        ];
+        let stem = name.split_once(|own: char| own.is_ascii_digit()).map(|(stem, _)| stem);
+        stem.is_some_and(|stem| STEMS.contains(&stem))
     }
 
     /// Whether the kernel takes this kind up and down with its parent.

@@ -13,6 +13,13 @@ impl Resolver<'_, '_> {
         let mut counts: BTreeMap<&str, (&InterfaceName, Option<Declared<u16>>)> = BTreeMap::new();
         for (label, key, entry) in self.spec.interface_entries() {
             let Some(count) = entry.sriov.as_ref().and_then(|sriov| sriov.vfs) else { continue };
+            // Its interface may itself be still to come, as IPoIB's is.
+            let selected = entry.select(label, topology);
+            if count > 0 && !selected.iter().any(|name| self.stays(Kind::Interface, name)) {
+                for cause in self.draft.planned.bringers(Kind::Interface, None) {
+                    self.draft.planned.expect_arrivals(Kind::Device, &cause);
+                }
+            }
             // A match that picks an adapter picks its virtual functions and their representors too.
             let role = |name: &InterfaceName| topology.interfaces.get(name)?.role.as_ref();
             let is_meant = |name: &&InterfaceName| {
@@ -20,7 +27,7 @@ impl Resolver<'_, '_> {
                     !observed.virtual_functions.contains(*name) && role(name).is_none();
                 self.stays(Kind::Interface, name) && (entry.selector.is_none() || is_physical)
             };
-            for name in Vec::from_iter(entry.select(label, topology).into_iter().filter(is_meant)) {
+            for name in Vec::from_iter(selected.into_iter().filter(is_meant)) {
                 if let Some(role) = role(name) {
                     let finding = Finding::blocker(
                         Code::SriovUnsupported,

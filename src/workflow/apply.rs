@@ -258,7 +258,7 @@ impl Run<'_> {
                 };
                 round < ROUNDS && (was_deferred || (self.options.best_effort && is_new()))
             };
-            let objections = objections(&plan, is_expected);
+            let objections = objections(self.host, &plan, is_expected);
             if !objections.is_empty() {
                 return Err(Stopped(objections));
             }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Plan, guard};
 use crate::catalog::Operation;
-use crate::model::{Code, Finding, KeyPath, Kind, Step};
+use crate::model::{Code, Finding, KeyPath, Kind, Operation as _, Step, Verification};
+use crate::sys::Host;
 
 /// A blocker for each disruptive action.
 pub fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {
@@ -17,7 +18,11 @@ pub fn disruptions(plan: &Plan) -> impl Iterator<Item = Finding> {
 
 /// A later round may add only harmless actions that `is_expected` allows. Any other action means
 /// that a change did not hold.
-pub fn objections(plan: &Plan, is_expected: impl Fn(&Step<Operation>) -> bool) -> Vec<Finding> {
+pub fn objections(
+    host: &Host,
+    plan: &Plan,
+    is_expected: impl Fn(&Step<Operation>) -> bool,
+) -> Vec<Finding> {
     let steps = plan.actions.iter().map(|action| &action.step);
     let unexpected = steps.filter(|step| !is_expected(step)).map(|step| {
         let changes: Vec<_> = step
@@ -29,8 +34,11 @@ pub fn objections(plan: &Plan, is_expected: impl Fn(&Step<Operation>) -> bool) -
             Code::NotConverged,
             format!("after the apply it is still needed to {}{}", step.operation, changes.concat()),
         );
-        step.blame(finding)
-            .hint("another manager may be undoing the change, or the kernel adjusts the value")
+        step.blame(finding).hint(match step.operation.verify(host) {
+            Ok(Verification::Limited(why)) => why,
+            _ => "another manager may be undoing the change, or the kernel adjusts the value"
+                .to_owned(),
+        })
     });
     let later = disruptions(plan).map(|finding| {
         finding.hint("it came to light only during the apply; make the change in two applies")

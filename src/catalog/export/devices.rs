@@ -46,7 +46,7 @@ pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
             _ => {
                 // A bonded device comes with its bond, and so does the driver's name for it.
                 let needs_match =
-                    any_is_renamed && (device.bonded.is_empty() || numbered(name).is_none());
+                    any_is_renamed && (device.bonded.is_empty() || !is_named_for_bond(name));
                 let entry = entry(snapshot, (name, device), needs_match, &key, left_out);
                 entries.insert(name.to_string(), entry);
             }
@@ -104,11 +104,18 @@ fn any_is_renamed(snapshot: &Snapshot) -> bool {
     // A bonded device replaces others, and leaves their numbers unused.
     let has_gaps = hardware.iter().any(|(_, own)| !own.bonded.is_empty());
     let mut next = BTreeMap::new();
-    hardware.iter().any(|(name, _)| {
+    hardware.iter().any(|(name, own)| {
+        if !own.bonded.is_empty() {
+            return !is_named_for_bond(name);
+        }
         let Some((stem, number)) = numbered(name) else { return true };
         let expected = next.insert(stem, number.saturating_add(1)).unwrap_or(0);
         number < expected || (number > expected && !has_gaps)
     })
+}
+
+fn is_named_for_bond(name: &str) -> bool {
+    numbered(name).is_some_and(|(stem, _)| stem.contains("bond"))
 }
 
 /// Splits a name such as a driver gives.

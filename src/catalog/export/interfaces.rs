@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Fields, LeftOut, Snapshot, filled, unread_settings};
 use crate::model::{Address, Interface, InterfaceName, IpoibMode, KeyPath, Target, Topology, text};
@@ -13,9 +13,14 @@ pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
     let topology = &snapshot.topology;
     let related = related(topology);
     let mut entries = Fields::new();
-    for (name, own) in topology.interfaces.iter().filter(|(_, own)| own.role.is_none()) {
+    for (name, own) in &topology.interfaces {
         let (target, key) =
             (Target::Interface(name.clone()), KeyPath::new("interfaces").join(name));
+        if let Some(role) = &own.role {
+            let why = format!("it is {role}, which rdmactl does not create");
+            left_out.extend((own.up.get() == Some(&true)).then_some((key, why)));
+            continue;
+        }
         let is_related = related.contains(name);
         let mut settings = interfaces::sriov::export(&snapshot.functions, name);
         settings.extend(settings::export(
@@ -53,11 +58,27 @@ fn related(topology: &Topology) -> BTreeSet<&InterfaceName> {
 fn entry(snapshot: &Snapshot, name: &InterfaceName, interface: &Interface) -> Fields {
     let chosen = interface.known_addresses().iter().filter(|address| is_chosen(address));
     filled([
+        ("match", address_to_match(snapshot, name, interface).map(|pci| json!({"pci": pci}))),
         ("state", interface.up.get().map(|&up| interfaces::State::from(up).to_string().into())),
         ("mtu", interface.mtu.get().map(|&mtu| mtu.into())),
         ("addresses", Some(chosen.map(|address| address.network.to_string()).collect())),
         ("sysctl", system::sysctl::export_interface(&snapshot.system.sysctls, name)),
     ])
+}
+
+/// A twin has other names for an interface that someone renamed, and numbers virtual functions as they come.
+fn address_to_match<'a>(
+    snapshot: &Snapshot,
+    name: &InterfaceName,
+    interface: &'a Interface,
+) -> Option<&'a String> {
+    let may_differ =
+        !Interface::is_usual_name(name) || snapshot.functions.virtual_functions.contains(name);
+    let is_alone = || {
+        let all = snapshot.topology.interfaces.values();
+        all.filter(|own| own.pci == interface.pci && own.role.is_none()).count() == 1
+    };
+    interface.pci.as_ref().filter(|_| may_differ && is_alone())
 }
 
 fn is_chosen(address: &Address) -> bool {
@@ -117,5 +138,7 @@ fn beyond_a_config(
             )
         });
     let mtu = interface.mtu.known().err().map(|reason| ("mtu", reason.to_owned()));
-    kind.into_iter().chain(mode).chain(mtu).chain(addresses).chain(routes)
+    let is_renamed = interface.pci.is_some() && !Interface::is_usual_name(name);
+    let renamed = is_renamed.then(|| ("name", "rdmactl does not rename interfaces".to_owned()));
+    kind.into_iter().chain(renamed).chain(mode).chain(mtu).chain(addresses).chain(routes)
 }

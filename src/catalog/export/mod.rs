@@ -17,7 +17,7 @@ type Fields = Map<String, Value>;
 pub type LeftOut = Vec<(KeyPath, String)>;
 
 /// The modules that someone chooses to load: drivers, gateways for programs, and protocols.
-const CHOSEN_MODULES: [&str; 26] = [
+const CHOSEN_MODULES: [&str; 27] = [
     "bnxt_re",
     "efa",
     "erdma",
@@ -31,6 +31,7 @@ const CHOSEN_MODULES: [&str; 26] = [
     "ib_srpt",
     "ib_umad",
     "ib_uverbs",
+    "ionic_rdma",
     "irdma",
     "iw_cxgb4",
     "mana_ib",
@@ -111,7 +112,8 @@ fn modules(snapshot: &Snapshot) -> Value {
     let implied: BTreeSet<_> = software.flat_map(|software| software.implied_modules()).collect();
     let entries = snapshot.modules.modules.iter().filter_map(|(name, module)| {
         let is_chosen = CHOSEN_MODULES.contains(&name.as_str());
-        let is_related = is_chosen || SUPPORTING_MODULES.contains(&name.as_str());
+        let is_driver = snapshot.topology.devices.values().any(|own| own.modules.contains(name));
+        let is_related = is_chosen || is_driver || SUPPORTING_MODULES.contains(&name.as_str());
         let parameters = if is_related { modules::export_parameters(module) } else { None };
         let entry = match (&module.presence, parameters) {
             (Seen::Absent, _) if implied.contains(name) => json!({"state": "absent"}),

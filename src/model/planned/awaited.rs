@@ -112,7 +112,9 @@ impl Planned {
                     if (a, b) == (d, c) && a.is_alphabetic() && b.is_alphabetic())
         };
         let is_near = |present: &str| {
-            is_usual(present) && !is_usual(name) && strsim::damerau_levenshtein(name, present) == 1
+            Interface::is_usual_name(present)
+                && !Interface::is_usual_name(name)
+                && strsim::damerau_levenshtein(name, present) == 1
         };
         match kind {
             Kind::Interface => {
@@ -121,14 +123,4 @@ impl Planned {
             _ => self.topology.devices.keys().any(|own| is_swap_of(own)),
         }
     }
-}
-
-/// Whether the kernel or udev names interfaces so.
-fn is_usual(name: &str) -> bool {
-    const STEMS: [&str; 14] = [
-        "eth", "em", "end", "eni", "eno", "enp", "enP", "ens", "ib", "ibo", "ibp", "ibP", "ibs",
-        "p",
-    ];
-    let stem = name.split_once(|own: char| own.is_ascii_digit()).map(|(stem, _)| stem);
-    stem.is_some_and(|stem| STEMS.contains(&stem))
 }

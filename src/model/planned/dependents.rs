@@ -18,6 +18,8 @@ pub enum Node {
     Module(ModuleName),
     /// The virtual functions of this interface.
     Functions(InterfaceName),
+    /// One virtual function, by its PCI address.
+    Function(String),
     Interface(InterfaceName),
     /// An index into `Attachments::foreign`.
     ForeignLink(usize),
@@ -67,6 +69,7 @@ impl Planned {
         match (of, on) {
             (Node::Module(module), Event::Removed) => self.of_module(module),
             (Node::Functions(name), Event::Removed) => self.of_functions(name),
+            (Node::Function(address), _) => self.of_function(address, on),
             (Node::Interface(name), _) => self.of_interface(name, on),
             (Node::ForeignLink(index), _) if on != Event::Mtu => self.of_foreign_link(*index, on),
             (Node::Address(name, network), _) => self.of_address(name, *network, on),
@@ -200,6 +203,28 @@ impl Planned {
         on(interfaces.chain(devices.map(|(name, _)| Node::Device(name.clone()))), Event::Removed)
     }
 
+    fn of_function(&self, address: &str, event: Event) -> Dependents {
+        let Topology { interfaces, devices } = &*self.topology;
+        let interfaces = interfaces.iter().filter(|(_, own)| own.pci.as_deref() == Some(address));
+        let devices = devices.iter().filter(|(_, own)| own.pci.as_deref() == Some(address));
+        let interfaces = interfaces.map(|(name, _)| Node::Interface(name.clone()));
+        on(interfaces.chain(devices.map(|(name, _)| Node::Device(name.clone()))), event)
+    }
+
+    /// The virtual functions whose traffic passes an Ethernet port, or a representor.
+    fn functions_behind(&self, name: &InterfaceName) -> impl Iterator<Item = Node> {
+        let own = self.interface(name).filter(|own| own.pci.is_some() && own.ipoib_mode.is_none());
+        let on_card = self.usage.functions.iter().filter(move |(physical, _)| {
+            own.is_some_and(|own| self.is(physical, |other| other.pci == own.pci))
+        });
+        let is_behind = move |number| {
+            own.and_then(|own| own.role.as_ref()).is_none_or(|role| role.vf() == Some(number))
+        };
+        let all = on_card.flat_map(|(_, functions)| functions.drivers.keys().enumerate());
+        all.filter(move |(number, _)| is_behind(*number))
+            .map(|(_, own)| Node::Function(own.clone()))
+    }
+
     fn of_interface(&self, name: &InterfaceName, event: Event) -> Dependents {
         let Some(interface) = self.interface(name) else { return Vec::new() };
         let (index, is_up) = (self.index(), self.is_up(name) != Some(false));
@@ -262,6 +287,8 @@ impl Planned {
                         .chain(self.foreign_links(port))
                 });
                 let users = devices.chain(addresses(None)).chain(foreign).chain(behind);
+                let users =
+                    users.chain(self.functions_behind(name).filter(|_| event == Event::CutOff));
                 // The kernel deletes the nexthop objects of a link that loses its carrier.
                 let flushed = self.routes(name, |own| own.uses_nexthop && event == Event::CutOff);
                 [on(users.chain(above).chain(master.map(node)), event), on(flushed, Event::Removed)]

@@ -74,6 +74,7 @@ impl Walk<'_> {
         match (node, event) {
             (Node::Module(module), _) => self.remove_module(module),
             (Node::Functions(name), _) => self.remove_functions(&name),
+            (Node::Function(address), _) => self.cut_off_function(&address),
             (Node::Interface(name), Event::Removed) => {
                 self.impact.reach.removed.push(Key::Link(name.clone()));
                 self.interfaces.push(name);
@@ -121,18 +122,29 @@ impl Walk<'_> {
         let count = text::count(functions.enabled.into(), "virtual function");
         self.impact.losses.push(format!("it destroys {count}, which others may be using"));
         self.impact.reach.removed.push(Key::Functions(name.clone()));
+        for (address, driver) in &functions.drivers {
+            if let Some(user) = self.unseen_user(address, driver.as_deref()) {
+                self.impact.cut_off.push(format!("{address} may be in use {user}"));
+                self.impact.irreversible.push(format!("the use of {address} {user}"));
+            }
+        }
+    }
+
+    fn cut_off_function(&mut self, address: &str) {
+        let driver = self.host.usage.functions.values().find_map(|own| own.drivers.get(address));
+        if let Some(user) = self.unseen_user(address, driver.and_then(Option::as_deref)) {
+            self.impact.cut_off.push(format!("{address} may be in use {user}"));
+        }
+    }
+
+    fn unseen_user(&self, address: &str, driver: Option<&str>) -> Option<&'static str> {
         let topology = &self.host.topology;
         let of_interfaces = topology.interfaces.values().map(|own| &own.pci);
-        let visible: BTreeSet<_> =
-            of_interfaces.chain(topology.devices.values().map(|own| &own.pci)).flatten().collect();
-        for (address, driver) in &functions.drivers {
-            let user = match driver {
-                Some(driver) if driver.contains("vfio") => "by a virtual machine",
-                Some(_) if !visible.contains(address) => "in another network namespace",
-                _ => continue,
-            };
-            self.impact.cut_off.push(format!("{address} may be in use {user}"));
-            self.impact.irreversible.push(format!("the use of {address} {user}"));
+        let mut visible =
+            of_interfaces.chain(topology.devices.values().map(|own| &own.pci)).flatten();
+        match driver?.contains("vfio") {
+            true => Some("by a virtual machine"),
+            false => (!visible.any(|own| own == address)).then_some("in another network namespace"),
         }
     }
 

@@ -54,6 +54,12 @@ impl model::Operation<Host> for Operation {
                     return Ok(Verification::Reached);
                 }
                 let live = found.known().map_err(Failure::new)?;
+                if let Some(mtu) = sysctl::link_mtu(host, name)
+                    .filter(|&mtu| value.parse().is_ok_and(|own: u32| own > mtu))
+                    && !value::same(live, value)
+                {
+                    return Ok(Verification::Limited(format!("its link's MTU is only {mtu}")));
+                }
                 Verification::reached_if(value::same(live, value), || {
                     format!("the kernel has {}", live.replace('\t', " "))
                 })

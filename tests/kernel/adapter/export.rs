@@ -16,6 +16,7 @@ fn an_export_makes_a_twin_the_same_host() {
     guest.apply("devices: {mlx5_1: {roce: {tos: 106}}}").exits(0);
     let (yaml, wanted) = (guest.sh("rdmactl export"), guest.dump());
     assert!(!yaml.contains("Left out"), "{yaml}");
+    assert_mentions(&yaml, "eth5:\n    match: {pci: ");
 
     let twin = with_adapters();
     let applied = twin.apply_with(&yaml, &["--wait", "10s"]).exits(0);

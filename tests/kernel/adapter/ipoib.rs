@@ -22,6 +22,25 @@ fn one_apply_sets_up_an_idle_host_and_its_revert_says_what_the_fabric_keeps() {
 }
 
 #[test]
+fn an_mtu_that_the_fabric_cuts_when_the_link_comes_up_is_explained() {
+    let guest = with_adapters();
+    guest.sh("modprobe ib_ipoib");
+    let failed = guest.apply("interfaces: {ib0: {state: up, mtu: 4092}}").exits(3);
+    assert_mentions(&failed.findings("not-converged")[0], "broadcast group");
+    assert!(failed.findings("undo-failed").is_empty(), "{failed}");
+}
+
+#[test]
+fn one_apply_loads_ipoib_and_configures_the_device_of_a_new_virtual_function() {
+    let guest = with_adapters();
+    let config = "modules: [ib_ipoib]
+interfaces: {ib0: {sriov: {vfs: 1}}}
+devices: {mlx5_3: {expect: {link-layer: infiniband}}}";
+    guest.apply(config).exits(0);
+    assert!(guest.devices().contains_key("mlx5_3"));
+}
+
+#[test]
 fn the_mode_and_the_fabric_limit_the_mtu() {
     let guest = with_adapters();
     start_ipoib(&guest);

@@ -73,6 +73,19 @@ fn a_flow_is_in_hardware_only_while_the_flows_before_it_are() {
 }
 
 #[test]
+fn an_undeclared_flow_in_hardware_that_would_win_is_named() {
+    let guest = with_adapters();
+    let config = |name: &str, priority: u16, fields: &str| {
+        format!(
+            "flows: {{{name}: {{interface: eth3, matchers: {{m: {{priority: {priority}, rules: [{{match: {{{fields}}}, action: drop}}]}}}}}}}}"
+        )
+    };
+    guest.apply(&config("later", 5, "")).exits(0);
+    said(&guest.apply(&config("earlier", 1, UNTAGGED)).exits(0), "flow-overtaken");
+    assert_eq!(in_hardware(&guest), [false, true]);
+}
+
+#[test]
 fn what_the_previous_release_left_half_in_hardware_is_drift() {
     let guest = with_adapters();
     let config = flow("auto", SCTP);

@@ -98,3 +98,15 @@ fn configuring_new_functions_and_their_devices_survives_every_fault() {
         devices: {vf: {match: {pci: '02:10.0'}, name: vf0, mtu: 4096, roce: {tos: 106}}}";
     survives_every_fault(&with_adapters(), "", config, &["--allow-disruption"]);
 }
+
+#[test]
+fn the_user_of_a_virtual_function_depends_on_its_physical_function() {
+    let guest = with_adapters();
+    guest.sh(
+        "ip link set eth3 up; ip link set eth4 up; echo 1 >/sys/class/net/eth3/device/sriov_numvfs",
+    );
+    let holder = guest.hold("mlx5_3");
+    let refusal = said(&guest.apply("interfaces: {eth3: {state: down}}").exits(1), "disruptive");
+    assert_mentions(refusal, &format!("mlx5_3 is in use by pid {}", holder.pid()));
+    guest.apply("interfaces: {eth4: {state: down}}").exits(0);
+}

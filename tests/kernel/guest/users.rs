@@ -18,6 +18,17 @@ impl Connection {
     }
 }
 
+fn inside<T: Send>(namespace: &str, job: impl FnOnce() -> T + Send) -> T {
+    let enter = || {
+        if !namespace.is_empty() {
+            let file = File::open(format!("/run/netns/{namespace}")).unwrap();
+            setns(file, CloneFlags::CLONE_NEWNET).unwrap();
+        }
+        job()
+    };
+    std::thread::scope(|scope| scope.spawn(enter).join().unwrap())
+}
+
 /// A disk over NVMe/RDMA, with its target on this host. Dropping it frees their modules.
 pub struct Disk<'a>(&'a Guest);
 
@@ -65,12 +76,14 @@ impl Guest {
 
     /// The same in a namespace that `ip netns` has named.
     pub fn connect_in(&self, namespace: &str, address: &str) -> Connection {
-        let namespace = File::open(format!("/run/netns/{namespace}")).unwrap();
-        let connect = || {
-            setns(namespace, CloneFlags::CLONE_NEWNET).unwrap();
-            Connection::at(address)
-        };
-        std::thread::scope(|scope| scope.spawn(connect).join().unwrap())
+        inside(namespace, || Connection::at(address))
+    }
+
+    /// From one such namespace, or from ours if it is "", to an address in another.
+    pub fn connect_across(&self, from: &str, to: &str, address: &str) -> Connection {
+        let listener = inside(to, || TcpListener::bind((address, 0)).unwrap());
+        let client = inside(from, || TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+        Connection(client, listener.accept().unwrap().0)
     }
 
     /// Exports a file at a local IPv4 address that has an RDMA device, and connects to it.

@@ -128,17 +128,22 @@ fn a_hidden_parameter_holds_if_modprobe_had_it_when_the_module_loaded() {
     let write = |value: &str| {
         guest.write("/etc/modprobe.d/site.conf", &format!("options ib_core force_mr={value}\n"))
     };
+    // Only the clock sets the time of an inode.
+    let predate =
+        || guest.sh("date -s '-1 day'; touch /etc/modprobe.d/site.conf; date -s '+1 day'");
     let reloads = || !guest.plan(config).exits(0).actions().is_empty();
 
     write("1");
     guest.sh("modprobe ib_core");
     assert!(said(&guest.check(config).exits(0), "parameter-unverifiable").contains("force_mr"));
-    guest.sh("touch -d yesterday /etc/modprobe.d/site.conf");
+    guest.sh("touch --date yesterday /etc/modprobe.d/site.conf");
+    assert!(said(&guest.check(config).exits(0), "parameter-unverifiable").contains("force_mr"));
+    predate();
     assert_eq!(guest.check(config).exits(0).json()["findings"], serde_json::json!([]));
     assert!(guest.sh("rdmactl export").contains("force_mr: 1"));
 
     write("0");
-    guest.sh("touch -d yesterday /etc/modprobe.d/site.conf");
+    predate();
     assert!(reloads(), "the site gave another value");
     write("1");
     assert!(reloads(), "the file is newer than the load");

@@ -6,6 +6,7 @@ mod damage;
 mod identity;
 mod journal;
 mod ownership;
+mod paths;
 mod restoration;
 mod saved_plans;
 mod terminal;

@@ -204,3 +204,74 @@ fn tc_filters_on_an_interface_that_goes_with_its_driver_are_announced_as_irrever
     warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored");
     assert_eq!(guest.sh("tc filter show dev eth2 ingress"), "");
 }
+
+#[test]
+fn routes_come_back_in_their_order_with_their_mtu_and_also_in_the_kernels_name() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 10.1.0.7/24 dev d0
+         address add 10.2.0.7/24 dev d1
+         address add fd00::1/64 dev d0 nodad
+         route add 10.1.0.0/24 dev d0 proto kernel scope link src 10.1.0.7 table 101
+         route add fd10::/48 via fd00::fe dev d0 mtu 1400
+         route add 203.0.113.0/24 via 10.1.0.1
+         route append 203.0.113.0/24 via 10.2.0.1",
+    );
+    let routes = || guest.sh("ip route show 203.0.113.0/24; ip route show table 101");
+    let before = routes();
+    undo_restores_the_host(&guest, &[DOWN, "interfaces: {d0: {mtu: 1300}}"]);
+    assert_eq!(routes(), before);
+}
+
+#[test]
+fn a_route_through_a_nexthop_object_on_a_bond_is_lost_with_the_last_member() {
+    let guest = Guest::fresh();
+    guest.sh("ip -batch - <<<'link add bond0 up type bond mode active-backup miimon 100
+              link add d0 type dummy
+              link set d0 master bond0
+              address add 10.1.0.7/24 dev bond0'");
+    guest.wait_until("the bond has a carrier", || guest.interface("bond0")["operstate"] == "UP");
+    guest.sh("ip nexthop add id 1 via 10.1.0.1 dev bond0; ip route add 172.31.0.0/16 nhid 1");
+    assert!(irreversible(&guest, DOWN).contains("172.31.0.0/16"));
+    guest.apply_with(DOWN, &[ALLOW]).exits(0);
+    guest.wait_until("the route is gone", || guest.sh("ip route show 172.31.0.0/16").is_empty());
+}
+
+#[test]
+fn a_stable_secret_and_a_macsec_link_come_back_after_a_low_mtu_and_a_token_is_announced() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "link add ms0 link d0 up type macsec\naddress add fd00::1/64 dev ms0 nodad\nlink add va type veth",
+    );
+    guest.sh("sysctl -qw net.ipv6.conf.d1.stable_secret=1:2:3:4:5:6:7:8; ip token set ::5 dev va");
+    undo_restores_the_host(&guest, &["interfaces: {d0: {mtu: 1300}, d1: {mtu: 1200}}"]);
+    assert!(irreversible(&guest, "interfaces: {va: {mtu: 1200}}").contains("token"));
+    said(&guest.plan("interfaces: {ms0: {mtu: 1500}}").exits(1), "mtu-above-parent");
+}
+
+#[test]
+fn a_lease_that_has_run_out_since_it_was_made_static_is_reported() {
+    let guest = Guest::fresh();
+    dummies(&guest, "address add 192.0.2.1/24 dev d0 valid_lft 8 preferred_lft 8");
+    guest.apply(ADDRESS).exits(0);
+    guest.sh("sleep 8");
+    assert!(warned(&guest.revert().exits(0), "not-restored").contains("lease"));
+    assert_eq!(guest.addresses("d0"), ["192.0.2.1/24"]);
+}
+
+#[test]
+fn what_is_above_a_bridge_comes_back_with_the_driver_of_its_port() {
+    let guest = Guest::fresh();
+    guest.sh("ip -batch - <<<'link add br0 up type bridge
+              link set eth2 mtu 9000 up master br0
+              link add br0.7 link br0 up type vlan id 7
+              neighbour add 10.7.0.9 lladdr 02:00:00:00:00:09 dev br0.7 nud permanent'
+              tc qdisc add dev eth2 root handle 1: prio");
+    assert!(irreversible(&guest, NO_IGB).contains("qdiscs"));
+    guest.apply_with(NO_IGB, &[ALLOW]).exits(0);
+    guest.revert_with(&[ALLOW]).exits(0);
+    assert_eq!(guest.mtu("br0.7"), 9000);
+    assert!(guest.sh("ip neighbour show dev br0.7").contains("10.7.0.9"));
+}

@@ -77,6 +77,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             if misses && offload == Offload::Required {
                 self.warn_of_tagged_frames(name, interface);
             }
+            self.warn_if_overtaken(name, flow, &site);
             let automatic = record.automatic.then(|| {
                 match misses
                     || self.lacks_hardware(interface)
@@ -123,6 +124,29 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let finding = Finding::warning(Code::FlowTaggedFrames, message)
             .hint("if tagged frames can arrive, add rules with `vlan-id`, or use `offload: auto`");
         self.draft.add_finding(finding.on(Kind::Flow.id(name)).at(spec::key(name).join("offload")));
+    }
+
+    /// Of the flows in hardware, a plan withdraws only those that it declares.
+    fn warn_if_overtaken(&mut self, name: &str, flow: &Flow, site: &Site<'_>) {
+        let is_offloaded = site.filters_of(name).next().is_some_and(|own| own.in_hardware);
+        let Some((first, _)) = flow.span().filter(|_| !is_offloaded) else { return };
+        let is_ahead_of = |other: &&String| {
+            let mut filters = site.filters_of(other).filter(|own| own.in_hardware);
+            filters.any(|own| matches!(own.filter.rule.slot(), (0, later) if later > first))
+        };
+        let is_planned = |other: &str| {
+            self.leaving.contains(other) || self.declared.iter().any(|(own, _)| *own == other)
+        };
+        let others = self.observed.records.keys().filter(|other| !is_planned(other));
+        for other in Vec::from_iter(others.filter(is_ahead_of)) {
+            let message = format!(
+                "flow {other} is in the hardware of {}, and wins over {name} while that is in the kernel",
+                site.interface
+            );
+            let finding = Finding::warning(Code::FlowOvertaken, message)
+                .hint(format!("apply the config that declares {other} again, or remove that flow"));
+            self.draft.add_finding(finding.on(Kind::Flow.id(name)).at(spec::key(name)));
+        }
     }
 
     /// Bonds, VLANs and tunnels are offloaded by the device under them, without the feature.

@@ -8,4 +8,4 @@ mod record;
 pub use export::{export, export_interface};
 pub use observe::{Observed, observe};
 pub use plan::{Wanted, has_ipv6, plan};
-pub use record::{await_link, record, record_interface};
+pub use record::{await_link, link_mtu, record, record_interface};

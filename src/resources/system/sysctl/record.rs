@@ -58,3 +58,9 @@ pub fn await_link(host: &Host, name: &SysctlName) {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
+
+/// For an interface's IPv6 MTU, that of its link, which it cannot exceed.
+pub fn link_mtu(host: &Host, name: &SysctlName) -> Option<u32> {
+    let interface = name.interface().filter(|_| name.is_ipv6_mtu())?;
+    host.route(|socket| link::get(socket, &interface)).ok()??.interface.mtu.ok()
+}
