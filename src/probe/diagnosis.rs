@@ -3,7 +3,7 @@
 use nix::errno::Errno;
 
 use super::ports::Target;
-use crate::model::{Code, Failure, Finding, InterfaceName, text};
+use crate::model::{Code, Failure, Finding, InterfaceName, SoftwareType, text};
 use crate::sys::Host;
 use crate::sys::verbs::{self, Fault, Message, Side, Stage};
 
@@ -146,7 +146,11 @@ impl Context<'_> {
         let capabilities = value("/proc/self/status", "CapEff:")
             .and_then(|digits| u64::from_str_radix(&digits, 16).ok());
         let limit = value("/proc/self/limits", "Max locked memory")?.parse().ok()?;
-        (capabilities.unwrap_or(0) & CAP_IPC_LOCK == 0 && limit < AMPLE_MEMLOCK).then_some(limit)
+        // Older versions of siw hold root to the limit too.
+        let is_siw =
+            self.ends.iter().any(|end| end.device.software.get() == Some(&SoftwareType::Siw));
+        ((is_siw || capabilities.unwrap_or(0) & CAP_IPC_LOCK == 0) && limit < AMPLE_MEMLOCK)
+            .then_some(limit)
     }
 }
 

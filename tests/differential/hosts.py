@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import time
 
-from commands import batch, run, write
+from commands import batch, queries, run, write
 
 GROUP = 77  # Of the links made here.
 MULTIPATH = ["172.31.0.0/16", "fd31::/32"]
@@ -124,6 +125,9 @@ class Host:
         The host then lacks that.
         """
         run("ip", "-force", "-b", "-", stdin=batch(self.script["ip"]))
+        # The kernel overwrites an IPv6 MTU when it acts on a new carrier, which may take a second for each layer.
+        if any(name.endswith("/mtu") for name in self.sysctls):
+            await_carriers()
         for name, value in self.sysctls.items():
             with contextlib.suppress(OSError):
                 write("/proc/sys/" + name, value)
@@ -135,6 +139,14 @@ class Host:
     def lines(self):
         first, *rest = ([f"{tool} {line}" for line in lines] for tool, lines in self.script.items())
         return first + [f"sysctl {name}={value}" for name, value in self.sysctls.items()] + sum(rest, [])
+
+
+def await_carriers():
+    deadline = time.monotonic() + 3
+    while time.monotonic() < deadline:
+        links = queries("ip", ["link"])[0]
+        if not any("LOWER_UP" in link["flags"] and "NO-CARRIER" in link["flags"] for link in links):
+            return
 
 
 def remove_all():

@@ -44,6 +44,11 @@ impl Operation {
         })
     }
 
+    fn mtu(&self, host: &Host) -> Result<u32, Failure> {
+        let link = host.route(|socket| link::require(socket, self.name()))?;
+        Ok(link.interface.mtu.ok().unwrap_or(u32::MAX))
+    }
+
     fn delete(&self, host: &Host, network: IpNet) -> Result<(), Failure> {
         let (index, present) = self.addresses(host)?;
         let Some(own) = present.iter().find(|own| own.network == network) else { return Ok(()) };
@@ -126,9 +131,11 @@ impl model::Operation<Host> for Operation {
                         "its lease has run out since, so it stays static; remove it if nothing needs it".to_owned(),
                     ));
                 }
-                Verification::reached_if(has_expired || present.iter().any(serves), || {
-                    format!("it lacks {}", address.network)
-                })
+                let is_reached = has_expired || present.iter().any(serves);
+                if !is_reached && self.mtu(host)? < address.version().least_mtu() {
+                    return Ok(Verification::Limited("its MTU is too small for that".to_owned()));
+                }
+                Verification::reached_if(is_reached, || format!("it lacks {}", address.network))
             }
             Self::DeleteAddress { network, .. } => {
                 let has = self.addresses(host)?.1.iter().any(|own| own.network == *network);

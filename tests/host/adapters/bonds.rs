@@ -30,6 +30,12 @@ fn the_mtu_goes_to_the_bond_whatever_the_device_is_called() {
 }
 
 #[test]
+fn an_export_finds_a_bonded_device_by_its_address_only_if_it_was_renamed() {
+    assert_omits(&round_trip(bonded("mlx5_bond_0", 9000).root()), "match:");
+    assert_mentions(&round_trip(bonded("mlx5_0", 9000).root()), "match: {pci:");
+}
+
+#[test]
 fn doctor_asks_for_the_mtu_on_the_bond() {
     assert_eq!(problems(&bonded("mlx5_bond_0", 9000)), NONE);
     let host = bonded("mlx5_bond_0", 4096);

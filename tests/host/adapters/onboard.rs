@@ -54,6 +54,19 @@ fn working_onboard_devices_do_not_hide_an_adapter_without_an_address() {
 }
 
 #[test]
+fn a_slow_nic_of_the_adapters_driver_does_not_hide_rails_without_an_address() {
+    let host = Tree::of("roce-storage");
+    host.roce(&host.function("0000:02:00.0", "mlx5_core"), "mlx5_2", "eno1", None);
+    host.put("sys/class/infiniband/mlx5_2", &["board_id=MT_2420110034", "fw_ver=14.32.1010"]);
+    host.put(&port("mlx5_2"), &["rate=25 Gb/sec (1X EDR)"]);
+    host.gids("mlx5_2", "eno1", &[("eno1", "10.0.0.2")]);
+    assert_eq!(problems(&host), NONE);
+    host.gids("mlx5_0", "ens1f0np0", &[]);
+    host.gids("mlx5_1", "ens1f1np1", &[]);
+    assert_eq!(problems(&host), ["no-usable-gid device/mlx5_0", "no-usable-gid device/mlx5_1"]);
+}
+
+#[test]
 fn such_a_nic_is_examined_where_it_is_the_only_adapter() {
     let host = Tree::without_adapters();
     host.roce(&host.function("0000:02:00.0", "bnxt_en"), "bnxt_re0", "eno1", None);

@@ -60,3 +60,13 @@ fn doctor_names_each_device_of_a_pod_on_which_it_has_no_gid() {
     assert_eq!(findings(&on_host), ["device-node-missing device/mlx5_1"]);
     assert_mentions(guest.sh("rdmactl status"), "there is no /dev/infiniband/uverbs1");
 }
+
+#[test]
+fn doctor_names_a_pods_own_port_without_an_address_beside_one_that_works() {
+    let guest = with_adapters();
+    guest.sh("ip netns add pod; ip link set eth4 netns pod; ip -n pod link set eth4 up");
+    guest.wait_until("it is active", || guest.sh("rdma link show mlx5_1/1").contains("ACTIVE"));
+    let found = findings(&doctor(&guest, "ip netns exec pod"));
+    guest.sh("ip -n pod link set eth4 netns 1");
+    assert!(found.contains(&"no-usable-gid device/mlx5_1".to_owned()), "{found:?}");
+}

@@ -13,7 +13,7 @@ use crate::guest::{Guest, Run};
 fn linked_devices() -> Guest {
     let guest = Guest::fresh();
     guest.veth_pair();
-    guest.sh("rdma link add ra type rxe netdev va; rdma link add rb type rxe netdev vb");
+    guest.sh("modprobe ib_uverbs; rdma link add ra type rxe netdev va; rdma link add rb type rxe netdev vb");
     guest
 }
 

@@ -164,7 +164,7 @@ fn an_rdma_user_on_a_macvlan_in_another_namespace_stops_apply_and_revert() {
 #[test]
 fn the_user_of_a_device_on_a_macvlan_in_another_namespace_stops_apply_and_revert() {
     let guest = Guest::fresh();
-    guest.sh("modprobe rdma_rxe; ip link add d0 type dummy");
+    guest.sh("modprobe -a rdma_rxe ib_uverbs; ip link add d0 type dummy");
     guest.apply(UP).exits(0);
     guest.sh(&format!("{POD}; ip netns exec pod rdma link add rxe0 type rxe netdev net1"));
     let _process = guest.spawn("exec ip netns exec pod sleep 600");

@@ -79,6 +79,11 @@ fn with_leave_to_disrupt_it_still_returns_and_says_who_blocks_it() {
     let holder = guest.hold_device();
     // Through a pipe, which the blocked child must not keep open.
     let apply = format!("({}) | cat", apply_command(&guest, DELETE, "", "--allow-disruption"));
+    // Its rxe takes the device from under the holder.
+    if guest.kernel() >= (7, 0) {
+        guest.sh(&apply);
+        return assert_eq!(guest.sh("ls /sys/class/infiniband"), "");
+    }
     let blocked = guest.try_sh(&apply).exits(3);
     assert!(
         said(&blocked, "action-failed")
