@@ -125,9 +125,10 @@ class Host:
         The host then lacks that.
         """
         run("ip", "-force", "-b", "-", stdin=batch(self.script["ip"]))
-        # The kernel overwrites an IPv6 MTU when it acts on a new carrier, which may take a second for each layer.
+        # The kernel overwrites an IPv6 MTU with a link's first carrier only, so no second apply would repeat that.
         if any(name.endswith("/mtu") for name in self.sysctls):
-            await_carriers()
+            for name in without_carrier():
+                self.sysctls.pop(f"net/ipv6/conf/{name}/mtu", None)
         for name, value in self.sysctls.items():
             with contextlib.suppress(OSError):
                 write("/proc/sys/" + name, value)
@@ -141,12 +142,13 @@ class Host:
         return first + [f"sysctl {name}={value}" for name, value in self.sysctls.items()] + sum(rest, [])
 
 
-def await_carriers():
-    deadline = time.monotonic() + 3
-    while time.monotonic() < deadline:
-        links = queries("ip", ["link"])[0]
-        if not any("LOWER_UP" in link["flags"] and "NO-CARRIER" in link["flags"] for link in links):
-            return
+def without_carrier():
+    """The links that are up and have none, once the kernel has acted on those that came: a second for each layer."""
+    deadline = time.monotonic() + 5
+    while True:
+        links = [link for link in queries("ip", ["link"])[0] if "NO-CARRIER" in link["flags"]]
+        if not any("LOWER_UP" in link["flags"] for link in links) or time.monotonic() > deadline:
+            return [link["ifname"] for link in links]
 
 
 def remove_all():

@@ -110,8 +110,10 @@ fn a_deferral_does_not_hide_a_typo_in_a_flows_interface() {
         "modules: {igb: {parameters: {debug: 1}}}",
         "interfaces: {eth2: {sriov: {vfs: 1}}, vfs: {match: {driver: igbvf}, mtu: 1400}}",
     ] {
-        let plan = blocked(&guest, &format!("{deferring}\n{}", flow_on("eht0")));
-        assert!(said(&plan, "flow-target-missing").contains("eht0"));
+        for typo in ["eht0", "etg0"] {
+            let plan = blocked(&guest, &format!("{deferring}\n{}", flow_on(typo)));
+            assert!(said(&plan, "flow-target-missing").contains(typo));
+        }
     }
     assert_eq!(guest.read("/sys/class/net/eth2/device/sriov_numvfs"), "0");
 }
