@@ -227,9 +227,12 @@ impl Walk<'_> {
             });
             let lives_on = route.hops.len() > 1 && others.any(|(_, all)| all.contains(&route));
             if lives_on && self.interfaces.is_empty() {
-                self.impact
-                    .notes
-                    .push(format!("the route {} loses its hop on {name}", route.description));
+                let description = &route.description;
+                self.impact.notes.push(format!("the route {description} loses its hop on {name}"));
+                // IPv6 takes no notice when a bond's member comes up.
+                if route.is_ipv6 && self.host.topology.bond_of(name).is_some() {
+                    self.impact.irreversible.push(format!("the hop of {description} on {name}"));
+                }
                 continue;
             }
             let why = route.irreversible.as_ref();

@@ -56,6 +56,8 @@ impl Planned {
             if routes.any(|route| route.is_ipv6) {
                 impact.reach.keys.push(Key::Routes(other.clone()));
             }
+            let own = before.into_iter().chain(self.mtu_both_ways(other)).flatten();
+            let lowest = own.fold(lowest, u32::min);
             for version in IpVersion::ALL.into_iter().filter(|own| lowest < own.least_mtu()) {
                 impact.change(Key::Sysctls(other.clone(), version));
                 Self::bear_on_addresses(other, impact);

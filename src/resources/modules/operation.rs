@@ -130,6 +130,9 @@ impl model::Operation<Host> for Operation {
     }
 
     fn claim(&self, host: &Host) -> Option<Claim> {
+        if let Self::Unload { name } = self {
+            return Some(Claim::Release(Kind::Module.id(name)));
+        }
         let Self::Load { name, parameters, owner, .. } = self else { return None };
         let hidden = parameters.iter().filter(|(own, _)| !host.exists(parameters::path(name, own)));
         let hidden: BTreeMap<_, _> =
