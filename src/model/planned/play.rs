@@ -95,7 +95,9 @@ impl Planned {
                     (mtu.map(|mtu| mtu.end().to_string()), format!("bringing {name} up"));
                 self.sysctls.insert(sysctl, Written { value, cause });
             }
-            if reached.contains(&other) || self.is_up(&other) == Some(true) {
+            let has_carrier = self.interface(&other).is_some_and(|own| own.carrier != Some(false));
+            if (reached.contains(&other) || self.is_up(&other) == Some(true)) && (up || has_carrier)
+            {
                 self.lose_stale_ipv6(&other, impact);
             }
         }
