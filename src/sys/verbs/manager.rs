@@ -65,7 +65,8 @@ impl Manager {
         let address = |pair: &QueuePair, port| {
             SockaddrStorage::from(SocketAddr::new(pair.port.end.gid.to_canonical(), port))
         };
-        let milliseconds = self.patience.as_millis().try_into().unwrap_or(c_int::MAX);
+        // The kernel misses an ARP reply that comes at once, and looks again only when this has passed.
+        let milliseconds = (self.patience / 2).as_millis().try_into().unwrap_or(c_int::MAX);
         let (listener, active) = (self.create_id()?, self.create_id()?);
 
         // SAFETY: the id exists, and the address outlives the call.
