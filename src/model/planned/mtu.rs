@@ -66,6 +66,11 @@ impl Planned {
                 && before != after
             {
                 self.mtu_changed(other, before, after, impact);
+                if let Some(ipvlan) = self.interface_mut(other).filter(|own| own.is_ipvlan()) {
+                    let fits = |mtus: [u32; 2]| mtus[0].min(mtus[1]) >= IpVersion::V6.least_mtu();
+                    let had_ipv6 = ipvlan.has_stale_ipv6 || fits(before);
+                    ipvlan.has_stale_ipv6 = other != name && had_ipv6 && !fits(after);
+                }
                 impact.notes.extend((other != name).then(|| side_effect(other, before, after)));
             }
         }
@@ -90,10 +95,6 @@ impl Planned {
                     impact.irreversible.push(format!("the IPv6 token of {name}"));
                 }
             }
-        }
-        if let Some(ipvlan) = self.interface_mut(name).filter(|own| own.is_ipvlan()) {
-            let fits = |mtus: [u32; 2]| mtus.iter().all(|&mtu| mtu >= IpVersion::V6.least_mtu());
-            ipvlan.has_stale_ipv6 = (ipvlan.has_stale_ipv6 || fits(before)) && !fits(after);
         }
         let value = (after[0] == after[1]).then(|| after[0].to_string());
         let cause = format!("changing the MTU of {name}");
