@@ -130,7 +130,7 @@ impl model::Operation<Host> for Operation {
     }
 
     fn claim(&self, host: &Host) -> Option<Claim> {
-        if let Self::Unload { name } = self {
+        if let Self::Unload { name } | Self::Evict { name } = self {
             return Some(Claim::Release(Kind::Module.id(name)));
         }
         let Self::Load { name, parameters, owner, .. } = self else { return None };
