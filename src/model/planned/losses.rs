@@ -230,7 +230,9 @@ impl Walk<'_> {
                 let description = &route.description;
                 self.impact.notes.push(format!("the route {description} loses its hop on {name}"));
                 // IPv6 takes no notice when a bond's member comes up.
-                if route.is_ipv6 && self.host.topology.bond_of(name).is_some() {
+                let was_alive =
+                    route.hops.iter().any(|hop| Some(hop.index) == own_index && !hop.dead);
+                if route.is_ipv6 && was_alive && self.host.topology.bond_of(name).is_some() {
                     self.impact.irreversible.push(format!("the hop of {description} on {name}"));
                 }
                 continue;
