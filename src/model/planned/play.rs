@@ -28,6 +28,12 @@ impl Planned {
         impact
     }
 
+    /// The MTU of an IPoIB interface, if its broadcast group may lower it when the link comes up.
+    pub fn mtu_that_may_be_cut(&self, name: &InterfaceName) -> Option<u32> {
+        let is_datagram = self.interface(name)?.ipoib_mode == Some(IpoibMode::Datagram);
+        Some(*self.mtu(name)?.end()).filter(|&mtu| is_datagram && mtu > USUAL_IPOIB_MTU)
+    }
+
     fn play_one(&mut self, effect: &Effect, impact: &mut Impact) {
         match effect {
             Effect::Mtu(name, mtu) => self.set_mtu(name, *mtu, impact),
@@ -72,11 +78,7 @@ impl Planned {
         }
         for other in &reached {
             impact.change(Key::State(other.clone()));
-            let mode = self.interface(other).and_then(|own| own.ipoib_mode);
-            if up
-                && mode == Some(IpoibMode::Datagram)
-                && self.mtu(other).is_some_and(|mtu| *mtu.end() > USUAL_IPOIB_MTU)
-            {
+            if up && self.mtu_that_may_be_cut(other).is_some() {
                 impact.notes.push(format!(
                     "the fabric may lower the MTU of {other}, and no undo raises it again"
                 ));

@@ -1,6 +1,7 @@
 //! Changing an interface's MTU, state and addresses through route netlink.
 
 use std::fmt::{self, Display};
+use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,21 @@ impl Operation {
         }
         let promoted = host.set_attribute(&promotion, "1");
         delete().and(promoted.map_or(Ok(()), |()| host.set_attribute(&promotion, "0")))
+    }
+}
+
+/// IPoIB gets its carrier once it has joined the group, which may lower its MTU first.
+fn await_broadcast_group(host: &Host, name: &InterfaceName) {
+    const LIMIT: Duration = Duration::from_secs(3);
+    let is_joining = || {
+        host.route(|socket| link::require(socket, name)).is_ok_and(|link| {
+            link.interface.ipoib_mode == Some(IpoibMode::Datagram)
+                && link.interface.carrier == Some(false)
+        })
+    };
+    let began = Instant::now();
+    while is_joining() && began.elapsed() < LIMIT {
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
@@ -147,7 +163,11 @@ impl model::Operation<Host> for Operation {
     fn run(&self, host: &Host) -> Result<(), Failure> {
         match self {
             Self::SetLink { name, mtu, up } => {
-                host.route(|socket| link::set(socket, name, *mtu, *up))
+                host.route(|socket| link::set(socket, name, *mtu, *up))?;
+                if *up == Some(true) {
+                    await_broadcast_group(host, name);
+                }
+                Ok(())
             }
             // With keep_addr_on_down, an address that the plan gave up for lost is still there.
             Self::AddAddress { .. } if !matches!(self.verify(host)?, Verification::Differs(_)) => {

@@ -23,6 +23,10 @@ impl<Op: From<Operation>> Planner<'_, Op> {
                 state_name(!up),
                 state_name(up),
             );
+            // The cut comes after the step has been read back, so the undo must look for it.
+            if let Some(mtu) = self.draft.planned.mtu_that_may_be_cut(name).filter(|_| up) {
+                step = step.undo(Operation::set_mtu(name, mtu));
+            }
             step.after.extend(self.parent(name).cloned().map(Key::State));
             self.draft.step(step.after(Key::Mtu(name.clone())));
         }
