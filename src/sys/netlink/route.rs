@@ -117,12 +117,14 @@ pub fn follow(route: &mut Route, follow: impl Fn(&mut u32)) {
 }
 
 fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec<Route> {
-    let rank = |route: &Route| {
+    let lookup_key = |route: &Route| {
         let numbers = [RTA_TABLE, RTA_PRIORITY].map(|kind| attribute(route, kind).and_then(number));
         (destination(route), numbers)
     };
-    for rivals in all.chunk_by_mut(|one, next| !one.is_ipv6 && rank(one) == rank(next)) {
-        if let [first, _, ..] = rivals {
+    for same_key in
+        all.chunk_by_mut(|one, next| !one.is_ipv6 && lookup_key(one) == lookup_key(next))
+    {
+        if let [first, _, ..] = same_key {
             first.is_first = true;
         }
     }

@@ -23,7 +23,7 @@ impl<Op: From<Operation>> Planner<'_, Op> {
                 state_name(!up),
                 state_name(up),
             );
-            // The cut comes after the step has been read back, so the undo must look for it.
+            // The cut may come after the step has been read back, so the undo must look for it.
             if let Some(mtu) = self.draft.planned.mtu_that_may_be_cut(name).filter(|_| up) {
                 step = step.undo(Operation::set_mtu(name, mtu));
             }
