@@ -39,6 +39,9 @@ def prepare():
     run("modprobe", "siw").check_returncode()
     run("mount", "-t", "configfs", "none", CONFIGFS).check_returncode()
     write("/proc/sys/net/ipv6/conf/default/accept_dad", 0)
+    # A new link follows a `default` sysctl only until that is first written, so the first seed would meet another host.
+    for setting in SETTINGS:
+        setting.reset()
 
 
 def passes(seed):

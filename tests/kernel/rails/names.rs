@@ -43,6 +43,35 @@ fn a_link_that_is_up_keeps_all_it_has_through_a_rename() {
 }
 
 #[test]
+fn a_link_keeps_its_address_whichever_request_of_its_rename_fails() {
+    let guest = with_rails();
+    guest.sh("ip link set ra up; ip address add fd01::10/64 dev ra nodad");
+    let config = format!("interfaces: {{{}}}", by_mac(&guest, "ra", "name: rail0"));
+    let file = guest.config(&config);
+    let apply = |fault: &str| {
+        let file = file.display();
+        guest.try_sh(&format!(
+            "strace -o /tmp/trace -e trace=sendto {fault} rdmactl apply -f {file}"
+        ))
+    };
+
+    apply("").exits(0);
+    guest.revert().exits(0);
+    let requests = guest.read("/tmp/trace");
+    let is_change = |line: &str| line.contains("=RTM_NEW") || line.contains("=RTM_SET");
+    let changes = Vec::from_iter((1..).zip(requests.lines()).filter(|(_, own)| is_change(own)));
+    let (first, last) = (changes.first().expect(&requests).0, changes.last().unwrap().0);
+    for number in first..=last + 1 {
+        let applied = apply(&format!("-e inject=sendto:error=EIO:when={number}"));
+        assert_mentions(&guest.sh("ip -6 address"), "fd01::10/64");
+        if guest.sh("ip -br link").contains("rail0") {
+            applied.exits(0);
+            guest.revert().exits(0);
+        }
+    }
+}
+
+#[test]
 fn a_swap_of_names_with_what_follows_it_survives_every_fault() {
     let guest = with_rails();
     let (was_ra, first, second) = (

@@ -266,6 +266,21 @@ fn ipv6_that_an_ipvlan_kept_below_its_least_mtu_is_announced_as_irreversible() {
 }
 
 #[test]
+fn ipv6_of_an_ipvlan_outlasts_a_parent_that_goes_down_and_below_the_least_mtu() {
+    let guest = Guest::fresh();
+    guest.sh("ip -batch - <<<'link add va up type veth peer name vb
+              link set vb up
+              link add link va name iv0 up type ipvlan'");
+    guest.wait_until("iv0 has a link", || guest.interface("iv0")["operstate"] != "LOWERLAYERDOWN");
+    let before = guest.dump();
+
+    let applied = guest.apply_with("interfaces: {va: {mtu: 1200, state: down}}", &[ALLOW]).exits(0);
+    assert!(applied.actions().iter().all(|own| own.get("irreversible").is_none()), "{applied}");
+    assert_eq!(guest.revert_with(&[ALLOW]).exits(0).findings("not-restored").len(), 0);
+    guest.assert_host(&before, "after the revert");
+}
+
+#[test]
 fn tc_filters_on_an_interface_that_goes_with_its_driver_are_announced_as_irreversible() {
     let guest = Guest::fresh();
     guest.sh("tc qdisc add dev eth2 clsact

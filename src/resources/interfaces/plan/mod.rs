@@ -72,12 +72,13 @@ pub fn plan_links<Op: Operations>(
     draft: &mut Draft<Op>,
 ) {
     let mut planner = Planner::new(wanted, context, draft);
+    planner.plan_early_downs();
     planner.plan_modes();
     planner.plan_mtus();
     for (name, link) in &changes.creations {
         planner.create(name, link);
     }
-    planner.plan_states();
+    planner.plan_states(wanted.keys());
     for name in wanted.keys() {
         // A bridge has its own MTU once that is declared, whatever its ports have.
         let mut sources = draft.planned.sources(name);

@@ -1,12 +1,23 @@
 //! Taking interfaces up and down. VLANs follow their parent both ways.
 
 use super::{Operation, Operations, Planner};
-use crate::model::{Code, Declared, Finding, InterfaceName, Key};
+use crate::model::{Code, Declared, Finding, InterfaceName, IpVersion, Key};
 use crate::resources::interfaces::operation::state_name;
 
-impl<Op: Operations> Planner<'_, Op> {
-    pub(super) fn plan_states(&mut self) {
-        let declared = self.wanted.iter().filter_map(|(name, own)| Some((name, own.up.as_ref()?)));
+impl<'a, Op: Operations> Planner<'a, Op> {
+    /// An ipvlan loses IPv6 for good if it gets its carrier while its MTU is too small. So where
+    /// an MTU is to be that small, links go down first, and an undo brings them up last.
+    pub(super) fn plan_early_downs(&mut self) {
+        let mut mtus = self.wanted.values().flat_map(|own| &own.mtu);
+        if mtus.any(|mtu| mtu.value < IpVersion::V6.least_mtu()) {
+            let is_up = |name: &&InterfaceName| self.draft.planned.is_up(name) == Some(true);
+            self.plan_states(Vec::from_iter(self.wanted.keys().filter(is_up)));
+        }
+    }
+
+    pub(super) fn plan_states(&mut self, names: impl IntoIterator<Item = &'a InterfaceName>) {
+        let declared =
+            names.into_iter().filter_map(|name| Some((name, self.wanted.get(name)?.up.as_ref()?)));
         let mut declared: Vec<_> = declared.collect();
         declared.sort_by_cached_key(|(name, _)| self.draft.planned.depth(name));
         for (name, wanted) in declared {
