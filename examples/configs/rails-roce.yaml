@@ -8,7 +8,7 @@ devices:
     name: "rail{index}"
     description: "{hostname} {name}"
     mtu: 4096
-    roce: {tos: 106}
+    lossless: true
     expect: {count: 8, state: active, rate: 400, pcie: full, errors: none}
 
 interfaces:

@@ -7,6 +7,8 @@ mod links;
 pub mod needs;
 mod operation;
 mod plan;
+pub mod qos;
+mod readings;
 mod record;
 pub mod select;
 mod snapshot;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::select::Selecting;
+use super::readings::Needs;
+use super::select::{Origin, Selecting};
 use super::{Scope, Spec};
 use crate::model::{
     Declared, Device, DeviceName, InterfaceName, KeyPath, ModuleName, SysctlName, Target, Topology,
@@ -13,7 +14,8 @@ use crate::resources::devices::{self, CounterDetail, Detail, DeviceSpec, State};
 use crate::resources::interfaces::{InterfaceSpec, LinkType, sriov};
 use crate::resources::system::NetnsMode;
 use crate::resources::{modules, platform};
-use crate::settings::Definition;
+use crate::settings::list::roce::Roce;
+use crate::settings::{Definition, Setting};
 
 /// With these an interface answers ARP only for its own addresses, asks only with them, and takes
 /// packets whose way back is another interface's.
@@ -69,6 +71,12 @@ pub fn modules(
                 .values()
                 .any(|own| own.link_type == Some(LinkType::Vlan))
                 .then(ModuleName::vlan),
+        )
+        .chain(
+            spec.devices
+                .values()
+                .filter_map(DeviceSpec::marking)
+                .filter_map(|_| Roce::MODULE.map(ModuleName::known)),
         )
         .chain(netns_mode(spec).map(|_| ModuleName::ib_core()));
     let declared =
@@ -139,12 +147,8 @@ pub fn declares_an_mtu(spec: &Spec) -> bool {
 }
 
 /// The keys of the settings that the config may declare, by interface or device.
-pub fn settings(
-    spec: &Spec,
-    topology: &Topology,
-    selecting: &Selecting<'_>,
-) -> BTreeMap<Target, BTreeSet<&'static str>> {
-    let mut keys: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+pub fn settings(spec: &Spec, topology: &Topology, selecting: &Selecting<'_>) -> Needs {
+    let mut keys = Needs::new();
     for (label, _, entry) in spec.interface_entries() {
         for (setting, _) in entry.settings() {
             for name in selecting.interfaces(label).objects() {
@@ -152,7 +156,30 @@ pub fn settings(
             }
         }
     }
-    if spec.nccl.as_ref().is_some_and(|own| own.derives_tos()) {
+    for (label, _, entry) in spec.device_entries(State::Present) {
+        let (of_device, of_interface): (&[_], &[_]) = match (entry.marking(), &entry.ecn) {
+            (Some(_), _) => (&["roce", "traffic-class"], &["dcb", "pause", "ecn"]),
+            (None, Some(_)) => (&[], &["ecn"]),
+            (None, None) => continue,
+        };
+        for device in selecting.devices(label).objects() {
+            let name = if let Origin::Present(name) = &device.origin { name } else { &device.name };
+            // A software device may be renamed from one that has its interface.
+            let namesakes = device.carriers.iter().flat_map(|own| topology.devices_on(own));
+            for name in namesakes.map(|(name, _)| name).chain([name]) {
+                if topology.devices.contains_key(name) {
+                    keys.entry(Target::Device(name.clone())).or_default().extend(of_device);
+                }
+            }
+            for name in device.carriers.iter().flat_map(|own| topology.physical_under(own)) {
+                keys.entry(Target::Interface(name.clone())).or_default().extend(of_interface);
+            }
+        }
+    }
+    let has_lossless = spec.devices.values().any(|entry| entry.marking().is_some());
+    if has_lossless && spec.ucx.is_some()
+        || spec.nccl.as_ref().is_some_and(|own| has_lossless || own.derives_tos())
+    {
         for name in topology.devices.keys() {
             keys.entry(Target::Device(name.clone())).or_default().insert("roce");
         }

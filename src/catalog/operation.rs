@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{self, Claim, Effect, Failure, Item, Lifetime, Moves, ResourceId, Verification};
 use crate::resources::common::block::BlockOperation;
 use crate::resources::common::file::FileOperation;
+use crate::resources::interfaces::links::restart::keeping_state;
 use crate::resources::interfaces::sriov::SetFunctions;
 use crate::resources::{devices, flows, interfaces, libfabric, modules, persist, system, ucx};
 use crate::settings;
@@ -74,7 +75,15 @@ impl model::Operation<Host> for Operation {
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
-        self.inner().run(host)
+        match self {
+            Self::Set(set) => match set.restarted_link() {
+                Some(name) => {
+                    keeping_state(host, name, || set.run(host).map(|()| Moves::default()))
+                }
+                None => set.run(host),
+            },
+            _ => self.inner().run(host),
+        }
     }
 
     fn lifetime(&self) -> Lifetime {

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Links, Operation, Snapshot, Spec};
-use crate::model::{Context, DeviceName, Draft, InterfaceName, SavedCounters, Severity, Topology};
+use crate::model::{
+    Context, Declared, DeviceName, Draft, InterfaceName, SavedCounters, Severity, Topology,
+};
 use crate::resources::common::block::Derived;
 use crate::resources::common::file;
 use crate::resources::{
@@ -23,6 +25,7 @@ pub struct Desired<'a> {
     pub devices: devices::Wanted<'a>,
     pub labels: BTreeMap<String, Vec<InterfaceName>>,
     pub final_devices: BTreeSet<DeviceName>,
+    pub lossless: BTreeMap<DeviceName, Declared<devices::Marking>>,
     pub nccl: Derived,
     pub ucx: Derived,
 }
@@ -76,6 +79,9 @@ pub fn draft(
     let mtu_key = |name: &_| Some(desired.interfaces.get(name)?.mtu.as_ref()?.key.clone());
     devices::warn_of_small_vlans(&desired.devices, mtu_key, context, draft);
     settings::plan(&desired.settings, &snapshot.readings, draft);
+    if snapshot.runs_lldpad {
+        draft.findings.extend(settings::list::dcb::warn_of_lldpad(&desired.settings));
+    }
     devices::warn_of_rdma_ndd(&desired.devices, snapshot.runs_rdma_ndd, draft);
     flows::plan(spec.flows.as_ref(), &snapshot.flows, context, draft);
     libfabric::plan(spec.libfabric.as_ref(), &snapshot.libfabric, context, draft);

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::{Operation, compat};
 use crate::engine::{Stored, Undoable};
-use crate::model::{DeviceName, Failure, Key, Kind, Object, ResourceId, Seen, Target};
+use crate::model::{Failure, Key, Kind, Object, ResourceId, Seen, Target};
 use crate::resources::interfaces::sriov;
 use crate::resources::system::sysctl;
 use crate::resources::{devices, interfaces, modules, system};
 use crate::settings::{self, Definition, Scope};
-use crate::sys::Host;
 use crate::sys::netlink::link;
+use crate::sys::{Host, bus};
 
 impl Stored for Operation {
     fn upgrade(operation: Value) -> Vec<Value> {
@@ -40,14 +40,12 @@ impl Undoable<Host> for Operation {
             },
             Key::Settings(target) => readable_settings(host, target, |_| true),
             Key::SettingsIn(module) => {
-                let is_kept = |setting: &Definition| setting.module().as_ref() == Some(module);
-                let devices = if settings::list::ALL.iter().any(is_kept) {
-                    device_names(host)
-                } else {
-                    Vec::new()
-                };
-                let targets = devices.into_iter().map(Target::Device);
-                targets.flat_map(|target| readable_settings(host, &target, is_kept)).collect()
+                let is_kept = |own: &Definition| own.forgotten_with().as_ref() == Some(module);
+                let scopes = settings::list::ALL.iter().filter(|own| is_kept(own));
+                let mut targets = Vec::from_iter(scopes.flat_map(|own| all_of(host, own.scope)));
+                targets.sort();
+                targets.dedup();
+                targets.iter().flat_map(|target| readable_settings(host, target, is_kept)).collect()
             }
         })
     }
@@ -109,7 +107,13 @@ fn readable_settings(
     values
 }
 
-fn device_names(host: &Host) -> Vec<DeviceName> {
-    let names = host.list(devices::CLASS).ok().unwrap_or_default();
-    names.iter().filter_map(|name| name.parse().ok()).collect()
+/// The interfaces, or else the devices.
+fn all_of(host: &Host, scope: Scope) -> Vec<Target> {
+    let names = |class| host.list(class).ok().unwrap_or_default().into_iter();
+    match scope {
+        Scope::Interface => {
+            names(bus::NET).flat_map(|name| name.parse().map(Target::Interface)).collect()
+        }
+        _ => names(devices::CLASS).flat_map(|name| name.parse().map(Target::Device)).collect(),
+    }
 }

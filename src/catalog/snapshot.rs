@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::select::Selecting;
-use super::{Circumstances, Links, Spec, needs};
+use super::{Circumstances, Links, Spec, needs, qos, readings};
 use crate::model::{
     Attachments, DeviceName, Fact, Failure, HostIdentity, Kind, Moves, Observing, Owned, Pending,
-    Platform, Slot, Target, Topology, Users,
+    Platform, Slot, Topology, Users,
 };
 use crate::resources::common::file::ObservedFile;
 use crate::resources::devices::{self, Detail};
@@ -18,7 +18,8 @@ use crate::resources::interfaces::ownership::Records;
 use crate::resources::{
     flows, interfaces, libfabric, modules, nccl, persist, platform, system, ucx, urma,
 };
-use crate::settings::{self, Readings, Subject};
+use crate::settings::list::dcb::{self, Dcb};
+use crate::settings::{Readings, Setting};
 use crate::sys::{Host, namespaces, service};
 
 /// Plain data, so that planning is a pure function. Stored by `rdmactl snapshot`, so fields may
@@ -44,6 +45,8 @@ pub struct Snapshot {
     pub managers: interfaces::managers::Running,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub runs_rdma_ndd: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runs_lldpad: bool,
     pub readings: Readings,
     /// Looked for only when a plan would cut off a device's users.
     pub users: Users,
@@ -78,7 +81,8 @@ pub enum Scope {
     Kernel,
     /// The kernel's, and libfabric, UCX and URMA.
     Libraries,
-    /// The kernel's but for routes and connections, and PCIe, GPUs, fault counters and the kernel's log.
+    /// The kernel's but for routes and connections, and PCIe, GPUs, fault counters, the kernel's log, and what
+    /// becomes of a ToS.
     Health,
     /// All of these, and every setting. To read the RoCE defaults, root makes a folder in configfs.
     Everything,
@@ -174,6 +178,9 @@ impl Snapshot {
         sysctls.iter_mut().for_each(|(name, _)| present_names.sysctl(name));
         let mut settings = needs::settings(spec, &links.topology, &selecting);
         present_names.keys(&mut settings, Moves::target);
+        if scope == Scope::Health {
+            qos::add_needs(&topology, &mut settings);
+        }
         // A driver takes its virtual functions along, and software devices keep their settings.
         let may_unload = modules.may_unload(&spec.modules);
         if everything || may_unload {
@@ -197,10 +204,12 @@ impl Snapshot {
             runs_rdma_ndd: (everything
                 || spec.devices.values().any(|own| own.description.is_some()))
                 && service::is_running(host, devices::RDMA_NDD),
-            readings: readings(
+            runs_lldpad: (everything || settings.values().any(|keys| keys.contains(Dcb::KEY)))
+                && service::is_running(host, dcb::LLDPAD),
+            readings: readings::observe(
                 host,
-                &settings,
                 &topology,
+                settings,
                 scope == Scope::Everything || may_unload,
             ),
             system: system::observe(
@@ -264,27 +273,4 @@ fn follow_devices(owned: &mut Vec<Owned>, topology: &Topology) {
         }
         _ => false,
     });
-}
-
-fn readings(
-    host: &Host,
-    declared: &BTreeMap<Target, BTreeSet<&str>>,
-    topology: &Topology,
-    all: bool,
-) -> Readings {
-    let interfaces = topology.interfaces.keys().cloned().map(Target::Interface);
-    let targets =
-        || interfaces.chain(topology.devices.keys().cloned().map(Target::Device)).collect();
-    let targets: Vec<_> = if all { targets() } else { declared.keys().cloned().collect() };
-    let mut readings = Readings::default();
-    for target in &targets {
-        let is_declared = |key| declared.get(target).is_some_and(|keys| keys.contains(key));
-        settings::observe(
-            host,
-            Subject::of(target, topology),
-            |own| all || is_declared(own.key),
-            &mut readings,
-        );
-    }
-    readings
 }

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Snapshot;
-use crate::model::{DeviceName, Effect, Failure, Planned, Target, Usage};
+use super::{Snapshot, qos, readings};
+use crate::model::{DeviceName, Effect, Failure, Planned, Usage};
 use crate::resources::devices::{CounterDetail, Detail};
 use crate::resources::interfaces::{self, sriov};
 use crate::resources::modules;
 use crate::resources::platform::{self, Needs};
-use crate::settings::{self, Subject};
 use crate::sys::{Host, identity, users};
 
 impl Snapshot {
@@ -48,16 +47,15 @@ impl Snapshot {
         Ok(Self { identity, platform, topology: topology.into(), ..Self::default() })
     }
 
-    /// Each device's users and RoCE defaults.
+    /// Each device's users, and what becomes of its ToS.
     pub fn observe_use(&mut self, host: &Host) {
         let devices = Vec::from_iter(self.topology.devices.keys().cloned());
         if host.is_live() {
             self.observe_users(host, &devices);
         }
-        for target in devices.into_iter().map(Target::Device) {
-            let subject = Subject::of(&target, &self.topology);
-            settings::observe(host, subject, |own| own.key == "roce", &mut self.readings);
-        }
+        let mut needs = readings::Needs::new();
+        qos::add_needs(&self.topology, &mut needs);
+        self.readings.0.extend(readings::observe(host, &self.topology, needs, false).0);
     }
 
     /// Addresses, routes, connections and virtual functions.

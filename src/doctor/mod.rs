@@ -10,6 +10,7 @@ mod gpus;
 mod links;
 mod memlock;
 mod pcie;
+mod qos;
 mod rails;
 mod subnets;
 
@@ -40,6 +41,7 @@ pub fn examine(snapshot: &Snapshot, since: Option<&SavedCounters>) -> Vec<Proble
         rails::examine(snapshot),
         pcie::examine(snapshot, since),
         counters::examine(snapshot, since),
+        qos::examine(snapshot),
         gpus::examine(snapshot),
         device_lists::examine(snapshot),
         unfinished_work(snapshot),

@@ -12,18 +12,18 @@ use crate::model::{
 /// With fewer, a port without a link may as well be a spare card's.
 const LEAST_LINKED_RAILS: usize = 3;
 
-struct Rail<'a> {
-    name: &'a DeviceName,
+pub(super) struct Rail<'a> {
+    pub name: &'a DeviceName,
     device: &'a Device,
-    number: u32,
-    port: &'a Port,
+    pub number: u32,
+    pub port: &'a Port,
     /// It shares a PCIe switch with a GPU.
     serves_gpu: bool,
 }
 
 impl Rail<'_> {
     /// Its place on its card. A card's second port often serves another network, or none.
-    fn place(&self) -> (Option<&str>, u32) {
+    pub fn place(&self) -> (Option<&str>, u32) {
         (self.device.pci.as_ref().and_then(|own| Some(own.rsplit_once('.')?.1)), self.number)
     }
 
@@ -39,7 +39,7 @@ impl Rail<'_> {
 
 /// The ports of physical functions that are in use, by what makes them alike: their model, their
 /// link layer, and whether they are under a GPU's switch.
-fn alike(snapshot: &Snapshot) -> impl Iterator<Item = Vec<Rail<'_>>> {
+pub(super) fn alike(snapshot: &Snapshot) -> impl Iterator<Item = Vec<Rail<'_>>> {
     let in_use = snapshot.topology.devices_in_use();
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (name, device, number, port) in snapshot.topology.ports() {

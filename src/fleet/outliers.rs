@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::tally::Tally;
-use crate::catalog::Snapshot;
+use crate::catalog::{Snapshot, qos};
 use crate::doctor::memberships;
 use crate::model::{Code, CounterKind, Device, DeviceName, Finding, PortState, Seen, text};
 
@@ -32,6 +32,7 @@ enum Property {
     Pcie,
     Pkeys,
     Driver,
+    Lossless,
 }
 
 impl Outliers {
@@ -40,7 +41,7 @@ impl Outliers {
         let in_use = topology.devices_in_use();
         let devices = topology.devices.iter().filter(|(name, _)| in_use.contains(name));
         for (name, device) in devices.filter(|(_, own)| own.is_physical()) {
-            self.add_properties(host, name, device, snapshot.platform.is_virtual);
+            self.add_properties(host, name, device, snapshot);
         }
         let mut highest: BTreeMap<&String, (u64, String)> = BTreeMap::new();
         for (name, _, number, port) in topology
@@ -67,7 +68,14 @@ impl Outliers {
         }
     }
 
-    fn add_properties(&mut self, host: &str, name: &DeviceName, device: &Device, is_virtual: bool) {
+    fn add_properties(
+        &mut self,
+        host: &str,
+        name: &DeviceName,
+        device: &Device,
+        snapshot: &Snapshot,
+    ) {
+        let is_virtual = snapshot.platform.is_virtual;
         let Some(model) = device.model(name) else { return };
         let mut note = |property, kind: &str, value: Option<String>| {
             if let Some(value) = value {
@@ -83,7 +91,7 @@ impl Outliers {
             let link = device.pcie.get().and_then(|path| path.slowest()).filter(|_| !is_virtual);
             note(Property::Pcie, &model, link.map(|rate| rate.to_string()));
         }
-        for port in device.ports.values() {
+        for (&number, port) in &device.ports {
             let Some(layer) = port.link_layer.get() else { continue };
             let kind =
                 format!("{model} {}{layer}", if device.bonded.is_empty() { "" } else { "bonded " });
@@ -99,6 +107,9 @@ impl Outliers {
                 format!("[{}]", text::list(keys.iter().map(|key| format!("{key:#06x}"))))
             };
             note(Property::Pkeys, &kind, keys.map(listed));
+            for path in qos::paths(snapshot, name, number) {
+                note(Property::Lossless, &kind, path.summary().map(|own| own.to_string()));
+            }
         }
     }
 
@@ -126,31 +137,36 @@ impl Outliers {
     pub fn findings(&self) -> Vec<Finding> {
         let values = self.values.iter().filter_map(|((property, kind), tally)| {
             let (code, what, field) = match property {
-                Property::Rate => (Code::FleetRateOutlier, format!("rate of {kind} ports"), "rate"),
+                Property::Rate => {
+                    (Code::FleetRateOutlier, format!("rate of {kind} ports"), "expect.rate")
+                }
                 Property::Width => {
-                    (Code::FleetWidthOutlier, format!("width of {kind} ports"), "width")
+                    (Code::FleetWidthOutlier, format!("width of {kind} ports"), "expect.width")
                 }
                 Property::Pcie => (
                     Code::FleetPcieOutlier,
                     format!("slowest PCIe link of {kind} adapters"),
-                    "pcie",
+                    "expect.pcie",
                 ),
-                Property::Pkeys => {
-                    (Code::FleetPkeyOutlier, format!("partition table of {kind} ports"), "pkeys")
-                }
+                Property::Pkeys => (
+                    Code::FleetPkeyOutlier,
+                    format!("partition table of {kind} ports"),
+                    "expect.pkeys",
+                ),
                 Property::Driver => (
                     Code::FleetDriverOutlier,
                     format!("driver of {kind} adapters"),
-                    "driver-version",
+                    "expect.driver-version",
+                ),
+                Property::Lossless => (
+                    Code::FleetLosslessOutlier,
+                    format!("flow control of {kind} ports"),
+                    "lossless",
                 ),
             };
             let finding =
                 Finding::warning(code, format!("the {what} differs: {}", tally.outliers()?));
-            Some(
-                finding.hint(format!(
-                    "look at the odd host; `expect.{field}` makes it fail the check"
-                )),
-            )
+            Some(finding.hint(format!("look at the odd host; `{field}` makes it fail the check")))
         });
         let counts = self.counts.iter().filter_map(|(name, counts)| high_counts(name, counts));
         let shared = self.claims.iter().filter(|(_, holders)| holders.len() > 1);

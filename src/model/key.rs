@@ -24,6 +24,10 @@ impl Target {
         }
     }
 
+    pub fn interface(&self) -> Option<&InterfaceName> {
+        if let Self::Interface(name) = self { Some(name) } else { None }
+    }
+
     pub fn device(&self) -> Option<&DeviceName> {
         match self {
             Self::Interface(_) => None,
@@ -110,6 +114,11 @@ pub enum Key {
 }
 
 impl Key {
+    /// The one setting on which sysctls and flows bear.
+    pub fn features(name: &InterfaceName) -> Self {
+        Self::Setting(Target::Interface(name.clone()), "features".to_owned())
+    }
+
     /// The interface or device that it belongs to.
     pub fn resource(&self) -> Option<ResourceId> {
         match self {

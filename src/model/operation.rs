@@ -43,6 +43,8 @@ pub enum Effect {
     ResetLink(InterfaceName),
     /// The link goes down and comes up again, and is given back what it loses by that.
     RestartLink(InterfaceName),
+    /// As that, by its driver. A link that is down comes up for a moment.
+    ReopenLink(InterfaceName),
     AddLink(InterfaceName, Sublink),
     DeleteLink(InterfaceName),
     RenameLink(InterfaceName, InterfaceName),

@@ -104,6 +104,40 @@ pub enum DeviceVariable {
     UcxNetDevices,
 }
 
+/// One name in such a variable.
+pub struct ListedDevice<'a> {
+    pub typed: &'a str,
+    is_exact: bool,
+}
+
+impl DeviceVariable {
+    /// Empty where the value does not tell which it takes.
+    pub fn items(self, value: &str) -> Vec<ListedDevice<'_>> {
+        let is_ucx = self == Self::UcxNetDevices;
+        // A list of exclusions may name anything, and only a shell knows what a variable holds.
+        if value.starts_with('^') || value.contains('$') || (is_ucx && value.contains(['*', '['])) {
+            return Vec::new();
+        }
+        // Without `=`, NCCL takes each name for a prefix.
+        let is_exact = is_ucx || value.starts_with('=');
+        let items =
+            value.trim_start_matches('=').split(',').filter(|own| !own.is_empty() && *own != "all");
+        items.map(|typed| ListedDevice { typed, is_exact }).collect()
+    }
+}
+
+impl ListedDevice<'_> {
+    pub fn names(&self, name: &str) -> bool {
+        let own = self.typed.split_once(':').map_or(self.typed, |(own, _)| own);
+        if self.is_exact { name == own } else { name.starts_with(own) }
+    }
+
+    pub fn names_port(&self, device: &str, number: u32) -> bool {
+        let port = self.typed.split_once(':').and_then(|(_, port)| port.parse().ok());
+        self.names(device) && port.is_none_or(|port: u32| port == number)
+    }
+}
+
 impl Gpu {
     /// What it shares with a device: absent if not even a NUMA node.
     pub fn distance(&self, device: &Device) -> Seen<Distance> {

@@ -1,7 +1,7 @@
 //! A host's interfaces and RDMA devices as observed. Snapshots store these, so fields may only
 //! be added.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,33 @@ impl Topology {
     pub fn bond_of(&self, member: &str) -> Option<&InterfaceName> {
         let master = self.interfaces.get(member)?.master.as_ref()?;
         self.interfaces.get(master)?.is_bond().then_some(master)
+    }
+
+    /// The interfaces with a wire under one: a bond's members, or a VLAN's parent, at any depth.
+    pub fn physical_under<'a>(&'a self, name: &'a InterfaceName) -> Vec<&'a InterfaceName> {
+        let (mut waiting, mut seen, mut found) = (vec![name], BTreeSet::new(), Vec::new());
+        while let Some(name) = waiting.pop() {
+            match self.interfaces.get(name) {
+                _ if !seen.insert(name) => {}
+                Some(Interface { parent: Some(parent), .. }) => waiting.push(parent),
+                Some(own) if own.is_bond() => {
+                    waiting.extend(
+                        self.interfaces.keys().filter(|own| self.bond_of(own) == Some(name)),
+                    );
+                }
+                _ => found.push(name),
+            }
+        }
+        found.sort_unstable();
+        found
+    }
+
+    /// Those that a port's traffic leaves by.
+    pub fn physical_of<'a>(&'a self, device: &'a Device, port: &'a Port) -> Vec<&'a InterfaceName> {
+        match &device.bonded[..] {
+            [] => port.own_netdev().map(|own| self.physical_under(own)).unwrap_or_default(),
+            members => members.iter().collect(),
+        }
     }
 
     /// The interface, and the VLANs and the like on it, at any depth.

@@ -13,6 +13,7 @@ pub mod libraries;
 mod metrics;
 pub mod plan;
 pub mod probe;
+mod qos;
 pub mod rxe;
 pub mod schema;
 pub mod status;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{flows, libraries, table};
+use super::{flows, libraries, qos, table};
 use crate::catalog::Snapshot;
 use crate::model::text::{list, printable};
 use crate::model::{
@@ -16,7 +16,13 @@ type Rows = Vec<Vec<String>>;
 
 pub fn text(snapshot: &Snapshot, with_libraries: bool) -> String {
     let topology = &snapshot.topology;
-    let tables = [interfaces(topology), devices(topology), places(snapshot), gids(topology)];
+    let tables = [
+        interfaces(topology),
+        devices(topology),
+        places(snapshot),
+        qos::rows(snapshot),
+        gids(topology),
+    ];
     let filled = tables.iter().filter(|rows| rows.len() > 1);
     let mut sections: Vec<_> = filled.map(|rows| table::render(rows)).collect();
     sections.extend([notes(topology), flows::text(&snapshot.flows)]);
@@ -213,7 +219,9 @@ fn device_json(snapshot: &Snapshot, name: &DeviceName, device: &Device) -> Value
     };
     let port = |(&number, port)| {
         let tos = tos(snapshot, name, number).ok();
-        port_json(number, port, usable_gid(&snapshot.topology, name, number), tos)
+        let mut json = port_json(number, port, usable_gid(&snapshot.topology, name, number), tos);
+        json["qos"] = qos::json(snapshot, name, number);
+        json
     };
     let user = |user: &User| match user {
         User::Process { pid, command } => json!({"pid": pid, "command": command}),

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Resolver;
+use super::library_tos::Library;
 use crate::catalog::select::{Origin, PickedDevice};
-use crate::model::{Code, DeviceName, Finding, KeyPath, Kind, Pattern, Seen, Target, text};
+use crate::model::{Code, DeviceName, DeviceVariable, Finding, KeyPath, Kind, Pattern, text};
 use crate::resources::common::block::Derived;
 use crate::resources::common::block::settings::DeviceList;
 use crate::resources::common::reference::NameOrReference;
@@ -13,47 +14,60 @@ use crate::resources::{nccl, ucx};
 /// NCCL reads no more than these of its list.
 const NCCL_MOST_PORTS: usize = 32;
 
-type Port = (PickedDevice, u32);
+pub(super) type Port = (PickedDevice, u32);
 
 impl Resolver<'_, '_> {
     pub(super) fn resolve_device_lists(&mut self) {
-        if let Some((spec, list)) =
-            self.spec.nccl.as_ref().and_then(|own| Some((own, own.devices.as_ref()?)))
-        {
-            self.desired.nccl = self.derive_settings(Kind::Nccl, list, |resolver, ports| {
-                if ports.len() > NCCL_MOST_PORTS {
-                    return Err(too_long("NCCL takes 32 ports", ports));
-                }
+        if let Some(spec) = &self.spec.nccl {
+            let library = Library {
+                kind: Kind::Nccl,
+                variable: nccl::IB_TC,
+                declared: spec.settings(),
+                follows_any: spec.devices.is_some(),
+                differs: Code::NcclTosDiffers,
+            };
+            let names = (DeviceVariable::NcclIbHca, spec.devices.as_ref());
+            self.desired.nccl = self.derive_settings(&library, names, |ports| match ports.len() {
                 // Without the `=`, mlx5_1 would take mlx5_10 too.
-                let mut settings = BTreeMap::from([(nccl::IB_HCA, format!("={}", listed(ports)))]);
-                if spec.derives_tos() {
-                    settings.extend(
-                        resolver.common_tos(ports)?.map(|tos| (nccl::IB_TC, tos.to_string())),
-                    );
-                }
-                Ok(settings)
+                ..=NCCL_MOST_PORTS => Ok(format!("={}", listed(ports))),
+                _ => Err(too_long("NCCL takes 32 ports", ports)),
             });
         }
-        if let Some(list) = self.spec.ucx.as_ref().and_then(|own| own.devices.as_ref()) {
-            self.desired.ucx =
-                self.derive_settings(Kind::Ucx, list, |_, ports| match listed(ports) {
-                    value if ucx::NET_DEVICES.len() + 1 + value.len() > ucx::LINE_LIMIT => Err(
-                        too_long(&format!("UCX reads {} bytes of a line", ucx::LINE_LIMIT), ports),
-                    ),
-                    value => Ok([(ucx::NET_DEVICES, value)].into()),
-                });
+        if let Some(spec) = &self.spec.ucx {
+            let library = Library {
+                kind: Kind::Ucx,
+                variable: ucx::TRAFFIC_CLASS,
+                declared: spec.settings(),
+                follows_any: false,
+                differs: Code::UcxTosDiffers,
+            };
+            let names = (DeviceVariable::UcxNetDevices, spec.devices.as_ref());
+            self.desired.ucx = self.derive_settings(&library, names, |ports| match listed(ports) {
+                value if ucx::NET_DEVICES.len() + 1 + value.len() > ucx::LINE_LIMIT => {
+                    Err(too_long(&format!("UCX reads {} bytes of a line", ucx::LINE_LIMIT), ports))
+                }
+                value => Ok(value),
+            });
         }
     }
 
+    /// The devices are named by `list`, of which `spell` makes the variable, or by the variable itself.
     fn derive_settings(
         &mut self,
-        kind: Kind,
-        list: &DeviceList,
-        settings: impl FnOnce(&Self, &[Port]) -> Result<BTreeMap<&'static str, String>, Finding>,
+        library: &Library<'_>,
+        (variable, list): (DeviceVariable, Option<&DeviceList>),
+        spell: impl FnOnce(&[Port]) -> Result<String, Finding>,
     ) -> Derived {
+        let has_lossless = self.spec.devices.values().any(|own| own.marking().is_some());
+        let typed = library.declared.get(<&str>::from(variable)).filter(|_| has_lossless);
+        if list.is_none() && typed.is_none() {
+            return Derived::default();
+        }
+        let kind = library.kind;
         let (section, resource) = (KeyPath::new(kind.name()), kind.id("settings"));
         let unknown = Derived { is_unknown: true, ..Derived::default() };
-        for label in list.iter().filter_map(NameOrReference::label) {
+        for label in list.into_iter().flat_map(|own| own.iter()).filter_map(NameOrReference::label)
+        {
             self.draft.relies(resource.clone(), Kind::Device.id(label));
         }
         // A device may still come with a driver, or with the interface that is to carry it.
@@ -69,14 +83,24 @@ impl Resolver<'_, '_> {
             return unknown;
         }
         let derive = || {
-            let Some(ports) = self.ports(list)? else { return Ok(None) };
+            let ports = match list {
+                Some(list) => self.ports(list)?,
+                None => typed.map(|value| self.ports_in(variable, value)),
+            };
+            let Some(ports) = ports else { return Ok(None) };
             let mut devices: Vec<_> = ports.iter().map(|(own, _)| own.name.clone()).collect();
             devices.dedup();
-            let settings = if ports.is_empty() { BTreeMap::new() } else { settings(self, &ports)? };
+            let mut settings = BTreeMap::new();
+            if list.is_some() && !ports.is_empty() {
+                settings.insert(variable.into(), spell(&ports)?);
+            }
+            settings.extend(self.library_tos(library, &ports)?);
             Ok::<_, Finding>(Some(Derived { settings, devices, is_unknown: false }))
         };
         let derived = derive().unwrap_or_else(|finding| {
-            self.draft.add_finding(finding.on(resource.clone()).at(section.join("devices")));
+            let key =
+                list.map_or(section.join("settings").join(variable), |_| section.join("devices"));
+            self.draft.add_finding(finding.on(resource.clone()).at(key));
             None
         });
         let devices = derived.iter().flat_map(|own| &own.devices);
@@ -138,6 +162,18 @@ impl Resolver<'_, '_> {
         Ok(Some(ports))
     }
 
+    /// Those that a value names, which the config spells out.
+    fn ports_in(&self, variable: DeviceVariable, value: &str) -> Vec<Port> {
+        let items = variable.items(value);
+        let of_device = |device: &PickedDevice| {
+            let numbers = self.port_numbers(device).into_iter();
+            let named = numbers
+                .filter(|&number| items.iter().any(|own| own.names_port(&device.name, number)));
+            Vec::from_iter(named.map(|number| (device.clone(), number)))
+        };
+        self.selecting.all_devices().iter().flat_map(of_device).collect()
+    }
+
     fn port_numbers(&self, device: &PickedDevice) -> Vec<u32> {
         match &device.origin {
             Origin::Present(name) => self
@@ -150,59 +186,6 @@ impl Resolver<'_, '_> {
                 .collect(),
             Origin::Declared(_) => vec![1],
         }
-    }
-
-    /// That of the RoCE ports, as the plan leaves it. None if it is NCCL's own, 0.
-    fn common_tos(&self, ports: &[Port]) -> Result<Option<u64>, Finding> {
-        let mut by_tos: BTreeMap<u64, Vec<&DeviceName>> = BTreeMap::new();
-        for (PickedDevice { name, origin, .. }, number) in ports {
-            // A new device may replace one of its name.
-            let (present, binding) = match (self.desired.devices.creations.get(name), origin) {
-                (Some(new), _) => (None, Some(&new.value)),
-                (None, Origin::Present(name)) => (Some(name), None),
-                (None, Origin::Declared(own)) => (Some(name), Some(own)),
-            };
-            let device = present.and_then(|own| self.snapshot.topology.devices.get(own));
-            let is_roce = match (device, binding) {
-                (Some(own), _) => own.ports.get(number).is_some_and(|port| own.is_roce(port)),
-                (_, Some(own)) => !own.foreseen().is_iwarp(),
-                _ => false,
-            };
-            let declared =
-                self.desired.settings.declared(&Target::Port(name.clone(), *number), "roce", "tos");
-            let live = present.map_or(Seen::Absent, |own| {
-                self.snapshot.readings.get(&Target::Port(own.clone(), *number), "roce")
-            });
-            let tos = match (declared, live) {
-                _ if !is_roce => continue,
-                (Some(declared), _) => declared.value.as_u64(),
-                (_, Seen::Unknown(reason)) => {
-                    let hint = format!(
-                        "declare `roce.tos` for it, or {} under `nccl.settings`",
-                        nccl::IB_TC
-                    );
-                    return Err(
-                        Finding::unobserved(format!("the ToS of {name}"), &reason).hint(hint)
-                    );
-                }
-                (_, live) => live.ok().and_then(|own| own.value.get("tos")?.as_u64()),
-            };
-            by_tos.entry(tos.unwrap_or(0)).or_default().push(name);
-        }
-        if by_tos.len() > 1 {
-            let groups =
-                by_tos.iter().map(|(tos, names)| format!("{tos} on {}", text::list(names)));
-            let message = format!(
-                "NCCL has one ToS for all devices, and theirs differ: {}",
-                Vec::from_iter(groups).join("; ")
-            );
-            let hint = format!(
-                "give them one `roce.tos`, or declare {} under `nccl.settings`",
-                nccl::IB_TC
-            );
-            return Err(Finding::blocker(Code::NcclTosDiffers, message).hint(hint));
-        }
-        Ok(by_tos.into_keys().find(|&tos| tos != 0))
     }
 }
 

@@ -6,6 +6,8 @@ mod devices;
 mod functions;
 mod implied;
 mod interfaces;
+mod library_tos;
+mod lossless;
 mod modules;
 mod references;
 mod settings;

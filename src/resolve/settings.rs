@@ -9,7 +9,8 @@ impl Resolver<'_, '_> {
     pub(super) fn resolve_device_settings(&mut self) {
         let (devices, wanted) = (&self.desired.devices, &mut self.desired.settings);
         let topology = &self.snapshot.topology;
-        for entry in devices.entries.iter().filter(|own| own.spec.all_settings().next().is_some()) {
+        let (mut with_ecn, mut lossless) = (Vec::new(), Vec::new());
+        for entry in &devices.entries {
             let of_all = (entry.key.clone(), entry.spec.settings());
             let ports = entry.spec.ports.iter();
             let of_ports = ports.map(|(&number, port)| {
@@ -54,6 +55,11 @@ impl Resolver<'_, '_> {
                     &of_all,
                 ));
                 self.draft.findings.extend(wanted.declare_ports(name, &object, &of_all, &of_ports));
+                let (key, device) = (&entry.key, || (name.clone(), object.clone()));
+                with_ecn.extend(entry.spec.ecn.as_ref().map(|own| (device(), own, key.clone())));
+                let marking =
+                    entry.spec.marking().map(|own| Declared::new(own, key.join("lossless")));
+                lossless.extend(marking.map(|own| (device(), own)));
                 for setting in entry.spec.all_settings() {
                     let Some(module) = setting.module() else { continue };
                     self.draft.relies(Kind::Device.id(name), Kind::Module.id(&module));
@@ -63,7 +69,18 @@ impl Resolver<'_, '_> {
                 }
             }
         }
-        for (former, deletion) in &devices.deletions {
+        for ((name, object), ecn, key) in with_ecn {
+            self.resolve_ecn(&name, &object, ecn, &key);
+        }
+        for ((name, object), marking) in lossless {
+            self.resolve_lossless(&name, &object, marking);
+        }
+        self.keep_settings();
+    }
+
+    fn keep_settings(&mut self) {
+        let (topology, wanted) = (&self.snapshot.topology, &mut self.desired.settings);
+        for (former, deletion) in &self.desired.devices.deletions {
             if let (Some(name), Some(key), Some(device)) =
                 (&deletion.returns_as, &deletion.key, topology.devices.get(former))
             {

@@ -1,9 +1,10 @@
 //! Any setting, with JSON in place of its type.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::fields::{Fields, fields, to_json};
 use super::setting::Scoped;
-use super::{Disturbance, Reading, Scope, Setting, Subject, list};
+use super::{Consequences, Driver, Reading, Review, Scope, Setting, Subject, list};
 use crate::model::{Code, Failure, Finding, ModuleName, Seen, Target};
 use crate::sys::Host;
 
@@ -13,9 +14,10 @@ type Check = fn(&Value, Subject<'_>) -> Vec<(&'static str, Finding)>;
 pub struct Definition {
     pub key: &'static str,
     pub scope: Scope,
-    pub(super) disturbance: Disturbance,
     pub(super) after: &'static [&'static str],
+    pub consults: &'static [&'static str],
     module: Option<&'static str>,
+    forgotten_with: Option<&'static str>,
     has_placeholders: bool,
     pub(super) unsupported: Code,
     pub(super) read: fn(&Host, &Target) -> Seen<Reading<Value>>,
@@ -24,6 +26,10 @@ pub struct Definition {
     is_chosen: fn(&Value, Subject<'_>) -> Option<bool>,
     pub(super) obstacle: fn(Subject<'_>) -> Option<Finding>,
     pub(super) check: Check,
+    pub(super) review: fn(&Value, Option<&Reading<Value>>, &mut Review<'_>) -> Value,
+    pub(super) is_first: fn(&Value) -> bool,
+    pub(super) consequences: fn(&Value, Option<&Value>, Driver) -> Consequences,
+    pub(super) exported: fn(Value, Subject<'_>) -> Value,
 }
 
 impl Definition {
@@ -31,16 +37,18 @@ impl Definition {
         Self {
             key: S::KEY,
             scope: S::Target::SCOPE,
-            disturbance: S::DISTURBANCE,
             after: S::AFTER,
+            consults: S::CONSULTS,
             module: S::MODULE,
+            forgotten_with: S::FORGOTTEN_WITH,
             has_placeholders: S::HAS_PLACEHOLDERS,
             unsupported: S::UNSUPPORTED,
             read: |host, target| {
                 let Some(at) = S::Target::from_target(target) else { return Seen::Absent };
-                S::read(host, &at).map(|Reading { value, max }| Reading {
+                S::read(host, &at).map(|Reading { value, max, fixed }| Reading {
                     value: to_json(&value),
                     max: max.as_ref().map(to_json),
+                    fixed: fixed.as_ref().map(to_json),
                 })
             },
             write: |value, host, target| match S::Target::from_target(target) {
@@ -52,6 +60,19 @@ impl Definition {
             obstacle: S::obstacle,
             check: |value, subject| {
                 S::deserialize(value).map(|own| own.check(subject)).unwrap_or_default()
+            },
+            review: |value, live, review| match S::deserialize(value) {
+                Ok(own) => to_json(&own.review(live.and_then(Reading::typed).as_ref(), review)),
+                Err(_) => value.clone(),
+            },
+            is_first: |value| S::deserialize(value).is_ok_and(|own| own.is_first()),
+            consequences: |value, before, driver| {
+                let before = before.and_then(|own| S::deserialize(own).ok());
+                let of = |own: S| own.consequences(before.as_ref(), driver);
+                S::deserialize(value).map_or(S::DISTURBANCE.into(), of)
+            },
+            exported: |value, subject| {
+                S::deserialize(&value).map_or(value, |own| to_json(&own.exported(subject)))
             },
         }
     }
@@ -79,6 +100,10 @@ impl Definition {
         self.module.map(ModuleName::known)
     }
 
+    pub fn forgotten_with(&self) -> Option<ModuleName> {
+        self.forgotten_with.map(ModuleName::known)
+    }
+
     /// The fields in which a value differs from what the target started with.
     pub(super) fn changed_fields(&self, value: &Value, subject: Subject<'_>) -> Fields {
         let (mut started, now) =
@@ -98,27 +123,6 @@ impl Definition {
     pub(super) fn field_name(&self, field: &str) -> String {
         if field.is_empty() { self.key.to_owned() } else { format!("{}.{field}", self.key) }
     }
-}
-
-/// By name. A setting that is one value has one field, with an empty name.
-pub type Fields = Map<String, Value>;
-
-pub fn fields(value: Value) -> Fields {
-    match value {
-        Value::Object(fields) => fields,
-        value => Fields::from_iter([(String::new(), value)]),
-    }
-}
-
-pub fn from_fields(mut fields: Fields) -> Value {
-    fields.shift_remove("").unwrap_or(Value::Object(fields))
-}
-
-/// Without the fields that are not set.
-fn to_json<S: Setting>(value: &S) -> Value {
-    let mut set = fields(json!(value));
-    set.retain(|_, value| !value.is_null());
-    from_fields(set)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::definition::{fields, from_fields};
+use super::fields::{fields, from_fields};
 use super::{Definition, Readings, Scope, Subject};
 use crate::model::Target;
 
@@ -12,7 +12,7 @@ pub fn export(readings: &Readings, subject: Subject<'_>, in_doubt: bool) -> Map<
     let chosen = |setting: &Definition, target: &Target| {
         let value = readings.get(target, setting.key).ok()?.value;
         let subject = Subject { target, ..subject };
-        let mut own = fields(value.clone());
+        let mut own = fields((setting.exported)(value.clone(), subject));
         // The driver shows these, and would not take them.
         for (field, finding) in (setting.check)(&value, subject) {
             own.retain(|name, _| name != field || !finding.stops_apply());

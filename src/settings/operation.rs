@@ -1,53 +1,85 @@
 //! Writing any setting, and recording it for an undo.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::definition::{Fields, fields, from_fields};
-use super::{Definition, Disturbance, Scope};
+use super::fields::{Fields, fields, from_fields};
+use super::{Consequences, Definition, Disturbance, Driver, Scope};
 use crate::model::{
-    Effect, Failure, Item, Key, Lifetime, Moves, Operation, ResourceId, Seen, Target, Verification,
-    text,
+    Effect, Failure, InterfaceName, Item, Key, Lifetime, Moves, Operation, ResourceId, Seen,
+    Target, Verification, text,
 };
 use crate::sys::Host;
+use crate::sys::netlink::ethtool;
 
 /// Gives some fields of a setting these values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Set {
-    pub(super) target: Target,
-    pub(super) key: String,
-    pub(super) value: Value,
+    target: Target,
+    key: String,
+    value: Value,
+    #[serde(default, skip_serializing_if = "is_default")]
+    disturbance: Disturbance,
+    /// The keys of the target's other settings that the driver may change with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    overwrites: BTreeSet<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// One operation for each field.
 pub fn record(host: &Host, target: &Target, setting: &Definition) -> Result<Vec<Set>, Failure> {
     let found = match (setting.read)(host, target) {
-        Seen::Unknown(reason) => return Err(Failure::new(reason)),
-        found => found.ok().map(|reading| fields(reading.value)).unwrap_or_default(),
+        Seen::Is(reading) => fields(reading.value),
+        Seen::Unknown(reason) if reason != ethtool::TOO_OLD => return Err(Failure::new(reason)),
+        _ => return Ok(Vec::new()),
     };
-    let set = |field| Set {
-        target: target.clone(),
-        key: setting.key.to_owned(),
-        value: from_fields(Fields::from_iter([field])),
+    let driver = target.interface().map(|name| Driver::of(host, name)).unwrap_or_default();
+    let set = |field| {
+        let value = from_fields(Fields::from_iter([field]));
+        let consequences = (setting.consequences)(&value, None, driver);
+        Set::new(target, setting, value, &consequences)
     };
     Ok(found.into_iter().map(set).collect())
 }
 
 impl Set {
+    pub(super) fn new(
+        target: &Target,
+        setting: &Definition,
+        value: Value,
+        consequences: &Consequences,
+    ) -> Self {
+        Self {
+            target: target.clone(),
+            key: setting.key.to_owned(),
+            value,
+            disturbance: consequences.disturbance,
+            overwrites: consequences.overwrites.iter().map(|&(key, _)| key.to_owned()).collect(),
+        }
+    }
+
     /// Drivers check a setting's fields together.
     pub fn absorb(&mut self, next: &Self) -> bool {
-        match (&mut self.value, &next.value) {
-            (Value::Object(own), Value::Object(more))
-                if (&self.target, &self.key) == (&next.target, &next.key) =>
-            {
-                own.extend(more.clone());
-                true
-            }
-            _ => false,
+        let is_same = (&self.target, &self.key) == (&next.target, &next.key);
+        if is_same {
+            let both = [self.value.take(), next.value.clone()].into_iter().flat_map(fields);
+            self.value = from_fields(both.collect());
+            self.disturbance = self.disturbance.max(next.disturbance);
+            self.overwrites.extend(next.overwrites.iter().cloned());
         }
+        is_same
+    }
+
+    /// The link that the driver takes down and up for it.
+    pub fn restarted_link(&self) -> Option<&InterfaceName> {
+        self.target.interface().filter(|_| self.disturbance == Disturbance::RestartsLink)
     }
 
     fn definition(&self) -> Result<&'static Definition, Failure> {
@@ -103,17 +135,19 @@ impl Operation<Host> for Set {
     }
 
     fn settle_time(&self) -> Duration {
-        Duration::from_secs(1)
+        // Some values show only once the link has been negotiated again.
+        Duration::from_secs(if self.disturbance == Disturbance::None { 1 } else { 5 })
     }
 
     fn effects(&self) -> Vec<Effect> {
-        let write = Effect::Write(Key::Setting(self.target.clone(), self.key.clone()));
-        match (self.definition().map(|own| own.disturbance), &self.target) {
-            (Ok(Disturbance::ResetsLink), Target::Interface(name)) => {
-                vec![write, Effect::ResetLink(name.clone())]
-            }
-            _ => vec![write],
-        }
+        let keys = [&self.key].into_iter().chain(&self.overwrites);
+        let write = |key: &String| Effect::Write(Key::Setting(self.target.clone(), key.clone()));
+        let besides = match (self.disturbance, self.target.interface()) {
+            (Disturbance::ResetsLink, Some(name)) => vec![Effect::ResetLink(name.clone())],
+            (Disturbance::RestartsLink, Some(name)) => vec![Effect::ReopenLink(name.clone())],
+            _ => Vec::new(),
+        };
+        keys.map(write).chain(besides).collect()
     }
 
     fn item(&self) -> Option<Item> {

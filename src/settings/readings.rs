@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Definition, Reading, Scope, Subject};
+use super::{Definition, Reading, Scope, Setting, Subject};
 use crate::model::{Device, DeviceName, Seen, Target};
 use crate::sys::Host;
 
@@ -17,6 +17,11 @@ impl Readings {
     /// One that was not observed is unknown.
     pub fn get(&self, target: &Target, key: &str) -> Seen<Reading<Value>> {
         self.0.get(target).and_then(|own| own.get(key)).cloned().unwrap_or_default()
+    }
+
+    /// One that this release cannot make sense of is unknown.
+    pub fn typed<S: Setting>(&self, target: &Target) -> Seen<S> {
+        self.get(target, S::KEY).and_then(|reading| S::deserialize(&reading.value).into())
     }
 
     pub fn insert(&mut self, target: Target, key: &str, reading: Seen<Reading<Value>>) {

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::{Consequences, Disturbance, Driver, Review};
 use crate::model::{
     Code, Device, DeviceName, Failure, Finding, Interface, InterfaceName, Seen, Target, Topology,
 };
@@ -19,8 +21,12 @@ pub trait Setting: Serialize + DeserializeOwned + JsonSchema {
     const DISTURBANCE: Disturbance = Disturbance::None;
     /// The keys of the settings that must be written first.
     const AFTER: &[&str] = &[];
-    /// The module that keeps the value. It is loaded for the setting, and forgets it when it goes.
+    /// The keys of the target's other settings that `review` looks at.
+    const CONSULTS: &[&str] = &[];
+    /// The module that keeps the value. It is loaded for the setting.
     const MODULE: Option<&str> = None;
+    /// The module that takes the value along when it goes, while the target stays.
+    const FORGOTTEN_WITH: Option<&str> = Self::MODULE;
     /// The code for a target that lacks it, or lacks one of its fields.
     const UNSUPPORTED: Code = Code::SettingUnsupported;
 
@@ -53,13 +59,27 @@ pub trait Setting: Serialize + DeserializeOwned + JsonSchema {
     fn check(&self, _subject: Subject<'_>) -> Vec<(&'static str, Finding)> {
         Vec::new()
     }
-}
 
-/// What writing a setting does to its target. That decides whose users are asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Disturbance {
-    None,
-    ResetsLink,
+    /// What the declared fields mean on this target: respelled, rounded or completed. `live` is the
+    /// setting as the step will find it, if the target has it and it is known.
+    fn review(self, _live: Option<&Reading<Self>>, _review: &mut Review<'_>) -> Self {
+        self
+    }
+
+    /// Whether these changed fields are written before all the target's other settings.
+    fn is_first(&self) -> bool {
+        false
+    }
+
+    /// What writing these changed fields does besides. Without `before`, the most that it may do.
+    fn consequences(&self, _before: Option<&Self>, _driver: Driver) -> Consequences {
+        Self::DISTURBANCE.into()
+    }
+
+    /// The fields that are worth a line of `export`.
+    fn exported(self, _subject: Subject<'_>) -> Self {
+        self
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,11 +88,25 @@ pub struct Reading<T> {
     /// The greatest value of each field, where the kernel tells it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max: Option<T>,
+    /// Further fields, which nobody can change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fixed: Option<T>,
 }
 
 impl<T> From<T> for Reading<T> {
     fn from(value: T) -> Self {
-        Self { value, max: None }
+        Self { value, max: None, fixed: None }
+    }
+}
+
+impl Reading<Value> {
+    pub(super) fn typed<S: Setting>(&self) -> Option<Reading<S>> {
+        let typed = |value: &Value| S::deserialize(value).ok();
+        Some(Reading {
+            value: typed(&self.value)?,
+            max: self.max.as_ref().and_then(typed),
+            fixed: self.fixed.as_ref().and_then(typed),
+        })
     }
 }
 
@@ -87,13 +121,17 @@ pub struct Subject<'a> {
 impl<'a> Subject<'a> {
     /// With what the host has under the target's name.
     pub fn of(target: &'a Target, topology: &'a Topology) -> Self {
-        let interface =
-            if let Target::Interface(name) = target { topology.interfaces.get(name) } else { None };
+        let interface = target.interface().and_then(|name| topology.interfaces.get(name));
         Self {
             target,
             device: target.device().and_then(|name| topology.devices.get(name)),
             interface,
         }
+    }
+
+    /// That of an interface.
+    pub fn driver(&self) -> Driver {
+        Driver::named(self.interface.and_then(|own| own.driver.as_deref()))
     }
 }
 
@@ -129,7 +167,7 @@ impl Scoped for InterfaceName {
     const SCOPE: Scope = Scope::Interface;
 
     fn from_target(target: &Target) -> Option<Self> {
-        if let Target::Interface(name) = target { Some(name.clone()) } else { None }
+        target.interface().cloned()
     }
 }
 

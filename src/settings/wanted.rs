@@ -5,14 +5,19 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::definition::fields;
+use super::fields::{fields, from_fields, split, to_json};
+use super::operation::shown;
 use super::readings::targets_of;
-use super::{Definition, Readings, Scope, Subject};
-use crate::model::{Declared, Device, DeviceName, Finding, Interface, KeyPath, Target, text};
+use super::{Definition, Readings, Scope, Setting, Subject};
+use crate::model::{Code, Declared, Device, DeviceName, Finding, Interface, KeyPath, Target, text};
 
-/// By final name.
 #[derive(Debug, Default)]
-pub struct Wanted<'a>(pub(super) BTreeMap<Target, WantedTarget<'a>>);
+pub struct Wanted<'a> {
+    /// By final name.
+    pub(super) targets: BTreeMap<Target, WantedTarget<'a>>,
+    /// Lines for the plan, each with the reason of the action that it stands under.
+    pub notes: Vec<(String, String)>,
+}
 
 #[derive(Debug)]
 pub(super) struct WantedTarget<'a> {
@@ -21,8 +26,18 @@ pub(super) struct WantedTarget<'a> {
     pub settings: BTreeMap<&'static str, Vec<Field>>,
 }
 
-/// Its name, and the first entry's word on it.
-type Field = (String, Option<Declared<Value>>);
+/// With the first entry's word on it.
+#[derive(Debug)]
+pub(super) struct Field {
+    pub name: String,
+    pub declared: Declared<Value>,
+}
+
+impl Field {
+    pub fn pair(&self) -> (String, Value) {
+        (self.name.clone(), self.declared.value.clone())
+    }
+}
 
 /// What is known of the interface or device that has a target.
 #[derive(Clone, Debug)]
@@ -38,7 +53,7 @@ pub enum Object<'a> {
 pub type Entry = (KeyPath, Vec<(&'static Definition, Value)>);
 
 impl Object<'_> {
-    pub(super) fn subject<'a>(&'a self, target: &'a Target) -> Subject<'a> {
+    pub fn subject<'a>(&'a self, target: &'a Target) -> Subject<'a> {
         let (device, interface) = match self {
             Self::Interface(interface) => (None, *interface),
             Self::Device(_, device) => (Some(*device), None),
@@ -124,8 +139,53 @@ impl<'a> Wanted<'a> {
 
     /// What the config says of one field.
     pub fn declared(&self, target: &Target, key: &str, field: &str) -> Option<&Declared<Value>> {
-        let fields = self.0.get(target)?.settings.get(key)?;
-        fields.iter().find(|(own, _)| own == field)?.1.as_ref()
+        let fields = self.targets.get(target)?.settings.get(key)?;
+        fields.iter().find(|own| own.name == field).map(|own| &own.declared)
+    }
+
+    /// Each target that is to have a setting, with the first key that asks for it.
+    pub(super) fn having(&self, key: &str) -> impl Iterator<Item = (&Target, &KeyPath)> {
+        self.targets.iter().filter_map(move |(target, own)| {
+            Some((target, &own.settings.get(key)?.first()?.declared.key))
+        })
+    }
+
+    /// What the config says of a setting, if anything.
+    pub fn value<S: Setting>(&self, target: &Target) -> Option<S> {
+        let fields = self.targets.get(target)?.settings.get(S::KEY)?;
+        S::deserialize(from_fields(fields.iter().map(Field::pair).collect())).ok()
+    }
+
+    /// Adds the fields that `cause` needs, and gives the conflicts with those that are there.
+    /// `cause` holds the name of what needs them, such as "`lossless` of mlx5_0".
+    pub fn imply<S: Setting>(
+        &mut self,
+        (target, object): (&Target, &Object<'a>),
+        value: &S,
+        cause: &Declared<String>,
+    ) -> Vec<Finding> {
+        let Some(setting) = Definition::find(Scope::of(target), S::KEY) else { return Vec::new() };
+        let imply = |(field, value): (String, Value)| {
+            let name = setting.field_name(&field);
+            let implied = Declared {
+                value: value.clone(),
+                key: cause.key.clone(),
+                reason: cause.reason.clone(),
+            };
+            let first = self.first_word(target, object, setting, field, implied)?;
+            let message = format!(
+                "{} needs `{name}` of {target} to be {}, but {} makes it {}",
+                cause.value,
+                shown(&value),
+                first.key.entry(),
+                shown(&first.value)
+            );
+            let finding = Finding::blocker(Code::Conflict, message).on(target.resource());
+            let finding = finding.at(first.key.clone()).at(cause.key.clone());
+            (first.value != value)
+                .then(|| finding.hint("remove one of the two, or make them agree"))
+        };
+        fields(to_json(value)).into_iter().filter_map(imply).collect()
     }
 
     /// A device that is made again keeps the settings that the config says nothing about.
@@ -144,8 +204,7 @@ impl<'a> Wanted<'a> {
                 {
                     let implied =
                         Declared::implied(value, key.clone(), "it had that before".to_owned());
-                    self.slot(&then.on_device(name), &object, setting, field)
-                        .get_or_insert(implied);
+                    self.first_word(&then.on_device(name), &object, setting, field, implied);
                 }
             }
         }
@@ -160,37 +219,37 @@ impl<'a> Wanted<'a> {
     ) -> Vec<Finding> {
         let claim = |(field, declared): (String, Declared<Value>)| {
             let name = setting.field_name(&field);
-            declared.claim(self.slot(target, object, setting, field), &name, target.resource())
+            let first = self.first_word(target, object, setting, field, declared.clone());
+            declared.claim(&mut first.cloned(), &name, target.resource())
         };
         fields.into_iter().filter_map(claim).collect()
     }
 
-    fn slot(
+    /// Adds the field, or else gives the word that was said on it first.
+    fn first_word(
         &mut self,
         target: &Target,
         object: &Object<'a>,
         setting: &'static Definition,
-        field: String,
-    ) -> &mut Option<Declared<Value>> {
+        name: String,
+        declared: Declared<Value>,
+    ) -> Option<&Declared<Value>> {
         let new = || WantedTarget { object: object.clone(), settings: BTreeMap::new() };
-        let fields = self
-            .0
-            .entry(target.clone())
-            .or_insert_with(new)
-            .settings
-            .entry(setting.key)
-            .or_default();
-        let place = fields.iter().position(|(own, _)| *own == field).unwrap_or_else(|| {
-            fields.push((field, None));
-            fields.len() - 1
-        });
-        &mut fields[place].1
+        let wanted = self.targets.entry(target.clone()).or_insert_with(new);
+        let fields = wanted.settings.entry(setting.key).or_default();
+        let place = fields.iter().position(|own| own.name == name);
+        fields.extend(place.is_none().then_some(Field { name, declared }));
+        Some(&fields.get(place?)?.declared)
     }
 }
 
 fn declared(value: &Value, key: &KeyPath) -> Vec<(String, Declared<Value>)> {
     let declare = |(field, value): (String, Value)| {
-        let key = if field.is_empty() { key.clone() } else { key.join(&field) };
+        let key = match split(&field) {
+            ("", _) => key.clone(),
+            (map, Some(number)) => key.join(map).join(number),
+            (name, None) => key.join(name),
+        };
         (field, Declared::new(value, key))
     };
     fields(value.clone()).into_iter().map(declare).collect()

@@ -25,6 +25,7 @@ const ROUTE_GROUPS: u32 = RTMGRP_LINK
     | RTMGRP_IPV6_ROUTE
     | RTMGRP_IPV4_RULE
     | 1 << (libc::RTNLGRP_IPV6_RULE - 1)
+    | 1 << (libc::RTNLGRP_DCB - 1)
     | 1 << (libc::RTNLGRP_IPV4_NETCONF - 1)
     | 1 << (libc::RTNLGRP_IPV6_NETCONF - 1);
 /// The kernel's own events, and udev's once it has run its rules.

@@ -13,6 +13,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
+use super::netlink::ethtool::Ethtool;
 use super::netlink::rdma::{self, Registered};
 use super::netlink::{Family, Socket};
 use crate::model::{DeviceName, Failure, HostIdentity, Seen, While};
@@ -22,6 +23,7 @@ use crate::model::{DeviceName, Failure, HostIdentity, Seen, While};
 pub struct Host {
     root: Option<PathBuf>,
     route: Mutex<Option<Socket>>,
+    ethtool: Mutex<Option<Ethtool>>,
     /// The index that each RDMA device had when they were last listed.
     rdma_indices: Mutex<BTreeMap<DeviceName, u32>>,
     /// Where configfs is not mounted: a mount that is attached nowhere, and ends with us.
@@ -210,11 +212,27 @@ impl Host {
         &self,
         talk: impl FnOnce(&mut Socket) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        self.lend(&self.route, || Socket::open(Family::Route), talk)
+    }
+
+    pub(super) fn ethtool<T>(
+        &self,
+        talk: impl FnOnce(&mut Ethtool) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.lend(&self.ethtool, Ethtool::open, talk)
+    }
+
+    fn lend<S, T>(
+        &self,
+        slot: &Mutex<Option<S>>,
+        open: impl FnOnce() -> Result<S, Failure>,
+        talk: impl FnOnce(&mut S) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         self.require_live()?;
-        let mut slot = lock(&self.route);
+        let mut slot = lock(slot);
         match &mut *slot {
             Some(socket) => talk(socket),
-            None => talk(slot.insert(Socket::open(Family::Route)?)),
+            None => talk(slot.insert(open()?)),
         }
     }
 

@@ -29,7 +29,7 @@ def other_sysctl_facts():
 
 
 def ethtool_facts():
-    for kind, option in [("coalescing", "-c"), ("rings", "-g")]:
+    for kind, option in [("coalescing", "-c"), ("ring sizes", "-g")]:
         process = run("ethtool", option, "*")
         assert process.returncode == 0, process.stderr
         parts = re.split(r"\w+ parameters for (\S+):\n", process.stdout)

@@ -20,6 +20,9 @@ class Host:
         self.script: dict[str, list[str]] = {"ip": [], "rdma": [], "tc": []}
         self.sysctls: dict[str, int] = {}
         self.with_ipv6: list[int] = []
+        # The simulated adapter's driver, if the host has it, and the shell lines that load it and set it up.
+        self.driver = ""
+        self.adapter_script: list[str] = []
         self.add_links()
         for index, name in enumerate(self.kinds):
             if rng.random() < 0.75:
@@ -135,6 +138,9 @@ class Host:
 
         The host then lacks that.
         """
+        if self.driver:
+            run("sh", stdin=batch(self.adapter_script))
+            assert os.path.exists("/sys/class/net/eth3"), "the simulated adapter did not load"
         run("ip", "-force", "-b", "-", stdin=batch(self.script["ip"]))
         # A link's first carrier overwrites its IPv6 MTU.
         if any(name.endswith("/mtu") for name in self.sysctls):
@@ -149,7 +155,8 @@ class Host:
 
     def lines(self):
         first, *rest = ([f"{tool} {line}" for line in lines] for tool, lines in self.script.items())
-        return first + [f"sysctl {name}={value}" for name, value in self.sysctls.items()] + sum(rest, [])
+        sysctls = [f"sysctl {name}={value}" for name, value in self.sysctls.items()]
+        return self.adapter_script + first + sysctls + sum(rest, [])
 
 
 def without_carrier():

@@ -2,7 +2,7 @@
 
     main.py FIRST_SEED COUNT
 
-Each seed builds a host and a config, and holds rdmactl to these, with ip, rdma, tc and /proc/sys as the witness:
+Each seed builds a host and a config, and holds rdmactl to these, with iproute2, ethtool and /proc/sys as the witness:
 
     foreseen    a plan that can be applied is applied; one that cannot, or is disruptive, is refused
     converged   after apply the host matches the config, check is in sync, and a second apply changes nothing
@@ -38,6 +38,7 @@ def prepare():
     run("modprobe", "-a", *MODULES).check_returncode()
     run("modprobe", "siw").check_returncode()
     run("mount", "-t", "configfs", "none", CONFIGFS).check_returncode()
+    run("mount", "-t", "debugfs", "none", "/sys/kernel/debug").check_returncode()
     write("/proc/sys/net/ipv6/conf/default/accept_dad", 0)
     # A new link follows a `default` sysctl only until that is first written, so the first seed would meet another host.
     for setting in SETTINGS:

@@ -14,6 +14,7 @@ import re
 from commands import read, run, write
 from rails import RAILS
 from setting import Setting, entries, entry_at, sysctl
+from tuning import TUNING
 from witness import MEMLOCK_FILES
 
 
@@ -143,7 +144,8 @@ class Devices(Setting):
     def compare(self, config, facts):
         for name, entry in entries(config, "devices"):
             wanted = {"type": entry["type"], "netdev": entry["netdev"]} if "type" in entry else None
-            yield f"device {name}", wanted, facts.get(("device", name))
+            if wanted or "state" in entry:
+                yield f"device {name}", wanted, facts.get(("device", name))
 
 
 class RdmaMtu(Setting):
@@ -234,6 +236,7 @@ SETTINGS = [
     Flows(),
     Memlock(),
     *RAILS,
+    *TUNING,
 ]
 
 

@@ -12,6 +12,7 @@ import re
 
 import sysctls
 from commands import queries, read
+from tuning_witness import tuning_facts
 
 CONFIGFS = "/sys/kernel/config"
 MEMLOCK_FILES = ["/etc/security/limits.d/90-rdmactl.conf", "/etc/systemd/system.conf.d/90-rdmactl.conf"]
@@ -176,7 +177,7 @@ def settings_files():
         yield ("file", path), read(path)
 
 
-READERS = [network_facts, device_facts, filter_facts, sysctl_facts, settings_files]
+READERS = [network_facts, device_facts, filter_facts, sysctl_facts, settings_files, tuning_facts]
 
 
 def witness(readers=READERS):

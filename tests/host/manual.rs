@@ -111,7 +111,8 @@ fn the_example_of_a_setting_is_the_real_one() {
     let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
     let page = read("docs/architecture.md");
     let example = page.split_once("```rust\n").unwrap().1.split_once("```").unwrap().0;
-    assert!(read("src/settings/list/rings.rs").ends_with(example));
+    // The file goes on with optional items.
+    assert!(read("src/settings/list/rings.rs").contains(example.strip_suffix("}\n").unwrap()));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod devices;
 mod interfaces;
+mod lossless;
 mod routing;
 
 use std::collections::BTreeSet;
@@ -53,8 +54,9 @@ const SUPPORTING_MODULES: [&str; 4] = ["ib_core", "mlx4_core", "mlx5_core", "rdm
 pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
     let owner = owner(snapshot);
     let mut flows = flows::export(&snapshot.flows);
-    let interfaces = interfaces::export(snapshot, left_out);
-    let devices = devices::export(snapshot, &interfaces, left_out);
+    let mut interfaces = interfaces::export(snapshot, left_out);
+    let mut devices = devices::export(snapshot, &interfaces, left_out);
+    lossless::condense(snapshot, &mut devices, &mut interfaces);
     if let Some(Value::Object(flows)) = &mut flows {
         for target in flows.values_mut().filter_map(|flow| flow.get_mut("interface")) {
             let names = match target {

@@ -118,7 +118,7 @@ impl Selecting<'_> {
     }
 
     /// An entry that names devices finds none by the names that others give.
-    fn all_devices(&self) -> &[PickedDevice] {
+    pub fn all_devices(&self) -> &[PickedDevice] {
         if self.final_devices.get().is_none() && !self.is_naming_devices.replace(true) {
             let present = self
                 .present_devices()

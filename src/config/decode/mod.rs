@@ -224,7 +224,10 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
                 self.mismatch("a map", "write `name: value` entries, without leading dashes")
             );
         };
-        visitor.visit_map(Entries::new(entries, self.problems))
+        let map = visitor.visit_map(Entries::new(entries, self.problems))?;
+        // Only now are `26` and `0x1a` spelled alike.
+        super::parse::drop_duplicates(entries, self.problems);
+        Ok(map)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(

@@ -115,16 +115,31 @@ impl Planned {
     }
 
     /// Its users are cut off, and only what cannot be put back is lost.
-    pub(super) fn restart_link(&mut self, name: &InterfaceName, impact: &mut Impact) {
-        if self.is_up(name) != Some(true) {
-            return;
+    pub(super) fn restart_link(&mut self, name: &InterfaceName, who: &str, impact: &mut Impact) {
+        if self.is_up(name) == Some(true) {
+            self.flip_state(name, false, format!("{who} takes {name} down for a moment"), impact);
         }
-        let (before, mut down) = ((self.topology.clone(), self.usage.clone()), Impact::default());
-        self.set_state(name, false, &mut down);
-        (self.topology, self.usage) = before;
-        let note = format!("this kernel takes {name} down for a moment");
-        (down.notes, down.losses, down.lost_routes) = (vec![note], Vec::new(), Vec::new());
-        impact.append(down);
+    }
+
+    pub(super) fn reopen_link(&mut self, name: &InterfaceName, impact: &mut Impact) {
+        self.restart_link(name, "the driver", impact);
+        if self.is_up(name) == Some(false) {
+            self.flip_state(
+                name,
+                true,
+                format!("the driver brings {name} up for a moment"),
+                impact,
+            );
+        }
+    }
+
+    fn flip_state(&mut self, name: &InterfaceName, up: bool, note: String, impact: &mut Impact) {
+        let before = (self.topology.clone(), self.usage.clone(), self.sysctls.clone());
+        let mut flip = Impact::default();
+        self.set_state(name, up, &mut flip);
+        (self.topology, self.usage, self.sysctls) = before;
+        (flip.notes, flip.losses, flip.lost_routes) = (vec![note], Vec::new(), Vec::new());
+        impact.append(flip);
     }
 
     /// The kernel moves the MTU with the mode.

@@ -20,6 +20,8 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde_json::{Map, Value};
+
 pub use self::awaited::Cause;
 use self::awaited::Removal;
 pub use self::dependents::{Event, Node};
@@ -45,6 +47,8 @@ pub struct Planned {
     sysctls: BTreeMap<SysctlName, Written>,
     /// The interfaces whose sysctls the kernel has set back to the defaults.
     reset: BTreeSet<(InterfaceName, IpVersion)>,
+    /// The fields of settings that steps or drivers have written. Null where the value is not foreseen.
+    fields: BTreeMap<Key, Map<String, Value>>,
     created: BTreeSet<InterfaceName>,
     loaded: BTreeSet<ModuleName>,
     unloaded: BTreeSet<ModuleName>,
@@ -99,6 +103,14 @@ impl Planned {
             self.reset.contains(&(interface, version)).then_some(Written { value: None, cause })
         };
         self.sysctls.get(name).cloned().or_else(reset)
+    }
+
+    pub fn written_fields(&self, setting: &Key) -> Option<&Map<String, Value>> {
+        self.fields.get(setting)
+    }
+
+    pub fn write_fields(&mut self, setting: Key, fields: Map<String, Value>) {
+        self.fields.entry(setting).or_default().extend(fields);
     }
 
     /// Whether a step has loaded the module, for the first time or again.

@@ -39,7 +39,8 @@ impl Planned {
                 self.delete_address(name, *network, *is_undo, impact);
             }
             Effect::ResetLink(name) => self.reset_link(name, impact),
-            Effect::RestartLink(name) => self.restart_link(name, impact),
+            Effect::RestartLink(name) => self.restart_link(name, "this kernel", impact),
+            Effect::ReopenLink(name) => self.reopen_link(name, impact),
             Effect::AddLink(name, link) => self.add_link(name, link, impact),
             Effect::DeleteLink(name) => self.delete_link(name, impact),
             Effect::RenameLink(from, to) => self.rename_link(from, to, impact),
@@ -178,6 +179,9 @@ impl Planned {
                 if self.reset.contains(&(interface.clone(), version)) {
                     impact.changes.push(Key::Sysctls(interface.clone(), version));
                 }
+                if written.split().1 == "forwarding" {
+                    self.disable_lro(&interface, value.as_deref() != Some("0"), impact);
+                }
                 if written == SysctlName::ipv6(&interface, "disable_ipv6") {
                     Self::bear_on_addresses(&interface, impact);
                     self.overwrite_ipv6_mtu(
@@ -193,6 +197,18 @@ impl Planned {
                 }
             }
             self.sysctls.insert(written, Written { value, cause });
+        }
+    }
+
+    /// Forwarding that is turned on, in the step or else in its undo, turns LRO off for good.
+    fn disable_lro(&mut self, name: &InterfaceName, is_in_step: bool, impact: &mut Impact) {
+        for lower in self.beneath(name) {
+            if self.is(&lower, |own| own.driver.is_some()) {
+                let features = Key::features(&lower);
+                impact.change(features.clone());
+                let off = is_in_step.then(|| ("rx-lro".to_owned(), false.into()));
+                self.write_fields(features, off.into_iter().collect());
+            }
         }
     }
 

@@ -124,6 +124,10 @@ impl Planned {
         let addresses = self.interface(name).map_or(&[][..], |own| own.known_addresses());
         let of_ipv4 = addresses.iter().filter(|own| own.version() == IpVersion::V4);
         let ends_ipv4 = of_ipv4.map(|own| own.network).eq([network]);
+        let mut of_subnet = addresses.iter().filter(|own| own.subnet() == network.trunc());
+        let is_primary =
+            network.addr().is_ipv4() && of_subnet.next().is_some_and(|own| own.network == network);
+        let promoted = of_subnet.next().filter(|_| is_primary).cloned();
         let needs_it =
             |own: &TableEntry| network.addr().is_ipv4() && own.source == Some(network.addr());
         let routes =
@@ -139,6 +143,9 @@ impl Planned {
                 host.drop_routes(|own| needs_it(own) && own.protocol != RTPROT_KERNEL);
             }
         });
+        if let Some(promoted) = promoted {
+            self.add_subnet_routes(name, |own| *own == promoted, impact);
+        }
     }
 
     /// Packets to an address of this host never leave it.

@@ -6,6 +6,7 @@ pub mod expect;
 mod gids;
 mod hardware;
 mod health;
+mod lossless;
 mod observe;
 mod operation;
 mod plan;
@@ -14,6 +15,7 @@ mod spec;
 mod warnings;
 
 pub use hardware::ReadHardware;
+pub use lossless::{Lossless, Marking};
 pub use observe::{CLASS, CounterDetail, Detail, add_verbs, instance, observe};
 pub use operation::{Binding, Operation, record};
 pub use plan::{Deletion, Entry, Wanted, plan};

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::expect::{self, Expect, PortExpect};
+use super::{Lossless, Marking};
 use crate::model::{
     Code, Device, DeviceName, Finding, Function, InterfaceName, KeyPath, LinkLayer, Pattern,
     RdmaMtu, Role, Seen, SoftwareType, placeholders,
@@ -14,6 +15,7 @@ use crate::model::{
 use crate::resources::common::any_of::{AnyOf, allows};
 use crate::resources::common::pattern::{HardwarePattern, describe, holds};
 use crate::resources::common::reference::NameOrReference;
+use crate::settings::list::ecn::Ecn;
 use crate::settings::{Definition, with_settings};
 
 /// By device name or, with `match` or `name`, by label.
@@ -43,6 +45,11 @@ with_settings! {
         pub optional: Option<bool>,
         /// The least RDMA MTU. The interface's MTU is raised as far as that takes.
         pub mtu: Option<RdmaMtu>,
+        /// Sets PFC, DSCP, pause, the ToS and ECN so that they agree. `true` means priority 3 with
+        /// DSCP 26, and CNPs on priority 6 with DSCP 48. `false` sets nothing.
+        pub lossless: Option<Lossless>,
+        /// That of its physical interfaces.
+        pub ecn: Option<Ecn>,
         /// What is only checked.
         pub expect: Option<Expect>,
         /// Overrides for single ports, by number.
@@ -185,6 +192,10 @@ impl DeviceSpec {
         self.settings().into_iter().chain(of_ports).map(|(setting, _)| setting)
     }
 
+    pub fn marking(&self) -> Option<Marking> {
+        self.lossless?.marking()
+    }
+
     pub fn is(&self, state: State) -> bool {
         self.state.unwrap_or_default() == state
     }
@@ -242,6 +253,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         if entry.is(State::Present) {
             errors.extend(invalid_shape(label, entry, &key));
             errors.extend(expect::validate(&key, entry));
+            errors.extend(entry.marking().and_then(|own| own.validate(&key.join("lossless"))));
             errors.extend(
                 entry
                     .description

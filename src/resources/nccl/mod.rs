@@ -7,7 +7,7 @@ use std::path::Path;
 
 pub use plan::plan;
 use serde::{Deserialize, Serialize};
-pub use spec::{IB_HCA, IB_TC, Spec, validate};
+pub use spec::{IB_TC, Spec, validate};
 
 use super::common::block::environment::{self, Variable};
 use super::common::block::text::Dialect;

@@ -9,7 +9,7 @@ use super::BLOCKS;
 use crate::model::{Code, Finding, text};
 use crate::resources::common::block::settings::{self, DeviceList, Settings};
 
-pub const IB_HCA: &str = "NCCL_IB_HCA";
+const IB_HCA: &str = "NCCL_IB_HCA";
 pub const IB_TC: &str = "NCCL_IB_TC";
 
 /// NCCL reads a name and a value into buffers of 1,024 bytes.

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 pub use operation::Operation;
 pub use plan::plan;
 use serde::{Deserialize, Serialize};
-pub use spec::{LINE_LIMIT, NET_DEVICES, Spec, validate};
+pub use spec::{LINE_LIMIT, NET_DEVICES, Spec, TRAFFIC_CLASS, validate};
 
 use super::common::block::environment::{self, Variable};
 use super::common::block::text::Dialect;

@@ -14,6 +14,7 @@ use crate::sys::libraries::check_path;
 /// UCX reads lines into a buffer of 200 bytes.
 pub const LINE_LIMIT: usize = 198;
 pub const NET_DEVICES: &str = "UCX_NET_DEVICES";
+pub const TRAFFIC_CLASS: &str = "UCX_IB_TRAFFIC_CLASS";
 
 /// The settings of UCX.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -23,7 +24,7 @@ pub struct Spec {
     /// The path of libucp, for a UCX that is not the loader's default.
     pub library: Option<PathBuf>,
     /// The RDMA devices to use: names, or `{ref: label}` for a key under `devices`. It gives
-    /// UCX_NET_DEVICES.
+    /// UCX_NET_DEVICES and, for `lossless` ones, UCX_IB_TRAFFIC_CLASS.
     pub devices: Option<DeviceList>,
     /// `UCX_*` variables, written to the ucx.conf that this UCX reads.
     pub settings: Option<Settings>,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Code, Failure, Finding, InterfaceName, Seen};
-use crate::settings::{Reading, Setting, Subject};
+use crate::settings::{Driver, Reading, Setting, Subject};
 use crate::sys::Host;
 use crate::sys::netlink::ethtool;
 
@@ -99,14 +99,13 @@ impl Setting for Coalesce {
 
     /// While mlx5 adapts, it takes numbers with success and does not use them.
     fn check(&self, subject: Subject<'_>) -> Vec<(&'static str, Finding)> {
-        let driver = subject.interface.and_then(|own| own.driver.as_deref());
         let numbers = [
             ("rx-usecs", "adaptive-rx", self.adaptive_rx),
             ("rx-frames", "adaptive-rx", self.adaptive_rx),
             ("tx-usecs", "adaptive-tx", self.adaptive_tx),
             ("tx-frames", "adaptive-tx", self.adaptive_tx),
         ];
-        let is_mlx5 = driver.is_some_and(|driver| driver.starts_with("mlx5"));
+        let is_mlx5 = subject.driver() == Driver::Mlx5;
         let ignored = numbers.into_iter().filter(|(.., on)| is_mlx5 && *on == Some(true));
         let objection = |(field, switch, _)| {
             let message = format!("{} ignores `{field}` while `{switch}` is on", subject.target);

@@ -1,12 +1,18 @@
 //! The one list of settings. A line names a file of this folder and the type in it, and gives the
-//! config a field with the file's name.
+//! config a field with the file's name. A target's settings are written in this order.
 
 macro_rules! all {
     ($($then:ident)::+! { $($input:tt)* }) => {
         $($then)::+! {
             interface: [
+                private_flags::PrivateFlags,
                 coalesce::Coalesce,
                 rings::Rings,
+                channels::Channels,
+                features::Features,
+                dcb::Dcb,
+                pause::Pause,
+                ecn::Ecn,
             ]
             device: [
                 adaptive_moderation::AdaptiveModeration,
@@ -14,6 +20,7 @@ macro_rules! all {
             ]
             port: [
                 roce::Roce,
+                traffic_class::TrafficClass,
             ]
             $($input)*
         }

@@ -17,15 +17,15 @@ const TOS: &str = "default_roce_tos";
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Roce {
     /// The RoCE version of new connections.
-    mode: Option<RoceMode>,
+    pub mode: Option<RoceMode>,
     /// The type-of-service byte of new connections: four times the DSCP, plus the ECN bits.
-    tos: Option<u8>,
+    pub tos: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", try_from = "String")]
 #[schemars(!try_from)]
-enum RoceMode {
+pub enum RoceMode {
     V1,
     V2,
 }

@@ -11,6 +11,13 @@ const GENL_HDRLEN: usize = 4;
 /// Every message has its header under this number, as `ETHTOOL_A_RINGS_HEADER` is.
 const ETHTOOL_A_HEADER: u16 = 1;
 const ETHTOOL_A_HEADER_DEV_NAME: u16 = 2;
+const ETHTOOL_A_BITSET_NOMASK: u16 = 1;
+const ETHTOOL_A_BITSET_BITS: u16 = 3;
+const ETHTOOL_A_BITSET_BITS_BIT: u16 = 1;
+const ETHTOOL_A_BITSET_BIT_NAME: u16 = 2;
+const ETHTOOL_A_BITSET_BIT_VALUE: u16 = 3;
+
+pub const TOO_OLD: &str = "this kernel has no ethtool netlink, which came with Linux 5.7";
 
 /// Absent where the driver lacks the setting.
 pub fn get<T>(
@@ -19,8 +26,11 @@ pub fn get<T>(
     command: u8,
     parse: impl Fn(Attributes<'_>) -> T,
 ) -> Seen<T> {
-    let ethtool = host.require_live().and_then(|()| Ethtool::open());
-    match ethtool.and_then(|mut ethtool| ethtool.get(interface, command, parse)) {
+    let reply = host.ethtool(|Ethtool { socket, family }| {
+        let query = message(*family, command, interface);
+        socket.get(&query, |body| Some(parse(Attributes::after(body, GENL_HDRLEN))))
+    });
+    match reply {
         Err(failure) if failure.is(Errno::EOPNOTSUPP) => Seen::Absent,
         reply => reply.into(),
     }
@@ -32,9 +42,43 @@ pub fn set(
     command: u8,
     fill: impl FnOnce(Message) -> Message,
 ) -> Result<(), Failure> {
-    host.require_live()?;
-    let mut ethtool = Ethtool::open()?;
-    ethtool.socket.request(&fill(ethtool.message(command, interface)))
+    host.ethtool(|Ethtool { socket, family }| {
+        socket.request(&fill(message(*family, command, interface)))
+    })
+}
+
+/// The named bits of a bit set, in the kernel's order.
+pub fn bits(set: Attributes<'_>) -> Vec<(String, bool)> {
+    let lists_only_those_set = set.get(ETHTOOL_A_BITSET_NOMASK).is_some();
+    let bit = |(_, bit)| {
+        let name =
+            Attributes(bit).string(ETHTOOL_A_BITSET_BIT_NAME).filter(|own| !own.is_empty())?;
+        let is_set =
+            lists_only_those_set || Attributes(bit).get(ETHTOOL_A_BITSET_BIT_VALUE).is_some();
+        Some((name.to_owned(), is_set))
+    };
+    set.nest(ETHTOOL_A_BITSET_BITS).into_iter().filter_map(bit).collect()
+}
+
+/// Adds a bit set that changes only these bits. With `NOMASK` it would clear all the others.
+pub fn with_bits<'a>(
+    message: Message,
+    kind: u16,
+    bits: impl IntoIterator<Item = (&'a String, &'a bool)>,
+) -> Message {
+    let add = |list: Message, (name, &is_set): (&String, &bool)| {
+        list.nest(ETHTOOL_A_BITSET_BITS_BIT, |bit| {
+            bit.string(ETHTOOL_A_BITSET_BIT_NAME, name)
+                .optional(ETHTOOL_A_BITSET_BIT_VALUE, is_set.then_some(&[]))
+        })
+    };
+    message
+        .nest(kind, |set| set.nest(ETHTOOL_A_BITSET_BITS, |list| bits.into_iter().fold(list, add)))
+}
+
+fn message(family: u16, command: u8, interface: &InterfaceName) -> Message {
+    Message::new(family, 0, &[command, 1, 0, 0])
+        .nest(ETHTOOL_A_HEADER, |header| header.string(ETHTOOL_A_HEADER_DEV_NAME, interface))
 }
 
 pub struct Ethtool {
@@ -52,42 +96,8 @@ impl Ethtool {
             field(id, 0).map(u16::from_ne_bytes)
         });
         match family {
-            Err(failure) if failure.is(Errno::ENOENT) => {
-                Err(Failure::new("this kernel has no ethtool netlink, which came with Linux 5.7"))
-            }
+            Err(failure) if failure.is(Errno::ENOENT) => Err(Failure::new(TOO_OLD)),
             family => Ok(Self { socket, family: family? }),
         }
-    }
-
-    /// Whether a feature is on, by the name that `ethtool -k` shows.
-    pub fn has_feature(
-        &mut self,
-        interface: &InterfaceName,
-        feature: &str,
-    ) -> Result<bool, Failure> {
-        const ETHTOOL_MSG_FEATURES_GET: u8 = 11;
-        const ETHTOOL_A_FEATURES_ACTIVE: u16 = 4;
-        const ETHTOOL_A_BITSET_BITS: u16 = 3;
-        const ETHTOOL_A_BITSET_BIT_NAME: u16 = 2;
-        self.get(interface, ETHTOOL_MSG_FEATURES_GET, |reply| {
-            let mut bits =
-                reply.nest(ETHTOOL_A_FEATURES_ACTIVE).nest(ETHTOOL_A_BITSET_BITS).into_iter();
-            bits.any(|(_, bit)| Attributes(bit).string(ETHTOOL_A_BITSET_BIT_NAME) == Some(feature))
-        })
-    }
-
-    fn get<T>(
-        &mut self,
-        interface: &InterfaceName,
-        command: u8,
-        parse: impl Fn(Attributes<'_>) -> T,
-    ) -> Result<T, Failure> {
-        let query = self.message(command, interface);
-        self.socket.get(&query, |body| Some(parse(Attributes::after(body, GENL_HDRLEN))))
-    }
-
-    fn message(&self, command: u8, interface: &InterfaceName) -> Message {
-        Message::new(self.family, 0, &[command, 1, 0, 0])
-            .nest(ETHTOOL_A_HEADER, |header| header.string(ETHTOOL_A_HEADER_DEV_NAME, interface))
     }
 }

@@ -2,7 +2,9 @@
 
 pub mod address;
 mod codec;
+pub mod dcb;
 pub mod ethtool;
+pub mod features;
 pub mod link;
 pub mod neighbour;
 pub mod nexthop;

@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use crate::model::{Failure, InterfaceName};
 use crate::sys::Host;
 use crate::sys::module_index::ModuleIndex;
-use crate::sys::netlink::ethtool::Ethtool;
+use crate::sys::netlink::features;
 
 /// The modules that filters need and that the running kernel is known to lack. The kernel loads
 /// the others itself, when the first filter is added.
@@ -20,8 +20,12 @@ pub fn missing_modules(host: &Host, release: &str) -> Vec<String> {
 
 /// Whether ethtool's `hw-tc-offload` is on.
 pub fn offloads(host: &Host, interface: &InterfaceName) -> Result<bool, Failure> {
-    host.require_live()?;
-    Ethtool::open()?.has_feature(interface, "hw-tc-offload")
+    let all = features::list(host, interface);
+    Ok(all
+        .known()
+        .map_err(Failure::new)?
+        .iter()
+        .any(|own| own.name == "hw-tc-offload" && own.is_active))
 }
 
 #[cfg(test)]

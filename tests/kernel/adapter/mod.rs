@@ -2,9 +2,12 @@
 
 mod bonds;
 mod containers;
+mod dcb;
 mod export;
 mod health;
 mod ipoib;
+mod lossless;
+mod lossless_reports;
 mod modules;
 mod offload;
 mod ports;
@@ -21,6 +24,29 @@ fn with_adapters() -> Guest {
     let guest = Guest::fresh();
     guest.sh("load-adapter; modprobe rdma_ucm; ulimit -l unlimited");
     guest
+}
+
+/// The RoCE card under one of the drivers, with its links up, and with debugfs.
+fn with_driver(driver: &str) -> Guest {
+    let guest = Guest::fresh();
+    guest.sh(&format!(
+        "load-adapter driver={driver}; modprobe rdma_ucm; mount -t debugfs none /sys/kernel/debug
+         ip link set eth3 up; ip link set eth4 up"
+    ));
+    guest
+}
+
+fn on_eth3(fields: &str) -> String {
+    format!("interfaces: {{eth3: {{{fields}}}}}")
+}
+
+/// What a command prints, on one line.
+fn shown(guest: &Guest, command: &str) -> String {
+    Vec::from_iter(guest.sh(command).split_whitespace()).join(" ")
+}
+
+fn link_drops(guest: &Guest) -> String {
+    guest.read("/sys/class/net/eth3/carrier_down_count")
 }
 
 const FIRST_PORT: &str = "/sys/bus/pci/devices/0000:02:00.0";

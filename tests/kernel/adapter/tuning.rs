@@ -1,6 +1,6 @@
 //! Settings that mlx5 ignores, resets, or changes only by dropping the link.
 
-use super::{assert_mentions, with_adapters};
+use super::{assert_mentions, on_eth3, shown, with_adapters, with_driver};
 use crate::faults::survives_every_fault;
 use crate::soft_roce::said;
 
@@ -38,4 +38,154 @@ fn a_setting_that_drops_the_link_waits_for_the_devices_users() {
     drop(holder);
     guest.apply(config).exits(0);
     assert_ne!(guest.read(drops), before);
+}
+
+#[test]
+fn rings_channels_features_flags_and_pause_survive_every_fault() {
+    let guest = with_driver("mlx5");
+    let config = on_eth3(
+        "rings: {rx: 3000, tx: max}, channels: {combined: 16}, features: {GRO: off, ntuple: on},
+         private-flags: {rx-cqe-compress: true}, pause: {tx: false}",
+    );
+    assert_mentions(guest.plan(&config).exits(0), "rounds `rx` up from 3000 to 4096");
+
+    survives_every_fault(&guest, "", &config, &[]);
+
+    guest.check(&config).exits(0);
+    let all =
+        shown(&guest, "for option in -g -l -k -a --show-priv-flags; do ethtool $option eth3; done");
+    for part in [
+        "settings: RX: 4096 RX Mini: n/a RX Jumbo: n/a TX: 8192",
+        "Combined: 16",
+        "generic-receive-offload: off",
+        "ntuple-filters: on",
+        "RX: on TX: off",
+        // The flag that was not declared stays on.
+        "rx_cqe_compress : on rx_striding_rq : on",
+    ] {
+        assert_mentions(&all, part);
+    }
+}
+
+#[test]
+fn what_the_driver_cannot_do_is_refused_with_its_line() {
+    let guest = with_driver("mlx5");
+    let before = guest.dump();
+    for (fields, code, words) in [
+        ("rings: {rx: 8193}", "setting-out-of-range", "its most is 8192"),
+        ("rings: {tx: 8}", "setting-out-of-range", "at least 64"),
+        ("channels: {combined: 33}", "setting-out-of-range", "its most is 32"),
+        ("channels: {combined: 0}", "setting-out-of-range", "at least 1"),
+        ("channels: {rx: 4}", "setting-unsupported", "the driver has combined"),
+        ("features: {rx-hashng: false}", "setting-unsupported", "did you mean `rx-hashing`?"),
+        ("features: {highdma: false}", "setting-unsupported", "is fixed at true"),
+        ("features: {gro: true, rx-gro: false}", "conflict", "the same feature"),
+        ("features: {sg: false, gso: true}", "setting-ignored", "while tx-scatter-gather is off"),
+        (
+            "features: {rxhash: true}, private-flags: {rx_cqe_compress: true}",
+            "setting-ignored",
+            "rx_cqe_compress",
+        ),
+        (
+            "private-flags: {rx_cqe_compres: false}",
+            "setting-unsupported",
+            "did you mean `rx_cqe_compress`?",
+        ),
+        ("pause: {autoneg: true}", "setting-unsupported", "cannot change"),
+    ] {
+        let refused = guest.apply(&format!("\n{}", on_eth3(fields))).exits(1);
+        assert_mentions(said(&refused, code), words);
+        assert_eq!(refused.findings(code)[0]["source"]["line"], 2, "{refused}");
+    }
+    guest.assert_host(&before, "after the refusals");
+    guest
+        .check(&on_eth3("features: {highdma: true, loopback: false, tso: true, tx: true}"))
+        .exits(0);
+}
+
+#[test]
+fn a_feature_that_stays_off_fails_the_apply_and_is_not_left_wanted() {
+    let guest = with_driver("mlx5");
+    guest.sh("devlink dev eswitch set pci/0000:02:00.0 mode switchdev");
+    let features = || guest.sh("ethtool -k eth3");
+    let before = features();
+
+    let failed = guest.apply(&on_eth3("features: {gro: false, ntuple: true}")).exits(1);
+
+    assert_mentions(said(&failed, "action-failed"), "left rx-ntuple-filter unchanged");
+    assert_eq!(features(), before);
+}
+
+#[test]
+fn features_and_flags_that_need_each_other_are_written_in_order() {
+    let guest = with_driver("mlx5");
+    let both =
+        |on| on_eth3(&format!("features: {{lro: {on}}}, private-flags: {{rx_striding_rq: {on}}}"));
+    guest.sh("ethtool -K eth3 lro on");
+    for on in [false, true] {
+        guest.apply(&both(on)).exits(0);
+        assert_eq!(guest.sh("ethtool -k eth3").contains("large-receive-offload: on"), on);
+    }
+
+    // Without the flag, the kernel turns on what was wanted all along.
+    guest.sh("ethtool --set-priv-flags eth3 rx_cqe_compress on");
+    guest
+        .apply(&on_eth3("features: {rxhash: false}, private-flags: {rx_cqe_compress: false}"))
+        .exits(0);
+    assert_mentions(guest.sh("ethtool -k eth3"), "receive-hashing: off");
+}
+
+#[test]
+fn lro_that_forwarding_turns_off_comes_back() {
+    let guest = with_driver("mlx5");
+    guest.sh("ethtool -K eth3 lro on");
+    let (before, forwarding) = (guest.dump(), "system: {sysctl: {net.ipv4.ip_forward: 1}}");
+
+    guest.apply(forwarding).exits(0);
+    assert_mentions(guest.sh("ethtool -k eth3"), "large-receive-offload: off");
+    guest.revert().exits(0);
+    guest.assert_host(&before, "after the revert");
+
+    guest.apply(&format!("{forwarding}\n{}", on_eth3("features: {lro: true}"))).exits(0);
+    assert_mentions(guest.sh("ethtool -k eth3"), "large-receive-offload: on");
+}
+
+#[test]
+fn a_flow_may_need_the_offload_that_the_same_config_turns_on() {
+    let guest = with_driver("mlx5");
+    guest.sh("ethtool -K eth3 hw-tc-offload off");
+    let flow = "flows: {a: {interface: eth3, offload: required, matchers: {m: {priority: 1, rules: {match: {ip-version: 4, protocol: udp}, action: drop}}}}}";
+    said(&guest.plan(flow).exits(1), "flow-offload");
+
+    guest.apply(&format!("{flow}\n{}", on_eth3("features: {hw-tc-offload: true}"))).exits(0);
+
+    assert_mentions(guest.sh("tc filter show dev eth3 ingress"), " in_hw");
+}
+
+#[test]
+fn tuning_of_real_drivers_is_applied_and_reverted() {
+    let guest = with_adapters();
+    guest.sh("ip link add va numrxqueues 4 numtxqueues 4 type veth peer name vb numrxqueues 4 numtxqueues 4");
+    let before = guest.dump();
+    let config = "interfaces:
+      eth2: {pause: {rx: false, tx: false}, private-flags: {legacy-rx: true}, rings: {rx: 500}, features: {tso: false}}
+      va: {channels: {rx: 2}, features: {gro: true}}
+      va.5: {type: vlan, parent: va, vlan-id: 5, features: {gro: false}}";
+
+    guest.apply(config).exits(0);
+
+    let all =
+        shown(&guest, "for option in -a -g -k --show-priv-flags; do ethtool $option eth2; done");
+    for part in [
+        "Autonegotiate: off RX: off TX: off",
+        "settings: RX: 504",
+        "tcp-segmentation-offload: off",
+        "legacy-rx: on",
+    ] {
+        assert_mentions(&all, part);
+    }
+    assert_mentions(shown(&guest, "ethtool -l va"), "settings: RX: 2 TX: 4");
+    assert_mentions(guest.sh("ethtool -k va.5"), "generic-receive-offload: off");
+    guest.revert_with(&["--allow-disruption"]).exits(0);
+    guest.assert_host(&before, "after the revert");
 }

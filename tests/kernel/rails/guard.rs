@@ -163,6 +163,10 @@ interfaces: {{ra: {{addresses: [10.1.0.10/16], {fields}}}}}"
     guest.sh("ip rule del from 10.1.0.10");
     let drawn = own_table("routes: [{to: 10.9.0.0/16, via: 10.1.0.99}]");
     assert_mentions(refusal(&guest, &drawn, "disruptive"), &format!("pid {}", holder.pid()));
+    // Another owner's route is no new one.
+    let theirs =
+        "owner: other\ninterfaces: {ra: {routes: [{to: 10.7.0.0/16, via: 10.1.0.99, table: 101}]}}";
+    guest.apply_with(theirs, &["--allow-disruption"]).exits(0);
     guest.apply(&own_table("")).exits(0);
     assert_eq!(ip(&guest, "rule show from 10.1.0.10").len(), 1);
 }

@@ -295,3 +295,14 @@ fn a_further_address_does_not_bring_a_deleted_subnet_route_back() {
         assert_mentions(refusal(&guest, &config, "gateway-unreachable"), "has no route");
     }
 }
+
+#[test]
+fn an_address_that_becomes_the_primary_one_brings_its_subnet_route() {
+    let guest = with_rails();
+    guest.sh("ip link set ra up; ip address add 10.1.0.5/16 dev ra noprefixroute");
+    let fields = "addresses: [10.1.0.6/16], other-addresses: remove, routes: [{to: 10.0.0.0/8, via: 10.1.0.1}]";
+    guest
+        .apply_with(&format!("interfaces: {{ra: {{{fields}}}}}"), &["--allow-disruption"])
+        .exits(0);
+    assert_mentions(&ip(&guest, "route get 10.9.0.1")[0], "via 10.1.0.1 dev ra src 10.1.0.6");
+}

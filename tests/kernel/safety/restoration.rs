@@ -184,6 +184,19 @@ fn multipath_routes_come_back_with_their_weights() {
         address add 2001:db8:3::1/64 dev m0
         route add 2001:db8:8::/48 nexthop via 2001:db8:2::fe weight 3 nexthop via 2001:db8:3::fe'");
     undo_restores_the_host(&guest, &["interfaces: {m0: {state: down}}"]);
+
+    // That on a bridge's port comes back with the carrier.
+    guest.sh("ip -batch - <<<'link add br0 up type bridge
+        link add p0 up master br0 type dummy
+        address add 2001:db8:4::1/64 dev p0
+        route add 2001:db8:7::/48 nexthop via 2001:db8:2::fe nexthop via 2001:db8:4::fe'
+        sysctl -q net.ipv6.conf.p0.ignore_routes_with_linkdown=1");
+    let before = guest.dump();
+    guest.apply_with("interfaces: {p0: {state: down}}", &[ALLOW]).exits(0);
+    guest.sh("ip link set p0 carrier off");
+    guest.revert_with(&[ALLOW]).exits(0);
+    guest.sh("ip link set p0 carrier on");
+    guest.assert_host(&before, "once the carrier is back");
 }
 
 #[test]

@@ -10,11 +10,12 @@ trap '(($? == 0)) || journalctl --no-pager -n 60 -b -u rdmactl' EXIT
 
 roce=$repository/examples/configs/rails-roce.yaml
 infiniband=$repository/examples/configs/rails-infiniband.yaml
+tuning=$repository/examples/configs/rails-tuning.yaml
 addresses=(02:00.0 02:00.1 03:00.0 04:00.0 05:00.0 06:00.0 07:00.0 08:00.0)
 
 # Loads the adapters now and at each boot, with this bus as the InfiniBand one.
 use_adapters() {
-    echo "options simulated_adapter infiniband_bus=$1" >/etc/modprobe.d/link-layer.conf
+    echo "options simulated_adapter infiniband_bus=$1 driver=ofed" >/etc/modprobe.d/link-layer.conf
     # In this order the guest's own interfaces keep their names.
     printf '%s\n' virtio_net igb simulated_adapter >/etc/modules-load.d/adapter.conf
     load-adapter
@@ -43,7 +44,15 @@ has_roce_rails() {
     is "$(</sys/class/net/rdma7/mtu) $(</proc/sys/net/ipv4/conf/rdma7/arp_ignore)" '4192 1'
     exits 0 cat /etc/nccl.conf
     printed NCCL_IB_HCA==rail0:1,rail1:1,rail2:1,rail3:1,rail4:1,rail5:1,rail6:1,rail7:1 NCCL_IB_TC=106
-    eventually rdmactl check -f "$roce"
+}
+
+is_tuned() {
+    eventually rdmactl check -f "$roce" -f "$tuning"
+    exits 0 dcb -N -b - <<<$'pfc show dev rdma7\napp show dev rdma7\nets show dev rdma7'
+    printed '2:off 3:on 4:off' 'dscp-prio 26:3 48:6' 'tc-bw 0:10 '
+    exits 0 sh -c 'for option in -a -g -l -k --show-priv-flags; do ethtool $option rdma7; done | xargs'
+    printed 'RX: off TX: off' 'settings: RX: 4096' 'Combined: 16' 'ntuple-filters: on' 'rx_cqe_compress : on'
+    is "$(</sys/class/net/rdma7/ecn/roce_rp/enable/2) $(</sys/class/infiniband/rail7/tc/1/traffic_class)" '0 Global tclass=106'
 }
 
 has_infiniband_rails() {
@@ -68,14 +77,24 @@ first_boot() {
 
     proving 'the example names, addresses and routes eight RoCE rails'
     use_adapters 255
-    exits 0 rdmactl apply -f "$roce"
+    exits 0 rdmactl apply -f "$roce" -f "$tuning"
     has_roce_rails
+    is_tuned
 }
 
 second_boot() {
     proving 'the RoCE rails are back after a reboot'
     has_roce_rails
+    is_tuned
     is_at_peace_after_a_reboot
+
+    proving 'they are lossless and tuned again after a change by hand, and after a reload of the driver'
+    dcb app del dev rdma7 dscp-prio 48:6
+    is_tuned
+    rmmod simulated_adapter
+    modprobe simulated_adapter
+    has_roce_rails
+    is_tuned
 
     proving 'the example for InfiniBand makes a partition on each of eight rails'
     systemctl stop rdmactl

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Difference, Move, Obstacles, Planner, Space, deferred};
-use crate::model::{Code, Finding, InterfaceName, Kind, Seen, text};
+use crate::model::{Code, Finding, InterfaceName, Key, Kind, Seen, text};
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::flows::offload::{self, Automatic, misses_tagged_frames};
 use crate::resources::flows::operation::{Effect, Filters, Operation, QdiscWish};
@@ -153,8 +153,10 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
     fn lacks_hardware(&self, interface: &InterfaceName) -> bool {
         let kind =
             self.context.topology.interfaces.get(interface).and_then(|own| own.kind.as_deref());
+        let written = self.draft.planned.written_fields(&Key::features(interface));
+        let planned = written.and_then(|own| own.get("hw-tc-offload")?.as_bool());
         matches!(kind, None | Some("veth" | "dummy"))
-            && self.observed.without_offload.contains(interface)
+            && planned.map_or_else(|| self.observed.without_offload.contains(interface), |on| !on)
     }
 
     /// Whether another flow on the hook starts between this flow's priorities.
@@ -298,7 +300,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                     format!("{interface} runs no filter in hardware"),
                 )
                 .hint(format!(
-                    "use `offload: auto`, or try `ethtool -K {interface} hw-tc-offload on`"
+                    "use `offload: auto`, or declare `features: {{hw-tc-offload: true}}` for {interface}"
                 ))
             }
             _ => return None,

@@ -3,7 +3,7 @@
 //! These changes are settled first. All else is then planned for the host as they leave it.
 
 mod operation;
-mod restart;
+pub mod restart;
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Renaming a link that is up, on a kernel that renames only one that is down.
+//! Changes that take a link down and up again, and so would lose what it has.
 
 use std::time::Duration;
 
@@ -27,12 +27,27 @@ impl From<Restore> for Kept {
     }
 }
 
-/// The link and its VLANs get back their states, addresses, routes and neighbours. If this fails
-/// half way, the journal has them too.
+/// On a kernel that renames only a link that is down.
 pub fn renaming(host: &Host, index: u32, to: &InterfaceName) -> Result<(), Failure> {
+    let from = host.route(|socket| link::at_index(socket, index))?.name;
+    keeping_state(host, &from, || {
+        host.route(|socket| {
+            link::set(socket, &from, None, Some(false))?;
+            link::rename(socket, index, to)
+        })?;
+        Ok(Moves::of_names([(&from, to)]))
+    })
+}
+
+/// After the change, the link and its VLANs get back their states, addresses, routes and
+/// neighbours. If this fails half way, the journal has them too.
+pub fn keeping_state(
+    host: &Host,
+    name: &InterfaceName,
+    change: impl FnOnce() -> Result<Moves, Failure>,
+) -> Result<(), Failure> {
     let links = host.route(link::list)?;
-    let names: Vec<_> = with_followers(&links, index).into_iter().map(|own| &own.name).collect();
-    let &from = names.first().ok_or_else(|| Failure::new("it no longer exists"))?;
+    let names: Vec<_> = with_followers(&links, name).into_iter().map(|own| &own.name).collect();
     let mut kept: Vec<Kept> = Vec::new();
     for key in [Key::State, Key::Addresses, Key::Routes, Key::Neighbours] {
         for &name in &names {
@@ -42,12 +57,7 @@ pub fn renaming(host: &Host, index: u32, to: &InterfaceName) -> Result<(), Failu
     let ipv6_mtu = |name: &InterfaceName| SysctlName::ipv6(name, "mtu").path();
     let ipv6_mtus = Vec::from_iter(names.iter().map(|name| host.attribute(ipv6_mtu(name)).ok()));
 
-    host.route(|socket| {
-        link::set(socket, from, None, Some(false))?;
-        link::rename(socket, index, to)
-    })?;
-
-    let moves = Moves::of_names([(from, to)]);
+    let moves = change()?;
     for Kept(mut value) in kept {
         value.follow(&moves);
         let mut outcome = Ok(());
@@ -75,8 +85,8 @@ pub fn renaming(host: &Host, index: u32, to: &InterfaceName) -> Result<(), Failu
 }
 
 /// A link, and then those that go down with it.
-fn with_followers(links: &[Link], index: u32) -> Vec<&Link> {
-    let mut found: Vec<_> = links.iter().filter(|own| own.index == index).collect();
+fn with_followers<'a>(links: &'a [Link], name: &InterfaceName) -> Vec<&'a Link> {
+    let mut found: Vec<_> = links.iter().filter(|own| own.name == *name).collect();
     let mut next = 0;
     while let Some(lower) = found.get(next).map(|own| own.index) {
         let above =

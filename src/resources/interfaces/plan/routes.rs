@@ -8,6 +8,7 @@ use crate::model::{
     OWN_PROTOCOL, PlainRoute, RT_TABLE_MAIN, RoutePlace, Routing, Rule, Step, TableEntry, Verb,
     text,
 };
+use crate::resources::interfaces::ownership::Records;
 use crate::resources::interfaces::routing::{RouteOrRule, RoutingChange};
 
 /// Those without a gateway come first, as the others may need them.
@@ -167,10 +168,11 @@ impl<Op: Operations> Planner<'_, Op> {
 
     /// Such a route draws no traffic until the rule is back.
     fn has_new_route_in(&self, rule: &Rule) -> bool {
+        let of_all_owners = Records::new(self.context.owned.iter());
         self.draft.planned.routing().into_iter().flat_map(|own| &own.routes).any(|own| {
             (own.route.table, own.route.version()) == (rule.table, rule.version())
                 && own.protocol == OWN_PROTOCOL
-                && !self.records.had_route(&own.route)
+                && !of_all_owners.had_route(&own.route)
         })
     }
 

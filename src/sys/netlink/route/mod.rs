@@ -96,10 +96,15 @@ pub fn missing(socket: &mut Socket, wanted: &[Route]) -> Result<Vec<Route>, Fail
 
 /// IPv6 takes no notice when a bond's member comes up. Other hops return with their links.
 fn stays_dead(socket: &mut Socket, route: &Route) -> bool {
-    let is_running_member =
-        |link: link::Link| link.master.is_some() && link.interface.up.get() == Some(&true);
-    let mut dead = route.hops.iter().filter(|hop| route.is_ipv6 && hop.dead);
-    dead.any(|hop| link::at_index(socket, hop.index).is_ok_and(is_running_member))
+    let mut is_running_member = |index| {
+        let link = link::at_index(socket, index).ok()?;
+        let master = link::at_index(socket, link.master?).ok()?;
+        Some(master.interface.is_bond() && link.interface.up.get() == Some(&true))
+    };
+    route
+        .hops
+        .iter()
+        .any(|hop| route.is_ipv6 && hop.dead && is_running_member(hop.index) == Some(true))
 }
 
 pub fn add(socket: &mut Socket, route: &Route) -> Result<(), Failure> {
