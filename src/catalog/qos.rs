@@ -108,13 +108,15 @@ impl Path<'_> {
         self.tos.get().map(|tos| tos >> 2)
     }
 
-    /// Whether its priority has PFC, if that is known.
+    /// Whether its priority has PFC, if that is known. Global pause may win over it.
     pub fn is_lossless(&self) -> Option<bool> {
+        let is_in_doubt =
+            |own: &Priority| own.source == Source::Assumed || self.has_pause == Seen::Is(true);
         match (&self.pfc, self.priority.get()) {
+            (Seen::Is(pfc), Some(own)) if pfc.contains(&own.number) && is_in_doubt(own) => None,
             (Seen::Is(pfc), Some(priority)) => Some(pfc.contains(&priority.number)),
             (Seen::Is(pfc), None) => pfc.is_empty().then_some(false),
-            (Seen::Absent, _) => Some(false),
-            (Seen::Unknown(_), _) => None,
+            _ => None,
         }
     }
 

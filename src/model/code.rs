@@ -86,6 +86,7 @@ pub enum Code {
     UndoFailed,
     ChangesLeft,
     NotRestored,
+    MaybeNotRestored,
     ObjectGone,
     ModulesLeftLoaded,
     Interrupted,

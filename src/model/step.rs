@@ -58,6 +58,9 @@ pub struct Step<Op> {
     /// What no undo brings back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub irreversible: Vec<String>,
+    /// What its undo must warn of, as the host does not show whether that is as it was.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undo_may_miss: Vec<String>,
     /// A later step of the same plan takes it back, so `revert` does not look for its result.
     pub transient: bool,
     #[serde(skip)]
@@ -111,6 +114,7 @@ impl<Op> Step<Op> {
             disruptions: Vec::new(),
             transient: false,
             irreversible: Vec::new(),
+            undo_may_miss: Vec::new(),
             reach: Reach::default(),
             needs: Vec::new(),
             provides: Vec::new(),

@@ -23,6 +23,7 @@ pub struct Consequences {
     /// By key, the fields of the target's other settings that the driver changes too.
     pub(super) overwrites: Vec<(&'static str, Value)>,
     pub(super) notes: Vec<String>,
+    pub(super) undo_may_miss: Vec<String>,
 }
 
 impl From<Disturbance> for Consequences {
@@ -35,6 +36,11 @@ impl Consequences {
     /// A field is null where its new value cannot be foreseen.
     pub fn overwrites<S: Setting>(&mut self, fields: Value) {
         self.overwrites.push((S::KEY, fields));
+    }
+
+    /// State that nobody can read, and that an undo may leave otherwise than it was.
+    pub fn undo_may_miss(&mut self, what: String) {
+        self.undo_may_miss.push(what);
     }
 
     pub fn note(&mut self, note: impl Into<String>) {

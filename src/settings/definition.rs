@@ -27,7 +27,7 @@ pub struct Definition {
     pub(super) obstacle: fn(Subject<'_>) -> Option<Finding>,
     pub(super) check: Check,
     pub(super) review: fn(&Value, Option<&Reading<Value>>, &mut Review<'_>) -> Value,
-    pub(super) is_first: fn(&Value) -> bool,
+    pub(super) first_part: fn(&Value) -> Option<Value>,
     pub(super) consequences: fn(&Value, Option<&Value>, Driver) -> Consequences,
     pub(super) exported: fn(Value, Subject<'_>) -> Value,
 }
@@ -65,7 +65,7 @@ impl Definition {
                 Ok(own) => to_json(&own.review(live.and_then(Reading::typed).as_ref(), review)),
                 Err(_) => value.clone(),
             },
-            is_first: |value| S::deserialize(value).is_ok_and(|own| own.is_first()),
+            first_part: |value| S::deserialize(value).ok()?.first_part().as_ref().map(to_json),
             consequences: |value, before, driver| {
                 let before = before.and_then(|own| S::deserialize(own).ok());
                 let of = |own: S| own.consequences(before.as_ref(), driver);

@@ -21,10 +21,9 @@ pub fn plan<Op: From<Set>>(wanted: &Wanted<'_>, readings: &Readings, draft: &mut
         let planners = Vec::from_iter(planners);
         // What is planned in the first pass is found done in the second, unless it is overwritten.
         for planner in planners.iter().filter(|_| planners.len() > 1) {
-            if let Some(change) = planner.change(&draft.planned, &mut Vec::new())
-                && (planner.setting.is_first)(&change.value())
-            {
-                planner.add_step(change, &mut notes, draft);
+            let change = planner.change(&draft.planned, &mut Vec::new());
+            if let Some(part) = change.and_then(|own| own.first_part(planner.setting)) {
+                planner.add_step(part, &mut notes, draft);
             }
         }
         for planner in &planners {
@@ -54,6 +53,12 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
+    fn first_part(mut self, setting: &Definition) -> Option<Self> {
+        self.values = fields((setting.first_part)(&self.value())?);
+        self.changed.retain(|(name, ..)| self.values.contains_key(name));
+        (!self.changed.is_empty()).then_some(self)
+    }
+
     fn value(&self) -> Value {
         from_fields(self.changed.iter().map(|(name, new, _)| (name.clone(), new.clone())).collect())
     }
@@ -147,8 +152,11 @@ impl<'a> Planner<'a> {
         let of_reason = notes.extract_if(.., |(reason, _)| step.reason.as_ref() == Some(reason));
         step.notes = of_reason.map(|(_, note)| note).collect();
         step.notes.extend(change.notes.into_iter().chain(consequences.notes));
+        step.undo_may_miss = consequences.undo_may_miss;
         for (name, value, _) in &change.changed {
-            step = step.change(&self.change_name(name), before.get(name), value);
+            let unknown = before.doubtful.contains(name).then(|| json!("unknown"));
+            step =
+                step.change(&self.change_name(name), unknown.as_ref().or(before.get(name)), value);
         }
         draft.step(step);
         draft.planned.write_fields(key(setting.key), change.values);
@@ -175,10 +183,12 @@ impl<'a> Planner<'a> {
     fn others(&self, planned: &Planned) -> Vec<Other> {
         let other = |&key: &&'static str| {
             let setting = Definition::find(self.setting.scope, key)?;
-            let mut values = self.before(setting, planned).ok()?.values;
-            let declared = self.wanted.settings.get(key);
-            values.extend(declared.into_iter().flatten().map(Field::pair));
-            Some(Other { key, value: from_fields(values), is_declared: declared.is_some() })
+            let declared = self.wanted.settings.get(key).into_iter().flatten().map(Field::pair);
+            Some(Other {
+                key,
+                live: self.before(setting, planned).ok()?.values,
+                declared: declared.collect(),
+            })
         };
         self.setting.consults.iter().filter_map(other).collect()
     }

@@ -1,7 +1,6 @@
 //! What a setting may look at, and say, as it reviews the fields that are declared.
 
-use serde_json::Value;
-
+use super::fields::{Fields, from_fields};
 use super::{Setting, Subject};
 use crate::model::{Finding, Topology};
 
@@ -14,11 +13,12 @@ pub struct Review<'a> {
     pub(super) notes: Vec<String>,
 }
 
-/// Another setting of the target, as the plan leaves it.
+/// Another setting of the target.
 pub(super) struct Other {
     pub key: &'static str,
-    pub value: Value,
-    pub is_declared: bool,
+    /// As the step will find it.
+    pub live: Fields,
+    pub declared: Fields,
 }
 
 impl<'a> Review<'a> {
@@ -36,11 +36,22 @@ impl<'a> Review<'a> {
         self.notes.push(note.into());
     }
 
-    pub fn other<S: Setting>(&self) -> Option<S> {
-        S::deserialize(&self.others.iter().find(|own| own.key == S::KEY)?.value).ok()
+    /// Another setting, as the step will find it.
+    pub fn live<S: Setting>(&self) -> Option<S> {
+        S::deserialize(from_fields(self.find::<S>()?.live.clone())).ok()
+    }
+
+    /// Another setting, as the plan leaves it.
+    pub fn planned<S: Setting>(&self) -> Option<S> {
+        let Other { live, declared, .. } = self.find::<S>()?;
+        S::deserialize(from_fields(live.clone().into_iter().chain(declared.clone()).collect())).ok()
     }
 
     pub fn declares<S: Setting>(&self) -> bool {
-        self.others.iter().any(|own| own.key == S::KEY && own.is_declared)
+        self.find::<S>().is_some_and(|own| !own.declared.is_empty())
+    }
+
+    fn find<S: Setting>(&self) -> Option<&Other> {
+        self.others.iter().find(|own| own.key == S::KEY)
     }
 }

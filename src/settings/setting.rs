@@ -66,9 +66,9 @@ pub trait Setting: Serialize + DeserializeOwned + JsonSchema {
         self
     }
 
-    /// Whether these changed fields are written before all the target's other settings.
-    fn is_first(&self) -> bool {
-        false
+    /// Those of these changed fields that are written before all the target's other settings.
+    fn first_part(self) -> Option<Self> {
+        None
     }
 
     /// What writing these changed fields does besides. Without `before`, the most that it may do.

@@ -134,11 +134,16 @@ impl<'de, Word: VariantArray + fmt::Display + Copy, const MOST: u32> Deserialize
         if let Some(&word) = Word::VARIANTS.iter().find(spells) {
             return Ok(Self::Word(word));
         }
-        let number = scalar::integer(&typed).map_err(|hint| {
-            let words = Vec::from_iter(Word::VARIANTS.iter().map(|word| format!("`{word}`")));
-            let (typed, words) = (text::shorten(&typed), words.join(" nor "));
-            de::Error::custom(format!("{typed:?} is neither a whole number nor {words}; {hint}"))
-        })?;
+        let number =
+            scalar::integer(typed.strip_suffix('%').filter(|_| MOST == 100).unwrap_or(&typed))
+                .map_err(|hint| {
+                    let words =
+                        Vec::from_iter(Word::VARIANTS.iter().map(|word| format!("`{word}`")));
+                    let (typed, words) = (text::shorten(&typed), words.join(" nor "));
+                    de::Error::custom(format!(
+                        "{typed:?} is neither a whole number nor {words}; {hint}"
+                    ))
+                })?;
         let fitted = u32::try_from(number).ok().filter(|&own| own <= MOST);
         let refusal = || de::Error::custom(format!("{number} is out of range; use 0 to {MOST}"));
         fitted.map(Self::Number).ok_or_else(refusal)

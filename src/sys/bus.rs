@@ -65,6 +65,10 @@ pub fn hardware(host: &Host, entry: &str) -> Hardware {
 
 pub const NET: &str = "/sys/class/net";
 
+pub fn is_virtual_function(host: &Host, interface: &str) -> bool {
+    host.link_target(format!("{NET}/{interface}/device/physfn")).is_some()
+}
+
 /// For an interface of this thread's namespace, which sysfs may not show.
 pub fn driver_of_interface(name: &str) -> Option<String> {
     const ETHTOOL_GDRVINFO: u32 = 3;

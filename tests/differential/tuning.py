@@ -55,6 +55,7 @@ class Adapter(Setting):
             (0.4, "dcb ets set dev eth3 tc-tsa all:strict 0:ets 1:ets tc-bw all:0 0:30 1:70 prio-tc all:0 4:1"),
             (0.4, "dcb app add dev eth3 dscp-prio 26:4"),
             (0.3, "dcb app add dev eth3 dscp-prio 10:1"),
+            (0.2, "dcb ets set dev eth3 tc-tsa all:ets tc-bw all:0 0:40 3:60"),
             (0.4, "dcb pfc set dev eth3 prio-pfc 4:on"),
             (0.4, "ethtool -A eth3 rx on tx off"),
             (0.3, "ethtool -K eth3 lro on"),
@@ -95,8 +96,9 @@ class Ethtool(Setting):
             "private-flags": switches(FLAGS[host.driver]),
         }
         entry_at(config, "interfaces", "eth3").update({key: own for key, own in choices.items() if rng.random() < 0.4})
-        for name in host.kinds:
-            if rng.random() < 0.2:
+        for name, kind in host.kinds.items():
+            # Theirs follow the parent's, which a plan does not foresee.
+            if kind not in ("macvlan", "ipvlan") and rng.random() < 0.2:
                 entry_at(config, "interfaces", name)["features"] = {"gro": rng.random() < 0.5}
 
     def compare(self, config: Config, facts: Any) -> Rows:

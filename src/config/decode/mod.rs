@@ -87,7 +87,7 @@ fn spells(typed: &str, canonical: &str) -> bool {
 }
 
 fn suggestion(typed: &str, valid: &[&'static str]) -> String {
-    let choices = text::list(valid);
+    let choices = valid.join(", ");
     match text::nearest(typed, valid.iter().copied()) {
         _ if typed.contains([':', '=']) => {
             "write `key: value`, with a space after the colon".to_owned()

@@ -1,5 +1,6 @@
 //! Data center bridging: which priority a packet has, and how each priority is treated.
 
+mod consequences;
 mod ets;
 mod mapping;
 mod review;
@@ -9,25 +10,22 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 pub use self::ets::{Scheduling, Share};
 pub use self::mapping::Mapping;
 pub use self::review::{LLDPAD, warn_of_lldpad};
-use super::pause::Pause;
-use crate::model::{Failure, InterfaceName, Seen, text};
+use crate::model::{Failure, InterfaceName, Seen};
 use crate::settings::{
-    AtMost, Consequences, Disturbance, Driver, Dscp, Priorities, Priority, Reading, Review,
-    Setting, Subject,
+    AtMost, Consequences, Driver, Dscp, Priorities, Priority, Reading, Review, Setting, Subject,
 };
-use crate::sys::Host;
 use crate::sys::netlink::dcb::{self, DCB_CAP_DCBX_HOST, DCB_CAP_DCBX_VER_IEEE};
+use crate::sys::{Host, bus};
 
 pub type Class = AtMost<7>;
 
 /// IEEE data center bridging, as `dcb` sets it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Dcb {
     /// Who decides the other fields.
     pub dcbx: Option<Dcbx>,
@@ -41,6 +39,8 @@ pub struct Dcb {
     pub classes: BTreeMap<Priority, Class>,
     /// Whether DCBX may replace this ETS with the switch's.
     pub willing: Option<bool>,
+    /// How many traffic classes can have PFC. It is only read.
+    pub pfc_cap: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +96,10 @@ impl Setting for Dcb {
     const CONSULTS: &[&str] = &["pause"];
 
     fn read(host: &Host, at: &InterfaceName) -> Seen<Reading<Self>> {
+        // bnxt_en answers for one too, and not with what its physical function has.
+        if bus::is_virtual_function(host, at) {
+            return Seen::Absent;
+        }
         dcb::get(host, at).map(|ieee| {
             let has = |mask: u8, bit: u8| mask & bit != 0;
             let dcbx = ieee.dcbx.map(|mode| {
@@ -118,7 +122,12 @@ impl Setting for Dcb {
                 ..Self::default()
             });
             let willing = ieee.ets.map(|own| own.willing);
-            Reading { value: Self { dcbx, pfc, dscp, ets, classes, willing }, max, fixed: None }
+            let fixed = Self { pfc_cap: ieee.pfc.map(|own| own.pfc_cap), ..Self::default() };
+            Reading {
+                value: Self { dcbx, pfc, dscp, ets, classes, willing, pfc_cap: None },
+                max,
+                fixed: Some(fixed),
+            }
         })
     }
 
@@ -127,58 +136,11 @@ impl Setting for Dcb {
     }
 
     fn review(self, live: Option<&Reading<Self>>, review: &mut Review<'_>) -> Self {
-        review::review(self, live.map(|own| &own.value), review)
+        review::review(self, live, review)
     }
 
     fn consequences(&self, before: Option<&Self>, driver: Driver) -> Consequences {
-        let entries = before.map(|before| {
-            let mut after = before.clone();
-            after.dscp.extend(self.dscp.clone());
-            (before.entries(), after.entries())
-        });
-        let switches_trust =
-            !self.dscp.is_empty() && entries.is_none_or(|(was, is)| (was == 0) != (is == 0));
-        let mut all = Consequences::from(match driver {
-            Driver::Ice => Disturbance::RestartsLink,
-            Driver::Mlx5 if self.pfc.is_none() && !switches_trust && self.dcbx.is_none() => {
-                Disturbance::None
-            }
-            Driver::Bnxt if self.pfc.is_none() && !self.has_ets() => Disturbance::None,
-            _ => Disturbance::ResetsLink,
-        });
-        match driver {
-            _ if self.pfc.is_none() => {}
-            // ice only hides it.
-            Driver::Ice if !self.has_pfc() => {
-                all.overwrites::<Pause>(json!({"rx": null, "tx": null}))
-            }
-            Driver::Mlx5 | Driver::Ice => {
-                all.overwrites::<Pause>(json!({"rx": false, "tx": false}))
-            }
-            _ => {}
-        }
-        match (driver, entries.filter(|_| switches_trust)) {
-            (Driver::Mlx5, Some((0, _))) => all.note(
-                "the port then trusts DSCP, and no longer PCP; an unlisted code point has a hidden priority, at first DSCP/8",
-            ),
-            (Driver::Mlx5, Some(_)) => all.note("the port then trusts PCP, and no longer DSCP"),
-            (Driver::Ice, Some((0, _))) => all.note("the driver switches to DSCP mode, and resets ETS"),
-            (Driver::Ice, Some(_)) => all.note("the driver leaves DSCP mode, and resets ETS and PFC"),
-            _ => {}
-        }
-        if driver == Driver::Mlx5 && self.dscp.values().any(|own| own.0.is_empty()) {
-            all.note("a code point without its entry gets the hidden priority 0");
-        }
-        let is_new =
-            |dscp| before.and_then(|own| own.dscp.get(dscp)).is_some_and(|own| own.0.is_empty());
-        let new = Vec::from_iter(self.dscp.keys().filter(|own| is_new(own) && own.0 >= 8));
-        if driver == Driver::Mlx5 && !new.is_empty() {
-            all.note(format!(
-                "an undo leaves the hidden priority of DSCP {} at 0",
-                text::list(new)
-            ));
-        }
-        all
+        consequences::of(self, before, driver)
     }
 
     fn is_chosen(&self, _subject: Subject<'_>) -> Option<bool> {

@@ -46,23 +46,26 @@ impl Files {
         let is_mlx5 =
             Driver::named(hardware.driver.as_deref()) == Driver::Mlx5 && hardware.role.is_none();
         let Some(pci) = hardware.pci.filter(|_| is_mlx5) else { return Seen::Absent };
-        let ofed = format!("{entry}/ecn");
+        // A kernel that is locked down, as with Secure Boot, lets not even root open debugfs.
+        let lockdown = host.attribute("/sys/kernel/security/lockdown");
+        let is_open = lockdown.get().is_none_or(|own| own.contains("[none]"));
+        let (ofed, debugfs) =
+            (format!("{entry}/ecn"), format!("/sys/kernel/debug/mlx5/{pci}/cc_params"));
+        let [dscp, priority, mode] =
+            ["dscp", "prio", "prio_mode"].map(|name| Some(format!("{debugfs}/np_cnp_{name}")));
         if host.exists(&ofed) {
             let knob = |name| Some(format!("{ofed}/roce_np/{name}"));
-            let knobs = [knob("cnp_dscp"), knob("cnp_802p_prio"), None];
+            let knobs = [
+                knob("cnp_dscp"),
+                knob("cnp_802p_prio"),
+                mode.filter(|own| is_open && host.exists(own)),
+            ];
             return Seen::Is(Self { ofed: Some(ofed), knobs });
         }
-        // A kernel that is locked down, as with Secure Boot, lets not even root open these.
-        let lockdown = host.attribute("/sys/kernel/security/lockdown");
-        if lockdown.get().is_some_and(|own| !own.contains("[none]")) {
-            return Seen::Absent;
-        }
-        let folder = format!("/sys/kernel/debug/mlx5/{pci}/cc_params");
-        let knobs = ["np_cnp_dscp", "np_cnp_prio", "np_cnp_prio_mode"]
-            .map(|name| Some(format!("{folder}/{name}")));
+        let folder = if is_open { host.metadata(&debugfs) } else { Seen::Absent };
         Seen::from(host.require_live())
-            .and_then(|()| host.metadata(folder))
-            .map(|_| Self { ofed: None, knobs })
+            .and_then(|()| folder)
+            .map(|_| Self { ofed: None, knobs: [dscp, priority, mode] })
     }
 }
 
@@ -169,6 +172,6 @@ impl Setting for Ecn {
 }
 
 impl Ecn {
-    pub const WHERE: &str = "only mlx5's physical functions have them: in debugfs, if that is mounted and \
+    pub const WHERE: &str = "only mlx5's physical functions have them, and of a bond only the first: in debugfs, if that is mounted and \
         the kernel is not locked down, or with NVIDIA's OFED. Other makers have their own tools";
 }

@@ -55,6 +55,8 @@ const NEEDS: [(&str, &str); 6] = [
     ("tx-tcp6-segmentation", "tx-checksum"),
     ("rx-gro-hw", "rx-checksum"),
 ];
+/// The two ways in which hardware merges packets. Only one can be on.
+const MERGING: [&str; 2] = ["rx-lro", "rx-gro-hw"];
 /// While one of mlx5's flags has this value, the feature stays off.
 const FORBIDDEN: [(&str, bool, &str); 4] = [
     ("rx_cqe_compress", true, "rx-hashing"),
@@ -66,6 +68,16 @@ const FORBIDDEN: [(&str, bool, &str); 4] = [
 /// By the names that `ethtool -k` shows, or the short ones that `ethtool -K` takes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Features(Switches);
+
+impl Features {
+    /// A feature that is on, and for which mlx5 refuses to give a flag this value.
+    pub(super) fn forbidding(&self, flag: &str, on: bool) -> Option<&'static str> {
+        let features = FORBIDDEN.into_iter().filter(|&(own, value, _)| (own, value) == (flag, on));
+        features
+            .map(|(.., name)| name)
+            .find(|name| MERGING.contains(name) && self.0.get(*name) == Some(&true))
+    }
+}
 
 impl Setting for Features {
     type Target = InterfaceName;
@@ -106,7 +118,7 @@ impl Setting for Features {
                 left => {
                     let names = text::list(left.iter().map(|own| &own.name));
                     Err(Failure::new(format!("the kernel reported success, and left {names} unchanged"))
-                        .hint("another feature, a private flag or IP forwarding may forbid it; see `dmesg`"))
+                        .hint("another feature, a private flag or the interface under it may forbid it; see `dmesg`"))
                 }
             }
         };
@@ -144,9 +156,10 @@ impl Setting for Features {
         Self(meant)
     }
 
-    /// A feature that is on may forbid a private flag.
-    fn is_first(&self) -> bool {
-        self.0.values().all(|on| !on)
+    /// While they are on, these forbid a private flag.
+    fn first_part(mut self) -> Option<Self> {
+        self.0.retain(|name, on| !*on && MERGING.contains(&name.as_str()));
+        Some(self)
     }
 
     fn consequences(&self, _before: Option<&Self>, _driver: Driver) -> Consequences {
@@ -183,10 +196,19 @@ fn obstacle(
     }
     let is_off = |start| !after.iter().any(|(other, &on)| on && other.starts_with(start));
     let lacking = NEEDS.into_iter().find(|&(own, needed)| own == name && is_off(needed));
-    let flags = review.other::<PrivateFlags>().filter(|_| review.subject.driver() == Driver::Mlx5);
+    let flags = review.live::<PrivateFlags>().filter(|_| review.subject.driver() == Driver::Mlx5);
     let has = |flag, on| flags.as_ref().and_then(|own| own.get(flag)) == Some(on);
     let forbidding = FORBIDDEN.into_iter().find(|&(flag, on, own)| own == name && has(flag, on));
     let (cause, hint) = match (lacking, forbidding) {
+        _ if MERGING.contains(&name)
+            && live.get(name) == Some(&false)
+            && MERGING.iter().all(|own| after.get(*own) == Some(&true)) =>
+        {
+            (
+                format!("it can have only one of {}", MERGING.join(" and ")),
+                "turn the other off".to_owned(),
+            )
+        }
         (Some((_, needed)), _) => (format!("{needed} is off"), "turn that on too".to_owned()),
         (_, Some((flag, on, _))) => (
             format!("its private flag {flag} is {on}"),
@@ -195,7 +217,7 @@ fn obstacle(
         _ => return None,
     };
     let finding =
-        Finding::blocker(Code::SettingIgnored, format!("{target} keeps {name} off while {cause}"));
+        Finding::blocker(Code::SettingIgnored, format!("{target} keeps {name} off, as {cause}"));
     Some(finding.hint(format!("{hint}, or remove the feature")))
 }
 

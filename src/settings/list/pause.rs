@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::dcb::Dcb;
 use crate::model::{Code, Failure, Finding, InterfaceName, Seen};
 use crate::settings::{Consequences, Disturbance, Driver, Reading, Review, Setting, Subject};
-use crate::sys::Host;
 use crate::sys::netlink::ethtool;
+use crate::sys::{Host, bus};
 
 const ETHTOOL_MSG_PAUSE_GET: u8 = 21;
 const ETHTOOL_MSG_PAUSE_SET: u8 = 22;
@@ -50,29 +50,33 @@ impl Setting for Pause {
 
     fn read(host: &Host, at: &InterfaceName) -> Seen<Reading<Self>> {
         ethtool::get(host, at, ETHTOOL_MSG_PAUSE_GET, |reply| {
-            Reading::from(Self {
+            let value = Self {
                 autoneg: reply.switch(ETHTOOL_A_PAUSE_AUTONEG),
                 rx: reply.switch(ETHTOOL_A_PAUSE_RX),
                 tx: reply.switch(ETHTOOL_A_PAUSE_TX),
-            })
+            };
+            // It shows that of its physical function.
+            match bus::is_virtual_function(host, at) {
+                true => Reading { value: Self::default(), max: None, fixed: Some(value) },
+                false => value.into(),
+            }
         })
     }
 
     fn write(&self, host: &Host, at: &InterfaceName) -> Result<(), Failure> {
-        let written = ethtool::set(host, at, ETHTOOL_MSG_PAUSE_SET, |message| {
+        ethtool::set(host, at, ETHTOOL_MSG_PAUSE_SET, |message| {
             message
                 .optional_switch(ETHTOOL_A_PAUSE_AUTONEG, self.autoneg)
                 .optional_switch(ETHTOOL_A_PAUSE_RX, self.rx)
                 .optional_switch(ETHTOOL_A_PAUSE_TX, self.tx)
-        });
-        written.map_err(|failure| failure.hint("only a physical function can set it"))
+        })
     }
 
     fn review(mut self, live: Option<&Reading<Self>>, review: &mut Review<'_>) -> Self {
         let (target, driver) = (review.subject.target, review.subject.driver());
         let Some(Reading { value: live, .. }) = live else { return self };
         let keeps_autoneg = matches!(driver, Driver::Mlx5 | Driver::Ionic | Driver::Ice);
-        if keeps_autoneg && self.autoneg.is_some_and(|own| Some(own) != live.autoneg) {
+        if keeps_autoneg && self.autoneg.zip(live.autoneg).is_some_and(|(own, live)| own != live) {
             let message = format!("the driver of {target} cannot change `pause.autoneg`");
             review.object(
                 "autoneg",
@@ -83,7 +87,7 @@ impl Setting for Pause {
         if driver == Driver::Igb && self.rx.or(self.tx).is_some() {
             self.autoneg.get_or_insert(false);
         }
-        if self.is_on() && review.other::<Dcb>().is_some_and(|dcb| dcb.has_pfc()) {
+        if self.is_on() && review.planned::<Dcb>().is_some_and(|dcb| dcb.has_pfc()) {
             let finding = match driver {
                 Driver::Ice => Finding::blocker(
                     Code::PauseBesidePfc,
@@ -98,8 +102,8 @@ impl Setting for Pause {
     }
 
     /// It goes off before PFC comes on, and on after PFC has gone off.
-    fn is_first(&self) -> bool {
-        !self.is_on()
+    fn first_part(self) -> Option<Self> {
+        (!self.is_on()).then_some(self)
     }
 
     fn consequences(&self, _before: Option<&Self>, driver: Driver) -> Consequences {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::coalesce::Coalesce;
 use super::dcb::Dcb;
 use super::features::Features;
-use crate::model::{Failure, InterfaceName, Seen};
+use crate::model::{Code, Failure, Finding, InterfaceName, Seen};
 use crate::settings::switches::{self, Switches};
 use crate::settings::{Consequences, Disturbance, Driver, Reading, Review, Setting};
 use crate::sys::Host;
@@ -23,17 +23,14 @@ pub struct PrivateFlags(Switches);
 
 impl PrivateFlags {
     pub fn get(&self, name: &str) -> Option<bool> {
-        // A declared spelling comes after the driver's own.
-        let mut spellings =
-            Vec::from_iter(self.0.iter().filter(|(own, _)| switches::spells(own, name)));
-        spellings.sort_by_key(|(own, _)| *own != name);
-        spellings.last().map(|(_, on)| **on)
+        self.0.get(name).copied()
     }
 }
 
 impl Setting for PrivateFlags {
     type Target = InterfaceName;
     const KEY: &str = "private-flags";
+    const CONSULTS: &[&str] = &["features", "dcb"];
 
     fn read(host: &Host, at: &InterfaceName) -> Seen<Reading<Self>> {
         ethtool::get(host, at, ETHTOOL_MSG_PRIVFLAGS_GET, |reply| {
@@ -55,7 +52,15 @@ impl Setting for PrivateFlags {
         let stands_for = |typed: &str, _| {
             Vec::from_iter(known.iter().copied().find(|own| switches::spells(typed, own)))
         };
-        Self(switches::respell(&self.0, stands_for, ("private flag", &known), review))
+        let meant = switches::respell(&self.0, stands_for, ("private flag", &known), review);
+        let is_changed =
+            |(name, on): &(&String, &bool)| live.and_then(|own| own.value.0.get(*name)) != Some(on);
+        for (name, &on) in meant.iter().filter(is_changed) {
+            if let Some(finding) = obstacle(name, on, review) {
+                review.object(name, finding);
+            }
+        }
+        Self(meant)
     }
 
     fn consequences(&self, _before: Option<&Self>, driver: Driver) -> Consequences {
@@ -96,4 +101,19 @@ impl Setting for PrivateFlags {
         }
         all
     }
+}
+
+fn obstacle(name: &str, on: bool, review: &Review<'_>) -> Option<Finding> {
+    let (cause, hint) = match (review.subject.driver(), name) {
+        (Driver::Mlx5, _) => {
+            let feature = review.live::<Features>()?.forbidding(name, on)?;
+            (format!("{feature} is on"), format!("declare `features: {{{feature}: false}}` too"))
+        }
+        (Driver::Ice, "fw-lldp-agent") if review.live::<Dcb>()?.entries() > 0 => {
+            ("it maps DSCP".to_owned(), "delete the entries in an earlier apply".to_owned())
+        }
+        _ => return None,
+    };
+    let message = format!("{} refuses to change {name} while {cause}", review.subject.target);
+    Some(Finding::blocker(Code::SettingUnsupported, message).hint(hint))
 }

@@ -60,6 +60,7 @@ pub struct Ets {
 /// `struct ieee_pfc`, likewise.
 #[derive(Clone, Copy)]
 pub struct Pfc {
+    pub pfc_cap: u8,
     pub pfc_en: u8,
     whole: [u8; 136],
 }
@@ -95,7 +96,7 @@ pub fn get(host: &Host, interface: &InterfaceName) -> Seen<Ieee> {
         let pfc = ieee.get(DCB_ATTR_IEEE_PFC).and_then(|bytes| field::<136>(bytes, 0));
         Some(Ieee {
             ets: ieee.get(DCB_ATTR_IEEE_ETS).and_then(Ets::parse),
-            pfc: pfc.map(|whole| Pfc { pfc_en: whole[1], whole }),
+            pfc: pfc.map(|whole| Pfc { pfc_cap: whole[0], pfc_en: whole[1], whole }),
             dscp: ieee.nest(DCB_ATTR_IEEE_APP_TABLE).into_iter().filter_map(entry).collect(),
             dcbx: reply.get(DCB_ATTR_DCBX).and_then(|own| own.first().copied()),
         })

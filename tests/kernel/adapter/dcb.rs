@@ -1,5 +1,7 @@
 //! `dcb` and `ecn`, with each driver's ways.
 
+use nix::sys::signal::Signal;
+
 use super::{assert_mentions, link_drops, on_eth3, shown, with_driver};
 use crate::faults::survives_every_fault;
 use crate::soft_roce::said;
@@ -66,6 +68,13 @@ fn the_plan_tells_of_trust_and_of_hidden_priorities() {
     assert_mentions(&applied, "an undo leaves the hidden priority of DSCP 26 at 0");
     assert_eq!([hidden(26), hidden(40)], ["dscp 4", "dscp 5"]);
 
+    guest.apply(&on_eth3("dcb: {dscp: {40: 5}}")).exits(0);
+    assert_mentions(
+        said(&guest.revert_with(&[ALLOW]).exits(0), "maybe-not-restored"),
+        "entry of DSCP 40",
+    );
+    assert_eq!(hidden(40), "dscp 0");
+
     assert_mentions(guest.apply(&on_eth3("dcb: {dscp: {26: none}}")).exits(0), "trusts PCP");
     assert_eq!(hidden(26), "pcp 0");
 }
@@ -126,19 +135,70 @@ fn the_plan_names_whoever_else_owns_dcbx() {
 
 #[test]
 fn a_refusal_that_the_kernel_acknowledges_fails_the_apply() {
+    let guest = with_driver("ice");
+    guest.sh("ethtool --set-priv-flags eth3 fw-lldp-agent off; ip link add bond0 type bond");
+    let file = guest.config(&on_eth3("dcb: {pfc: [3]}"));
+    let apply = guest.spawn(&format!(
+        "RDMACTL_FAULT=stop:1 exec rdmactl apply -f {} --format json",
+        file.display()
+    ));
+    let status = format!("/proc/{}/status", apply.pid());
+    guest.wait_until("the apply pauses", || guest.read(&status).contains("T (stopped)"));
+
+    guest.sh("ip link set eth3 down; ip link set eth3 master bond0");
+    apply.signal(Signal::SIGCONT);
+
+    assert_mentions(
+        said(&apply.wait().exits(1), "action-failed"),
+        "cannot set PFC: Invalid argument",
+    );
+}
+
+#[test]
+fn bnxt_gets_one_entry_for_a_code_point_and_no_more_than_it_can_do() {
     let guest = with_driver("bnxt_en");
     guest.sh("dcb app add dev eth3 dscp-prio 26:1 26:2");
     let before = guest.dump();
 
-    // It has only two lossless queues.
-    let config = on_eth3("dcb: {pfc: [0, 1, 2], dscp: {26: 2}, ets: {0: 30, 1: 30, 2: 40}}");
-    assert_mentions(said(&guest.apply(&config).exits(1), "action-failed"), "cannot set PFC: ");
-    guest.assert_host(&before, "after the rollback");
-
     said(&guest.apply(&on_eth3("dcb: {pfc: [3], dscp: {26: 3}}")).exits(0), "pfc-class-shared");
     assert_eq!(shown(&guest, APP), "dscp-prio 26:3");
+    guest.revert().exits(0);
+    guest.assert_host(&before, "after the revert");
+
+    let refusal = |fields, code| said(&guest.plan(&on_eth3(fields)).exits(1), code);
+    assert_mentions(
+        refusal("dcb: {pfc: [0, 1, 2], ets: {0: 30%, 1: 30, 2: 40}}", "setting-out-of-range"),
+        "its most is 2",
+    );
     guest.sh("echo 1 >/sys/class/net/eth3/device/simulation/firmware_dcbx");
-    assert_mentions(said(&guest.plan(&on_eth3("dcb: {pfc: [4]}")).exits(1), "dcbx-owned"), "NVRAM");
+    assert_mentions(refusal("dcb: {pfc: [4]}", "dcbx-owned"), "NVRAM");
+    assert_mentions(refusal("dcb: {dcbx: host}", "setting-unsupported"), "NVRAM");
+}
+
+#[test]
+fn ice_keeps_pfc_and_ets_when_its_only_entry_is_replaced() {
+    let guest = with_driver("ice");
+    guest.try_sh(
+        "ethtool --set-priv-flags eth3 fw-lldp-agent off; dcb app add dev eth3 dscp-prio 26:5
+                  dcb ets set dev eth3 tc-bw 0:30 3:70; dcb pfc set dev eth3 prio-pfc 3:on",
+    );
+    let (before, rest) = (guest.dump(), || shown(&guest, &format!("{PFC}; {ETS}")));
+    let kept = rest();
+    assert!(kept.contains("3:on") && kept.contains("3:70"), "{kept}");
+
+    guest.apply(&on_eth3("dcb: {dscp: {26: 4}}")).exits(0);
+
+    assert_eq!([shown(&guest, APP), rest()], ["dscp-prio 26:4", &kept]);
+    guest.revert().exits(0);
+    guest.assert_host(&before, "after the revert");
+    for fields in
+        ["private-flags: {fw-lldp-agent: true}", "dcb: {dcbx: cee}", "dcb: {classes: {3: 5}}"]
+    {
+        assert_mentions(
+            said(&guest.plan(&on_eth3(fields)).exits(1), "setting-unsupported"),
+            "while it maps DSCP",
+        );
+    }
 }
 
 #[test]

@@ -145,7 +145,8 @@ fn a_field_that_contradicts_it_is_refused_with_both_lines() {
 
 #[test]
 fn a_virtual_function_and_infiniband_are_refused() {
-    let guest = with_driver("mlx5");
+    // Unlike mlx5, it answers DCB requests for a virtual function.
+    let guest = with_driver("bnxt_en");
     guest.sh("echo 1 >/sys/class/net/eth3/device/sriov_numvfs");
     let refusal = |entry: &str, code| {
         said(&guest.plan(&format!("devices: {{{entry}, lossless: true}}}}")).exits(1), code)
@@ -155,7 +156,9 @@ fn a_virtual_function_and_infiniband_are_refused() {
         refusal("vfs: {match: {function: virtual}", "pfc-unavailable"),
         "roce: {tos: 106}",
     );
-    assert_mentions(refusal("ib: {match: {link-layer: infiniband}", "roce-unsupported"), "mlx5_2");
+    assert_mentions(refusal("ib: {match: {link-layer: infiniband}", "roce-unsupported"), "mlx5_0");
+    let pause = guest.plan("interfaces: {eth5: {pause: {rx: false}}}").exits(1);
+    assert_mentions(said(&pause, "setting-unsupported"), "is fixed at true");
 }
 
 #[test]
@@ -176,8 +179,12 @@ fn soft_roce_takes_the_tos_and_what_its_interface_offers() {
 #[test]
 fn nccl_and_ucx_follow_it_where_they_name_the_device() {
     let guest = with_driver("mlx5");
+    // UCX may hang on a device whose queues it cannot map, as is the simulated one.
+    let ucx_info = "unshare -m sh -c 'mount -t tmpfs none /dev/infiniband; ucx_info -c'";
     let classes = || {
-        guest.sh("grep -h _TC= /etc/nccl.conf || true; ucx_info -c | grep RC_VERBS_TRAFFIC_CLASS=")
+        guest.sh(&format!(
+            "grep -h _TC= /etc/nccl.conf || true; {ucx_info} | grep RC_VERBS_TRAFFIC_CLASS="
+        ))
     };
     let with = |dscp: u8, libraries: &str| {
         format!("devices: {{mlx5_0: {{lossless: {{dscp: {dscp}}}}}}}\n{libraries}")

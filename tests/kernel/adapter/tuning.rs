@@ -80,7 +80,7 @@ fn what_the_driver_cannot_do_is_refused_with_its_line() {
         ("features: {rx-hashng: false}", "setting-unsupported", "did you mean `rx-hashing`?"),
         ("features: {highdma: false}", "setting-unsupported", "is fixed at true"),
         ("features: {gro: true, rx-gro: false}", "conflict", "the same feature"),
-        ("features: {sg: false, gso: true}", "setting-ignored", "while tx-scatter-gather is off"),
+        ("features: {sg: false, gso: true}", "setting-ignored", "as tx-scatter-gather is off"),
         (
             "features: {rxhash: true}, private-flags: {rx_cqe_compress: true}",
             "setting-ignored",
@@ -91,11 +91,13 @@ fn what_the_driver_cannot_do_is_refused_with_its_line() {
             "setting-unsupported",
             "did you mean `rx_cqe_compress`?",
         ),
+        ("features: {rx-gro-hw: true, lro: true}", "setting-ignored", "only one of"),
         ("pause: {autoneg: true}", "setting-unsupported", "cannot change"),
     ] {
         let refused = guest.apply(&format!("\n{}", on_eth3(fields))).exits(1);
-        assert_mentions(said(&refused, code), words);
-        assert_eq!(refused.findings(code)[0]["source"]["line"], 2, "{refused}");
+        let finding = refused.findings(code).first().cloned().unwrap_or_default();
+        assert_mentions(&finding, words);
+        assert_eq!(finding["source"]["line"], 2, "{refused}");
     }
     guest.assert_host(&before, "after the refusals");
     guest
@@ -119,9 +121,14 @@ fn a_feature_that_stays_off_fails_the_apply_and_is_not_left_wanted() {
 #[test]
 fn features_and_flags_that_need_each_other_are_written_in_order() {
     let guest = with_driver("mlx5");
-    let both =
-        |on| on_eth3(&format!("features: {{lro: {on}}}, private-flags: {{rx_striding_rq: {on}}}"));
+    let both = |on| {
+        on_eth3(&format!(
+            "features: {{lro: {on}, rx-gro-list: true}}, private-flags: {{rx_striding_rq: {on}}}"
+        ))
+    };
     guest.sh("ethtool -K eth3 lro on");
+    let alone = guest.plan(&on_eth3("private-flags: {rx_striding_rq: false}")).exits(1);
+    assert_mentions(said(&alone, "setting-unsupported"), "while rx-lro is on");
     for on in [false, true] {
         guest.apply(&both(on)).exits(0);
         assert_eq!(guest.sh("ethtool -k eth3").contains("large-receive-offload: on"), on);

@@ -59,7 +59,8 @@ has_infiniband_rails() {
     eventually has_rails ibr .8001
     exits 0 ip -details link show ibr7.8001
     printed 'mtu 2044' 'pkey 0x8001'
-    exits 0 ucx_info -c
+    # UCX may hang on a device whose queues it cannot map, as are the simulated ones.
+    exits 0 unshare -m sh -c 'mount -t tmpfs none /dev/infiniband; ucx_info -c'
     printed UCX_NET_DEVICES=rail0:1,rail1:1
     eventually rdmactl check -f "$infiniband"
 }

@@ -1,13 +1,19 @@
 //! What a driver would refuse of a DCB change, or would not keep.
 
-use super::{Dcb, Dcbx, Scheduling, Share, ets};
+use std::collections::BTreeSet;
+
+use super::{Class, Dcb, Dcbx, Scheduling, Share, ets};
 use crate::model::{Code, Finding, text};
 use crate::settings::list::pause::Pause;
-use crate::settings::{Driver, Review, Setting, Wanted};
+use crate::settings::{Driver, Reading, Review, Setting, Wanted};
 
 pub const LLDPAD: &str = "lldpad.service";
 
-pub(super) fn review(mut wanted: Dcb, live: Option<&Dcb>, review: &mut Review<'_>) -> Dcb {
+pub(super) fn review(
+    mut wanted: Dcb,
+    reading: Option<&Reading<Dcb>>,
+    review: &mut Review<'_>,
+) -> Dcb {
     for (dscp, _) in wanted.dscp.iter().filter(|(_, own)| own.0.len() > 1) {
         let finding = Finding::blocker(
             Code::SettingOutOfRange,
@@ -15,7 +21,7 @@ pub(super) fn review(mut wanted: Dcb, live: Option<&Dcb>, review: &mut Review<'_
         );
         review.object(format!("dscp.{dscp}"), finding.hint("declare one of them"));
     }
-    let Some(live) = live else {
+    let Some(Reading { value: live, fixed, .. }) = reading else {
         let wants_any = wanted.has_pfc() || wanted.entries() > 0 || wanted.dcbx.is_some();
         if wants_any || wanted.has_ets() {
             let message = format!("the driver of {} has no DCB", review.subject.target);
@@ -36,9 +42,13 @@ pub(super) fn review(mut wanted: Dcb, live: Option<&Dcb>, review: &mut Review<'_
     if !wanted.ets.is_empty() {
         check_shares(&after, review);
     }
+    if let Some((field, cause, hint)) = refusal(&wanted, (live, &after), review.subject.driver()) {
+        let message = format!("{} {cause}", review.subject.target);
+        review.object(field, Finding::blocker(Code::SettingUnsupported, message).hint(hint));
+    }
     check_owner(&wanted, (live, &after), review);
     if wanted.has_pfc() {
-        check_pfc((live, &after), review);
+        check_pfc((live, &after), fixed.as_ref().and_then(|own| own.pfc_cap), review);
     }
     wanted
 }
@@ -63,6 +73,40 @@ fn check_shares(after: &Dcb, review: &mut Review<'_>) {
         _ => return,
     };
     review.object("ets", Finding::blocker(Code::SettingOutOfRange, message).hint(hint));
+}
+
+/// The field that the driver would not take, why, and what to do.
+fn refusal(
+    wanted: &Dcb,
+    (live, after): (&Dcb, &Dcb),
+    driver: Driver,
+) -> Option<(&'static str, &'static str, &'static str)> {
+    let used = BTreeSet::from_iter(after.classes.values().copied());
+    let has_gap = !used.iter().copied().eq(Class::all().take(used.len()));
+    let moves_a_priority = wanted.classes.iter().any(|(priority, class)| priority != class);
+    let has_cbs = wanted.ets.values().any(|&own| own == Share::Word(Scheduling::Cbs));
+    Some(match driver {
+        Driver::Mlx5 | Driver::Bnxt if wanted.willing == Some(true) => {
+            ("willing", "is never willing", "remove the field")
+        }
+        Driver::Mlx5 | Driver::Bnxt | Driver::Ice if has_cbs => {
+            ("ets", "has no `cbs`", "give a percentage, or `strict`")
+        }
+        Driver::Ice if after.entries() > 0 && moves_a_priority => (
+            "classes",
+            "keeps each priority in the class of its own number while it maps DSCP",
+            "remove `classes`",
+        ),
+        Driver::Ice if after.entries() == 0 && !wanted.classes.is_empty() && has_gap => {
+            ("classes", "allows no gap among its classes", "number them from 0")
+        }
+        Driver::Ice if live.entries() > 0 && after.dcbx != live.dcbx => (
+            "dcbx",
+            "keeps its DCBX mode while it maps DSCP",
+            "delete the entries in an earlier apply",
+        ),
+        _ => return None,
+    })
 }
 
 fn check_owner(wanted: &Dcb, (live, after): (&Dcb, &Dcb), review: &mut Review<'_>) {
@@ -92,15 +136,18 @@ fn check_owner(wanted: &Dcb, (live, after): (&Dcb, &Dcb), review: &mut Review<'_
             Finding::blocker(Code::SettingUnsupported, message)
                 .hint("apply this before the bond is made")
         }
-        (Driver::Ice, _)
+        (Driver::Bnxt | Driver::Ice, _)
             if live.dcbx != after.dcbx
                 && [live.dcbx, after.dcbx].contains(&Some(Dcbx::Firmware)) =>
         {
-            let message = format!(
-                "{target} gives DCBX to its firmware, or takes it back, only by a private flag"
-            );
+            let way = if driver == Driver::Ice {
+                "the private flag `fw-lldp-agent`"
+            } else {
+                "the adapter's NVRAM"
+            };
+            let message = format!("only {way} decides whether the firmware of {target} owns DCBX");
             Finding::blocker(Code::SettingUnsupported, message)
-                .hint("declare `fw-lldp-agent` under `private-flags`")
+                .hint("change that, and remove `dcbx`")
         }
         (Driver::Bnxt | Driver::Ice, _) if changes && refuses => Finding::blocker(
             Code::DcbxOwned,
@@ -118,10 +165,18 @@ fn check_owner(wanted: &Dcb, (live, after): (&Dcb, &Dcb), review: &mut Review<'_
     review.object("", finding);
 }
 
-fn check_pfc((live, after): (&Dcb, &Dcb), review: &mut Review<'_>) {
+fn check_pfc((live, after): (&Dcb, &Dcb), pfc_cap: Option<u8>, review: &mut Review<'_>) {
     let (target, driver) = (review.subject.target, review.subject.driver());
+    let classes = after.pfc.iter().flat_map(|own| &own.0).filter_map(|own| after.classes.get(own));
+    let count = BTreeSet::from_iter(classes).len();
+    if let Some(most) = pfc_cap.filter(|&most| (1..count).contains(&most.into())) {
+        let message =
+            format!("{target} cannot have PFC on {count} traffic classes; its most is {most}");
+        let hint = "declare fewer priorities, or put some in one class with `classes`";
+        review.object("pfc", Finding::blocker(Code::SettingOutOfRange, message).hint(hint));
+    }
     // A declared `pause` speaks for itself.
-    if !review.declares::<Pause>() && review.other::<Pause>().is_some_and(|own| own.is_on()) {
+    if !review.declares::<Pause>() && review.planned::<Pause>().is_some_and(|own| own.is_on()) {
         match driver {
             Driver::Mlx5 | Driver::Ice if live.pfc != after.pfc => {
                 review.note("the driver turns global pause off")

@@ -2,7 +2,7 @@
 
 use super::{Dcb, Dcbx, Mapping, ets};
 use crate::model::{Failure, InterfaceName, While};
-use crate::settings::{Driver, Dscp};
+use crate::settings::{AtMost, Driver, Dscp, Priorities};
 use crate::sys::Host;
 use crate::sys::netlink::dcb::{
     self, DCB_CAP_DCBX_HOST, DCB_CAP_DCBX_LLD_MANAGED, DCB_CAP_DCBX_VER_CEE, DCB_CAP_DCBX_VER_IEEE,
@@ -17,22 +17,27 @@ pub(super) fn write(changed: &Dcb, host: &Host, at: &InterfaceName) -> Result<()
     let set_dcbx = |owner| dcb::set_dcbx(host, at, mode(owner, live.dcbx.unwrap_or(0), driver));
     changed.dcbx.filter(|&own| own == Dcbx::Host).map_or(Ok(()), set_dcbx)?;
 
-    // Deletions come last, so that the table is never empty in between.
+    // Deletions come last, so that a port does not stop trusting DSCP in between.
     let (deleted, others): (Vec<_>, Vec<_>) =
         changed.dscp.iter().partition(|(_, own)| own.0.is_empty());
     for (&dscp, wanted) in others.into_iter().chain(deleted) {
         map(host, at, driver, dscp, (&Mapping::among(&live.dscp, dscp), wanted))
             .cannot(format_args!("map DSCP {dscp}"))?;
     }
+    // Replacing its only entry takes ice out of DSCP mode for a moment.
+    let was_reset = driver == Driver::Ice
+        && matches!(live.dscp[..], [only] if changed.dscp.contains_key(&AtMost(only.dscp)))
+        && changed.entries() > 0;
     let was_never_set = |own: &dcb::Ets| [own.prio_tc, own.tc_tsa, own.tc_tx_bw] == [[0; 8]; 3];
-    let sets_ets = |own: &dcb::Ets| {
-        changed.has_ets() || (driver == Driver::Bnxt && changed.pfc.is_some() && was_never_set(own))
-    };
-    if let Some(before) = live.ets.filter(sets_ets) {
+    let precedes_pfc =
+        |own: &dcb::Ets| driver == Driver::Bnxt && changed.pfc.is_some() && was_never_set(own);
+    if let Some(before) = live.ets.filter(|own| changed.has_ets() || was_reset || precedes_pfc(own))
+    {
         dcb::set_ets(host, at, ets::with(before, changed)).cannot("set ETS")?;
     }
-    if let Some((mut pfc, priorities)) = live.pfc.zip(changed.pfc.as_ref()) {
-        pfc.pfc_en = priorities.0.iter().map(|own| 1 << own.0).sum();
+    if let Some(mut pfc) = live.pfc.filter(|_| changed.pfc.is_some() || was_reset) {
+        let mask = |all: &Priorities| all.0.iter().map(|own| 1 << own.0).sum();
+        pfc.pfc_en = changed.pfc.as_ref().map_or(pfc.pfc_en, mask);
         dcb::set_pfc(host, at, pfc).cannot("set PFC")?;
     }
     changed.dcbx.filter(|&own| own != Dcbx::Host).map_or(Ok(()), set_dcbx)
