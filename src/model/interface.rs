@@ -45,6 +45,9 @@ pub struct Interface {
     /// It has IPv6 with an MTU too small for it, as an ipvlan does until its link next comes up.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_stale_ipv6: bool,
+    /// Its IPv6 MTU is above its own, as an ipvlan's is once its parent's has been lowered.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_stale_ipv6_mtu: bool,
     /// Its name is like eth0 or ib0, and is not the one that the kernel gave it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_chosen_name: bool,

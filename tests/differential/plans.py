@@ -22,6 +22,7 @@ class Plan:
         self.actions = actions
         self.is_disruptive = any(action["disruptive"] for action in actions)
         self.irreversible = [sentence for action in actions for sentence in action.get("irreversible", [])]
+        self.stale_ipv6_mtus = re.findall(r"the IPv6 MTU of (\S+) is above", json.dumps(actions))
         self.words = words_of(actions)
         changes = (change for action in actions for change in action["changes"])
         self.names = {change["before"]: change["after"] for change in changes if change["field"] == "name"}
@@ -40,6 +41,9 @@ class Plan:
         return tuple(self.names.get(part, part) for part in key)
 
     def announces_loss_of(self, key):
+        if any(key == ("sysctl", f"net/ipv6/conf/{name}") for name in self.stale_ipv6_mtus):
+            return True
+
         for name in re.findall(r"IPv6 on (\S+),", " ".join(self.irreversible)):
             is_its_ipv6 = key[0] in BY_ADDRESS and key[1] == name and ":" in key[2]
             if is_its_ipv6 or key == ("sysctl", f"net/ipv6/conf/{name}"):

@@ -194,7 +194,7 @@ class Trial:
     def ended_with_an_announced_loss(self, result):
         """Whether an undo went through, and exit 3 only tells of what it could not bring back."""
         is_loss = "not-restored" in result.codes and "undo-failed" not in result.codes
-        return result.exit == 3 and is_loss and bool(self.plan.irreversible)
+        return result.exit == 3 and is_loss and bool(self.plan.irreversible or self.plan.stale_ipv6_mtus)
 
     def stumble(self, calls):
         """Applies with one fault, and leaves the host as before."""

@@ -20,6 +20,7 @@ impl Planned {
     pub fn play(&mut self, effects: &[Effect]) -> Impact {
         let mut impact = Impact::default();
         effects.iter().for_each(|effect| self.play_one(effect, &mut impact));
+        self.note_stale_ipv6_mtus(&mut impact);
         impact.cuts_caller =
             self.usage.attachments.caller.filter(|own| impact.cut_peers.contains(own));
         impact.deduplicate();
@@ -125,6 +126,18 @@ impl Planned {
             let value = mtu.map(|mtu| mtu.end().to_string());
             self.sysctls.insert(sysctl, Written { value, cause: cause.to_owned() });
         }
+    }
+
+    /// The kernel takes no IPv6 MTU above the link's.
+    fn note_stale_ipv6_mtus(&self, impact: &mut Impact) {
+        let names = impact.changes.iter().filter_map(|key| match key {
+            Key::Sysctl(name) if name.is_ipv6_mtu() => name.interface(),
+            _ => None,
+        });
+        let stale = names.filter(|name| self.is(name, |own| own.has_stale_ipv6_mtu));
+        impact.notes.extend(stale.map(|name| {
+            format!("the IPv6 MTU of {name} is above its link's, and no undo sets that again")
+        }));
     }
 
     /// The link comes up in the step or in its undo, and the kernel then sees the MTU.

@@ -15,7 +15,7 @@ uapi!(u16: IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LIN
 uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PROP_LIST);
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
 uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS, IFLA_IPOIB_MODE);
-uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC, IFLA_INET6_TOKEN, IFLA_VXLAN_GROUP6, IFLA_VXLAN_LOCAL6);
+uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC, IFLA_INET6_CONF, IFLA_INET6_TOKEN, IFLA_VXLAN_GROUP6, IFLA_VXLAN_LOCAL6);
 /// The only flag that a new VLAN has.
 const VLAN_FLAG_REORDER_HDR: u32 = 1;
 const NETNSA_NSID: u16 = 1;
@@ -208,6 +208,11 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     }
     interface.has_stale_ipv6 =
         ipv6.is_some() && interface.mtu.get().is_some_and(|&mtu| mtu < IpVersion::V6.least_mtu());
+    const DEVCONF_MTU6: usize = 2;
+    let ipv6_mtu = ipv6
+        .and_then(|own| field(own.get(IFLA_INET6_CONF)?, 4 * DEVCONF_MTU6))
+        .map(u32::from_ne_bytes);
+    interface.has_stale_ipv6_mtu = interface.mtu.get().is_some_and(|&mtu| ipv6_mtu > Some(mtu));
     let token = ipv6.and_then(|own| own.get(IFLA_INET6_TOKEN)).unwrap_or_default();
     interface.has_ipv6_token = token.iter().any(|&byte| byte != 0);
     interface.mac = permanent.or(current).map(hardware_address);

@@ -279,6 +279,21 @@ fn ipv6_that_an_ipvlan_kept_below_its_least_mtu_is_announced_as_irreversible() {
 }
 
 #[test]
+fn an_ipv6_mtu_above_its_links_is_announced_as_lost() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add link d0 name iv0 up type ipvlan");
+    guest.wait_until("iv0 has a link", || guest.interface("iv0")["operstate"] != "LOWERLAYERDOWN");
+    guest.sh("ip link set d0 mtu 1400");
+    let ipv6_mtu = || guest.read("/proc/sys/net/ipv6/conf/iv0/mtu");
+    assert_eq!(ipv6_mtu(), "1500");
+
+    let applied = guest.apply("interfaces: {iv0: {state: down}}").exits(0);
+    assert_mentions(applied, "the IPv6 MTU of iv0 is above its link's");
+    assert_eq!(guest.revert().exits(0).findings("not-restored").len(), 1);
+    assert_eq!(ipv6_mtu(), "1400");
+}
+
+#[test]
 fn ipv6_of_an_ipvlan_outlasts_a_parent_that_goes_down_and_below_the_least_mtu() {
     let guest = Guest::fresh();
     guest.sh("ip -batch - <<<'link add va up type veth peer name vb
