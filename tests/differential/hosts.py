@@ -142,6 +142,10 @@ class Host:
             run("sh", stdin=batch(self.adapter_script))
             assert os.path.exists("/sys/class/net/eth3"), "the simulated adapter did not load"
         run("ip", "-force", "-b", "-", stdin=batch(self.script["ip"]))
+        # Under an ipvlan the kernel turns a bond's LRO off, but only at the next change of any feature.
+        for name, parent in self.parents.items():
+            if self.driver and self.kinds[name] == "ipvlan" and self.kinds[parent] == "bond":
+                run("ethtool", "-K", parent, "lro", "off")
         # A link's first carrier overwrites its IPv6 MTU.
         if any(name.endswith("/mtu") for name in self.sysctls):
             await_carriers()

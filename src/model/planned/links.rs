@@ -49,6 +49,9 @@ impl Planned {
         self.index = OnceCell::new();
         self.mtus.forget(name);
         self.created.insert(name.clone());
+        if link.tag.kind() == "vlan" {
+            self.disable_lro(&link.parent, true, impact);
+        }
         self.reset.extend(IpVersion::ALL.map(|version| (name.clone(), version)));
         impact.changes.extend([Key::Link, Key::Mtu, Key::State].map(|key| key(name.clone())));
     }

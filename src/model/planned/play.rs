@@ -213,10 +213,15 @@ impl Planned {
         }
     }
 
-    /// Forwarding that is turned on, in the step or else in its undo, turns LRO off for good.
-    fn disable_lro(&mut self, name: &InterfaceName, is_in_step: bool, impact: &mut Impact) {
+    /// A new VLAN does that, and so does forwarding that is turned on, in the step or else in its undo.
+    pub(super) fn disable_lro(
+        &mut self,
+        name: &InterfaceName,
+        is_in_step: bool,
+        impact: &mut Impact,
+    ) {
         for lower in self.beneath(name) {
-            if self.is(&lower, |own| own.driver.is_some()) {
+            if self.is(&lower, |own| own.driver.is_some() || own.is_bond()) {
                 let features = Key::features(&lower);
                 impact.change(features.clone());
                 let off = is_in_step.then(|| ("rx-lro".to_owned(), false.into()));

@@ -7,8 +7,8 @@ use super::private_flags::PrivateFlags;
 use crate::model::{Code, Failure, Finding, InterfaceName, Seen, text};
 use crate::settings::switches::{self, Switches};
 use crate::settings::{Consequences, Disturbance, Driver, Reading, Review, Setting, Subject};
-use crate::sys::Host;
 use crate::sys::netlink::features::{self, Feature};
+use crate::sys::{Host, bus};
 
 /// ethtool's short and long names, and the kernel's features that they stand for.
 const GROUPS: [(&str, &str, &str); 11] = [
@@ -55,8 +55,9 @@ const NEEDS: [(&str, &str); 6] = [
     ("tx-tcp6-segmentation", "tx-checksum"),
     ("rx-gro-hw", "rx-checksum"),
 ];
+const LRO: &str = "rx-lro";
 /// The two ways in which hardware merges packets. Only one can be on.
-const MERGING: [&str; 2] = ["rx-lro", "rx-gro-hw"];
+const MERGING: [&str; 2] = [LRO, "rx-gro-hw"];
 /// While one of mlx5's flags has this value, the feature stays off.
 const FORBIDDEN: [(&str, bool, &str); 4] = [
     ("rx_cqe_compress", true, "rx-hashing"),
@@ -86,7 +87,10 @@ impl Setting for Features {
     const CONSULTS: &[&str] = &["private-flags"];
 
     fn read(host: &Host, at: &InterfaceName) -> Seen<Reading<Self>> {
-        features::list(host, at).map(|all| {
+        features::list(host, at).map(|mut all| {
+            if let Some(lro) = all.iter_mut().find(|own| own.name == LRO && own.is_changeable) {
+                lro.is_changeable = uppers_want_lro(host, at);
+            }
             let those = |is_changeable| {
                 let own = all.iter().filter(|own| own.is_changeable == is_changeable);
                 Self(own.map(|own| (own.name.clone(), own.is_active)).collect())
@@ -175,6 +179,14 @@ impl Setting for Features {
     }
 }
 
+/// The kernel allows LRO only while each interface above wants it, which no VLAN, ipvlan or bridge does.
+fn uppers_want_lro(host: &Host, at: &InterfaceName) -> bool {
+    let entries = host.list(format!("{}/{at}", bus::NET)).ok().unwrap_or_default();
+    let uppers = entries.iter().filter_map(|own| own.strip_prefix("upper_")?.parse().ok());
+    let mut lists = uppers.filter_map(|upper| features::list(host, &upper).ok());
+    lists.all(|all| all.iter().any(|own| own.name == LRO && own.is_wanted))
+}
+
 /// Why a feature would not end as it is in `after`, or could not be put back.
 fn obstacle(
     name: &str,
@@ -188,7 +200,7 @@ fn obstacle(
             .interfaces
             .values()
             .any(|own| own.master.as_ref() == target.interface());
-        return (name == "rx-lro" && live.get(name) == Some(&true) && has_members).then(|| {
+        return (name == LRO && live.get(name) == Some(&true) && has_members).then(|| {
             let message =
                 format!("turning LRO off on {target} would turn it off on its members for good");
             Finding::blocker(Code::SettingUnsupported, message).hint("declare it for the members")
@@ -199,7 +211,12 @@ fn obstacle(
     let flags = review.live::<PrivateFlags>().filter(|_| review.subject.driver() == Driver::Mlx5);
     let has = |flag, on| flags.as_ref().and_then(|own| own.get(flag)) == Some(on);
     let forbidding = FORBIDDEN.into_iter().find(|&(flag, on, own)| own == name && has(flag, on));
+    let mut children =
+        review.topology.interfaces.values().filter(|own| own.parent.as_ref() == target.interface());
     let (cause, hint) = match (lacking, forbidding) {
+        _ if name == LRO && children.any(|own| own.is("vlan")) => {
+            ("it gets a VLAN".to_owned(), "do without the VLAN".to_owned())
+        }
         _ if MERGING.contains(&name)
             && live.get(name) == Some(&false)
             && MERGING.iter().all(|own| after.get(*own) == Some(&true)) =>

@@ -143,15 +143,22 @@ fn features_and_flags_that_need_each_other_are_written_in_order() {
 }
 
 #[test]
-fn lro_that_forwarding_turns_off_comes_back() {
+fn lro_that_forwarding_or_a_vlan_turns_off_comes_back() {
     let guest = with_driver("mlx5");
     guest.sh("ethtool -K eth3 lro on");
     let (before, forwarding) = (guest.dump(), "system: {sysctl: {net.ipv4.ip_forward: 1}}");
 
-    guest.apply(forwarding).exits(0);
-    assert_mentions(guest.sh("ethtool -k eth3"), "large-receive-offload: off");
-    guest.revert().exits(0);
-    guest.assert_host(&before, "after the revert");
+    let vlan = "interfaces:\n  eth3.5: {type: vlan, parent: eth3, vlan-id: 5}";
+    for config in [forwarding, vlan] {
+        guest.apply(config).exits(0);
+        assert_mentions(guest.sh("ethtool -k eth3"), "large-receive-offload: off");
+        guest.revert().exits(0);
+        guest.assert_host(&before, "after the revert");
+    }
+    said(
+        &guest.plan(&format!("{vlan}\n  eth3: {{features: {{lro: true}}}}")).exits(1),
+        "setting-ignored",
+    );
 
     guest.apply(&format!("{forwarding}\n{}", on_eth3("features: {lro: true}"))).exits(0);
     assert_mentions(guest.sh("ethtool -k eth3"), "large-receive-offload: on");

@@ -90,6 +90,7 @@ second_boot() {
     is_at_peace_after_a_reboot
 
     proving 'they are lossless and tuned again after a change by hand, and after a reload of the driver'
+    systemctl start rdmactl
     dcb app del dev rdma7 dscp-prio 48:6
     is_tuned
     rmmod simulated_adapter
