@@ -16,14 +16,17 @@ pub enum Driver {
     #[strum(serialize = "e1000e", serialize = "igb", serialize = "igc", serialize = "ixgbe")]
     Igb,
     Ionic,
-    #[default]
     #[strum(disabled)]
     Other,
+    /// That of a bond, a VLAN, a veth and the like.
+    #[default]
+    #[strum(disabled)]
+    Software,
 }
 
 impl Driver {
     pub fn named(name: Option<&str>) -> Self {
-        name.and_then(|name| name.parse().ok()).unwrap_or_default()
+        name.map_or(Self::Software, |name| name.parse().unwrap_or(Self::Other))
     }
 
     pub fn of(host: &Host, interface: &str) -> Self {

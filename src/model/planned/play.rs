@@ -220,13 +220,18 @@ impl Planned {
         is_in_step: bool,
         impact: &mut Impact,
     ) {
-        for lower in self.beneath(name) {
-            if self.is(&lower, |own| own.driver.is_some() || own.is_bond()) {
-                let features = Key::features(&lower);
-                impact.change(features.clone());
-                let off = is_in_step.then(|| ("rx-lro".to_owned(), false.into()));
-                self.write_fields(features, off.into_iter().collect());
-            }
+        let kinds = ["bond", "team", "macvlan", "macvtap"];
+        let may_have_it = |name: &InterfaceName| {
+            self.is(name, |own| own.driver.is_some() || kinds.iter().any(|kind| own.is(kind)))
+        };
+        // An undo must turn it on from the top down.
+        let uppers = self.spread(name, Event::Carrier).into_iter().rev().filter(may_have_it);
+        impact.reach.keys.extend(uppers.map(|upper| Key::features(&upper)));
+        let lowers = Vec::from_iter(self.beneath(name).into_iter().filter(may_have_it));
+        for features in lowers.iter().map(Key::features) {
+            impact.change(features.clone());
+            let off = is_in_step.then(|| ("rx-lro".to_owned(), false.into()));
+            self.write_fields(features, off.into_iter().collect());
         }
     }
 

@@ -166,8 +166,9 @@ impl Setting for Features {
         Some(self)
     }
 
-    fn consequences(&self, _before: Option<&Self>, _driver: Driver) -> Consequences {
-        let is_harmless = self.0.keys().all(|name| IN_SOFTWARE.contains(&name.as_str()));
+    fn consequences(&self, _before: Option<&Self>, driver: Driver) -> Consequences {
+        let is_harmless = driver == Driver::Software
+            || self.0.keys().all(|name| IN_SOFTWARE.contains(&name.as_str()));
         if is_harmless { Disturbance::None } else { Disturbance::ResetsLink }.into()
     }
 

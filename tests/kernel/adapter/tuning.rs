@@ -203,3 +203,24 @@ fn tuning_of_real_drivers_is_applied_and_reverted() {
     guest.revert_with(&["--allow-disruption"]).exits(0);
     guest.assert_host(&before, "after the revert");
 }
+
+#[test]
+fn lro_comes_back_through_a_stack_of_links() {
+    let guest = with_driver("bnxt_en");
+    guest.sh("ip -batch - <<<'link set eth3 down
+              link add mid up type bond mode active-backup
+              link set eth3 master mid
+              link add link mid name top type macvlan'
+              for name in top mid eth3; do ethtool -K $name lro on; done");
+    let before = guest.dump();
+
+    for config in [
+        "system: {sysctl: {net.ipv4.ip_forward: 1}}",
+        "interfaces: {top.5: {type: vlan, parent: top, vlan-id: 5}}",
+    ] {
+        guest.apply(config).exits(0);
+        assert_mentions(guest.sh("ethtool -k eth3"), "large-receive-offload: off");
+        guest.revert().exits(0);
+        guest.assert_host(&before, config);
+    }
+}
