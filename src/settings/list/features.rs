@@ -126,9 +126,12 @@ impl Setting for Features {
                 }
             }
         };
-        // The kernel would remember the wish, and grant it one day.
+        // The kernel would remember the wish, and grant it one day. A macvlan must keep that for LRO,
+        // as it gets LRO only from its parent, which in turn needs the wish.
+        let is_software = Driver::of(host, at) == Driver::Software;
+        let wishes = at_first.iter().filter(|own| !(is_software && own.name == LRO));
         attempt().inspect_err(|_| {
-            at_first.iter().for_each(|own| _ = features::want(host, at, &own.name, own.is_wanted))
+            wishes.for_each(|own| _ = features::want(host, at, &own.name, own.is_wanted))
         })
     }
 

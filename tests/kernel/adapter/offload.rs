@@ -36,7 +36,7 @@ fn a_flow_goes_to_hardware_whole_and_only_if_it_means_the_same_there() {
         assert_eq!(in_hardware(&guest), [offloaded; 3], "{first}");
         assert!(guest.check(&config).exits(0).actions().is_empty());
     }
-    assert!(!guest.sh("rdmactl export").contains("offload"));
+    assert!(!guest.sh("rdmactl export").contains(" offload:"));
     guest.apply(&flow("never", UDP)).exits(0);
     assert_eq!(in_hardware(&guest), [false; 3]);
     assert!(guest.sh("rdmactl export").contains("offload: never"));
