@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::fields::{Fields, fields, from_fields};
-use super::{Consequences, Definition, Disturbance, Driver, Scope};
+use super::{Consequences, Definition, Disturbance, Driver, Reading, Scope};
 use crate::model::{
     Effect, Failure, InterfaceName, Item, Key, Lifetime, Moves, Operation, ResourceId, Seen,
     Target, Verification, text,
@@ -91,7 +91,10 @@ impl Set {
     /// target lacks the setting.
     fn differences(&self, host: &Host) -> Result<Option<(Fields, Fields)>, Failure> {
         let mut live = match (self.definition()?.read)(host, &self.target) {
-            Seen::Is(reading) => fields(reading.value),
+            // A field may have become fixed since it was recorded.
+            Seen::Is(Reading { value, fixed, .. }) => {
+                Fields::from_iter(fixed.into_iter().chain([value]).flat_map(fields))
+            }
             Seen::Absent => return Ok(None),
             Seen::Unknown(reason) => return Err(Failure::new(reason)),
         };

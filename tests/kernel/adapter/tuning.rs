@@ -162,6 +162,14 @@ fn lro_that_forwarding_or_a_vlan_turns_off_comes_back() {
 
     guest.apply(&format!("{forwarding}\n{}", on_eth3("features: {lro: true}"))).exits(0);
     assert_mentions(guest.sh("ethtool -k eth3"), "large-receive-offload: on");
+
+    // The undo brings the VLAN back, and LRO is then fixed as it was.
+    guest.apply(vlan).exits(0);
+    let with_vlan = guest.dump();
+    guest.apply_with("interfaces: {}", &["--prune", "--allow-disruption"]).exits(0);
+    let reverted = guest.revert().exits(0);
+    assert!(reverted.findings("not-restored").is_empty(), "{reverted}");
+    guest.assert_host(&with_vlan, "after the revert of the prune");
 }
 
 #[test]
