@@ -63,7 +63,7 @@ fn a_link_keeps_its_address_whichever_request_of_its_rename_fails() {
     let (first, last) = (changes.first().expect(&requests).0, changes.last().unwrap().0);
     for number in first..=last + 1 {
         let applied = apply(&format!("-e inject=sendto:error=EIO:when={number}"));
-        assert_mentions(&guest.sh("ip -6 address"), "fd01::10/64");
+        assert_mentions(guest.sh("ip -6 address"), "fd01::10/64");
         if guest.sh("ip -br link").contains("rail0") {
             applied.exits(0);
             guest.revert().exits(0);
