@@ -50,7 +50,7 @@ is_tuned() {
     eventually rdmactl check -f "$roce" -f "$tuning"
     exits 0 dcb -N -b - <<<$'pfc show dev rdma7\napp show dev rdma7\nets show dev rdma7'
     printed '2:off 3:on 4:off' 'dscp-prio 26:3 48:6' 'tc-bw 0:10 '
-    exits 0 sh -c 'for option in -a -g -l -k --show-priv-flags; do ethtool $option rdma7; done | xargs'
+    exits 0 sh -c 'printf "%s rdma7\n" -a -g -l -k --show-priv-flags | xargs -L 1 ethtool | xargs'
     printed 'RX: off TX: off' 'settings: RX: 4096' 'Combined: 16' 'ntuple-filters: on' 'rx_cqe_compress : on'
     is "$(</sys/class/net/rdma7/ecn/roce_rp/enable/2) $(</sys/class/infiniband/rail7/tc/1/traffic_class)" '0 Global tclass=106'
 }
