@@ -118,7 +118,8 @@ class Dcb(Setting):
             "ets": rng.choice(ETS),
         }
         if host.driver:
-            entry_at(config, "interfaces", "eth3")["dcb"] = {key: own for key, own in choices.items() if rng.random() < 0.3}
+            chosen = {key: own for key, own in choices.items() if rng.random() < 0.3}
+            entry_at(config, "interfaces", "eth3")["dcb"] = chosen
 
     def compare(self, config: Config, facts: Any) -> Rows:
         yield from self.rows(config.get("interfaces", {}).get("eth3", {}).get("dcb", {}), facts)
