@@ -13,7 +13,8 @@ from commands import read, run
 PORTS = ["eth3", "eth4"]
 REPORTS = {"features": "-k", "rings": "-g", "channels": "-l", "pause": "-a", "private-flags": "--show-priv-flags"}
 
-Fact = tuple[tuple[str, str], dict[str, str | None]]
+# Debian 11 has Python 3.9.
+Fact = tuple[tuple[str, str], dict[str, "str | None"]]
 
 
 def has_adapter() -> bool:
