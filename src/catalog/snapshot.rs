@@ -243,7 +243,7 @@ impl Snapshot {
 
     /// Whether a fact holds before any step has run.
     pub fn holds(&self, fact: &Fact) -> bool {
-        let Topology { interfaces, devices } = &*self.topology;
+        let Topology { interfaces, devices, .. } = &*self.topology;
         match fact {
             Fact::Loaded(name) => self.modules.is_present(name),
             Fact::Exists(resource) => match resource.kind {

@@ -202,12 +202,14 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
         if !objects.is_empty() || !values.is_empty() {
             self.write(Line::Prior { step: index, objects, values }, false).map_err(unwritable)?;
         }
+        let kept = self.read(&step.reach.kept).cannot("record what is there").map_err(failed)?;
         self.write(Line::Started(index), is_permanent(step)).map_err(unwritable)?;
         fault::reach(Point::BeforeRun, index).map_err(failed)?;
         if let Err(failure) = self.reach(&step.operation) {
             let _ = self.check_objects(step, None);
             return Err(failed(failure));
         }
+        self.put_back(index, kept).map_err(failed)?;
         let finished = self.compare(index, step, staying).map_err(failed)?;
         self.write(finished, false).map_err(unwritable)?;
         fault::reach(Point::AfterRun, index).map_err(failed)
@@ -280,5 +282,6 @@ fn unwritable(failure: Failure) -> Finding {
 }
 
 pub(super) fn is_permanent<Op: Undoable<Host>, Host>(step: &Step<Op>) -> bool {
-    step.undo.iter().any(|operation| operation.lifetime() == Lifetime::Permanent)
+    let mut operations = step.undo.iter().chain([&step.operation]);
+    operations.any(|operation| operation.lifetime() == Lifetime::Permanent)
 }

@@ -173,13 +173,29 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
         progress.findings
     }
 
+    /// Gives the objects that a step has made anew the values that they had.
+    pub(super) fn put_back(&mut self, step: usize, mut values: Vec<Op>) -> Result<(), Failure> {
+        values.sort_by_cached_key(rank);
+        let task = |operation| Task { step, operation, is_optional: false };
+        let tasks = Vec::from_iter(values.into_iter().map(task));
+        // A value may need a later one.
+        if self.attempt_all(&tasks, &[], &mut Progress::default()).is_empty() {
+            return Ok(());
+        }
+        let failures = self.attempt_all(&tasks, &[], &mut Progress::default());
+        failures.into_iter().next().map_or(Ok(()), |(own, why)| Err(failure_to(&own.operation, why)))
+    }
+
     /// Records what the undo of a step must not lose. Gives the objects that are someone else's.
     fn begin_undo(&mut self, index: usize, at_risk: Option<&AtRisk>) -> Vec<Object> {
         let whereabouts = self.whereabouts_if_lasting(index).unwrap_or_default();
         let recorded = self.record.recorded.get(&index);
-        let now: Vec<_> = match at_risk
-            .map(|all| self.read(all.get(&index).map_or(&[], Vec::as_slice)))
-        {
+        // The guard cannot see the objects that a later step's undo has yet to bring back.
+        let recreates = self.record.steps.get(index).is_some_and(|own| own.recreates);
+        let prior = recorded.filter(|_| recreates).into_iter().flat_map(|own| &own.prior);
+        let own_keys = BTreeSet::from_iter(prior.filter_map(Op::item).map(|item| item.key));
+        let keys = |all: &AtRisk| Vec::from_iter(all.get(&index).into_iter().flatten().chain(&own_keys).cloned());
+        let now: Vec<_> = match at_risk.map(|all| self.read(&keys(all))) {
             Some(Ok(values)) => values.iter().map(|value| whereabouts.as_recorded(value)).collect(),
             _ => recorded.map(|own| own.prior.clone()).unwrap_or_default(),
         };

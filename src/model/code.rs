@@ -75,6 +75,20 @@ pub enum Code {
     OwnConnection,
     ManagedElsewhere,
 
+    // Adapters
+    AdapterMissing,
+    VfMissing,
+    PcieLockedDown,
+    IsolationNeeded,
+    FirmwareUnreadable,
+    FirmwareKeyUnknown,
+    FirmwareReadOnly,
+    FirmwarePending,
+    FirmwareDrift,
+    AwaitsReboot,
+    NamespaceMissing,
+    NamespaceUnsupported,
+
     // Applying
     Disruptive,
     NotRoot,

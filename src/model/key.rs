@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceName, InterfaceName, IpVersion, Kind, ModuleName, ResourceId, SysctlName};
+use super::{AdapterPart, NamespaceName, PciAddress, DeviceName, InterfaceName, IpVersion, Kind, ModuleName, ResourceId, SysctlName};
 
 /// What a setting belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,6 +88,13 @@ pub enum Key {
     Link(InterfaceName),
     /// The number of virtual functions.
     Functions(InterfaceName),
+    /// What a physical function keeps for one of them.
+    Vf(InterfaceName, u16),
+    /// The same for all.
+    Vfs(InterfaceName),
+    Adapter(PciAddress, AdapterPart),
+    /// A key of another network namespace.
+    Inside(NamespaceName, Box<Key>),
     /// That a hardware device exists.
     Device(DeviceName),
     Mtu(InterfaceName),
@@ -119,11 +126,17 @@ impl Key {
         Self::Setting(Target::Interface(name.clone()), "features".to_owned())
     }
 
+    pub fn inside(self, namespace: &NamespaceName) -> Self {
+        Self::Inside(namespace.clone(), self.into())
+    }
+
     /// The interface or device that it belongs to.
     pub fn resource(&self) -> Option<ResourceId> {
         match self {
             Self::Link(name)
             | Self::Functions(name)
+            | Self::Vf(name, _)
+            | Self::Vfs(name)
             | Self::Mtu(name)
             | Self::Sysctls(name, _)
             | Self::State(name)
@@ -133,7 +146,9 @@ impl Key {
             Self::Sysctl(name) => name.interface().map(|name| Kind::Interface.id(name)),
             Self::Device(name) => Some(Kind::Device.id(name)),
             Self::Setting(target, _) | Self::Settings(target) => Some(target.resource()),
-            Self::Parameter(..)
+            Self::Inside(namespace, key) => Some(key.resource()?.inside(namespace)),
+            Self::Adapter(..)
+            | Self::Parameter(..)
             | Self::NetnsMode
             | Self::SettingsIn(_)
             | Self::Table(..)
@@ -144,15 +159,18 @@ impl Key {
     /// An undo restores in this order, as each rank needs those before it.
     pub fn rank(&self) -> u8 {
         match self {
-            Self::Link(_) | Self::Functions(_) | Self::Device(_) => 0,
-            Self::Mtu(_) => 1,
+            Self::Adapter(_, AdapterPart::Driver) => 1,
+            Self::Adapter(..) => 0,
+            Self::Link(_) | Self::Functions(_) | Self::Vf(..) | Self::Vfs(_) | Self::Device(_) => 2,
+            Self::Mtu(_) => 3,
             // Linux overwrites an interface's IPv6 MTU when its link comes up.
-            Self::Sysctl(name) if name.is_ipv6_mtu() => 5,
-            Self::Sysctl(_) | Self::Sysctls(..) | Self::Parameter(..) | Self::NetnsMode => 2,
-            Self::Setting(..) | Self::Settings(_) | Self::SettingsIn(_) => 3,
-            Self::State(_) => 4,
-            Self::Addresses(_) => 6,
-            Self::Routes(_) | Self::Neighbours(_) | Self::Table(..) | Self::Rules(_) => 7,
+            Self::Sysctl(name) if name.is_ipv6_mtu() => 7,
+            Self::Sysctl(_) | Self::Sysctls(..) | Self::Parameter(..) | Self::NetnsMode => 4,
+            Self::Setting(..) | Self::Settings(_) | Self::SettingsIn(_) => 5,
+            Self::State(_) => 6,
+            Self::Addresses(_) => 8,
+            Self::Routes(_) | Self::Neighbours(_) | Self::Table(..) | Self::Rules(_) => 9,
+            Self::Inside(_, key) => key.rank(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The words that every other folder shares. Plain data, with no I/O.
 
+mod adapter;
 mod code;
 mod context;
 mod counters;
@@ -36,6 +37,7 @@ pub mod text;
 mod topology;
 mod usage;
 
+pub use adapter::{Adapter, AdapterPart, Adapters, Cmode, VirtualFunction, is_vfio};
 pub use code::Code;
 pub use context::{Context, HostIdentity, Observing};
 pub use counters::{CARRIER_DOWN_COUNT, CounterKind, Counters, Rise, is_saturated};
@@ -51,7 +53,7 @@ pub use key::{Item, Key, Target};
 pub use key_path::KeyPath;
 pub use mtu::RdmaMtu;
 pub use name_match::{NameMatch, NameMatches};
-pub use names::{DeviceName, InterfaceName, ModuleName, Owner};
+pub use names::{DeviceName, InterfaceName, ModuleName, NamespaceName, Owner, PciAddress};
 pub use object::{Moves, Object};
 pub use onboard::MANAGEMENT_RATE;
 pub use operation::{Claim, Effect, Lifetime, Operation, Owned, Pending, Verification};

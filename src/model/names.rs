@@ -93,6 +93,42 @@ name!(
     |name| plain(name, 63, "_-.").map(Arc::from)
 );
 
+name!(
+    /// The name that `ip netns` shows.
+    NamespaceName,
+    "a network namespace",
+    |name| plain(name, 255, "_-.:@+").map(Arc::from)
+);
+
+name!(
+    /// Such as 0000:3b:00.0.
+    PciAddress,
+    "a PCI function",
+    |name| pci_address(name).ok_or_else(|| "it is no address; write it like 0000:3b:00.0".to_owned())
+);
+
+/// As sysfs spells it. lspci leaves out the usual domain.
+fn pci_address(typed: &str) -> Option<Arc<str>> {
+    let typed = typed.trim().to_ascii_lowercase();
+    let (slot, function) = typed.split_once('.')?;
+    let [domain, bus, slot] = match slot.split(':').collect::<Vec<_>>()[..] {
+        [bus, slot] => ["0000", bus, slot],
+        [domain, bus, slot] => [domain, bus, slot],
+        _ => return None,
+    };
+    let parts = [domain, bus, slot, function];
+    (matches!(parts.map(str::len), [4..=8, 2, 2, 1])
+        && parts.concat().bytes().all(|byte| byte.is_ascii_hexdigit()))
+    .then(|| format!("{domain}:{bus}:{slot}.{function}").into())
+}
+
+impl PciAddress {
+    /// Without the function's number.
+    pub fn card(&self) -> &str {
+        self.split('.').next().unwrap_or_default()
+    }
+}
+
 impl InterfaceName {
     /// A name that rdmactl will give to an interface. The kernel would expand `%d`.
     pub fn chosen(name: &str) -> Result<Self, String> {

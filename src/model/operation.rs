@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Address, DeviceName, Failure, InterfaceName, IpoibMode, Item, Key, Kind, ModuleName, Moves,
-    Object, Owner, PlainRoute, ResourceId, Rule, Sublink, SysctlName,
+    Object, PciAddress, Role, Owner, PlainRoute, ResourceId, Rule, Sublink, SysctlName,
 };
 
 /// Whether the host is as an operation would leave it.
@@ -65,6 +65,20 @@ pub enum Effect {
     DeleteRule(InterfaceName, Rule),
     Sysctl(SysctlName, String),
     Functions(InterfaceName, u16),
+    /// The traffic of this interface's virtual function may stop.
+    CutOffVf(InterfaceName, u16),
+    /// Its driver is bound again, and what it had is put back.
+    RebindVf(InterfaceName, u16),
+    /// The same for a whole PCI function, with its virtual ones.
+    Reload(PciAddress),
+    /// Switchdev, or else legacy.
+    Eswitch(PciAddress, bool),
+    /// The interfaces or the devices of a function leave this namespace, or are turned off.
+    Withdraw(Kind, PciAddress, Option<Role>),
+    /// They come back from another namespace, where their users were asked for.
+    Return(PciAddress),
+    /// After the next boot, its ports may be of another type.
+    LinkType(PciAddress),
     Load(ModuleName),
     Unload(ModuleName),
     DeleteDevice(DeviceName),

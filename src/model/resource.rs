@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::text;
+use super::{NamespaceName, text};
 
 #[derive(
     Clone,
@@ -76,6 +76,19 @@ impl FromStr for Kind {
 pub struct ResourceId {
     pub kind: Kind,
     pub name: String,
+}
+
+impl ResourceId {
+    /// How a journal names an interface or a device of another network namespace.
+    pub fn inside(&self, namespace: &NamespaceName) -> Self {
+        self.kind.id(format_args!("{namespace}/{}", self.name))
+    }
+
+    /// The reverse of that.
+    pub fn split_namespace(&self) -> Option<(NamespaceName, Self)> {
+        let (namespace, name) = self.name.split_once('/')?;
+        Some((namespace.parse().ok()?, self.kind.id(name)))
+    }
 }
 
 impl Display for ResourceId {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Effect, Fact, Finding, Key, KeyPath, Kind, Object, Operation, ResourceId};
+use super::{Effect, Fact, Finding, Key, KeyPath, Kind, NamespaceName, Object, Operation, ResourceId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -63,6 +63,9 @@ pub struct Step<Op> {
     pub undo_may_miss: Vec<String>,
     /// A later step of the same plan takes it back, so `revert` does not look for its result.
     pub transient: bool,
+    /// A driver makes its objects anew, in the step and in its undo. The guard fills this in.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recreates: bool,
     #[serde(skip)]
     pub effects: Vec<Effect>,
     /// The guard fills this in.
@@ -86,8 +89,19 @@ pub struct Reach {
     pub keys: Vec<Key>,
     /// The state of the objects that it removes.
     pub removed: Vec<Key>,
+    /// Those of `keys` that it loses and must not change. They are put back as a part of it.
+    pub kept: Vec<Key>,
     /// The objects that it was planned for.
     pub objects: Vec<Object>,
+}
+
+impl Reach {
+    /// As seen from outside the namespace that it was found in.
+    pub fn inside(self, namespace: &NamespaceName) -> Self {
+        let [keys, removed, kept] = [self.keys, self.removed, self.kept]
+            .map(|all| all.into_iter().map(|key| key.inside(namespace)).collect());
+        Self { keys, removed, kept, objects: Vec::new() }
+    }
 }
 
 impl<Op> Step<Op> {
@@ -113,6 +127,7 @@ impl<Op> Step<Op> {
             diff: None,
             disruptions: Vec::new(),
             transient: false,
+            recreates: false,
             irreversible: Vec::new(),
             undo_may_miss: Vec::new(),
             reach: Reach::default(),

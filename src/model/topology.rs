@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Device, DeviceName, Gid, Interface, InterfaceName, Moves, Port, PortState, Seen,
+    Adapter, Adapters, PciAddress, Role, Address, Device, DeviceName, Gid, Interface, InterfaceName, Moves, Port, PortState, Seen,
     is_link_local,
 };
 
@@ -15,9 +15,46 @@ use super::{
 pub struct Topology {
     pub interfaces: BTreeMap<InterfaceName, Interface>,
     pub devices: BTreeMap<DeviceName, Device>,
+    /// Read only for a config that picks PCI functions, and for the guard.
+    #[serde(skip_serializing_if = "Seen::is_unobserved")]
+    pub adapters: Seen<Adapters>,
 }
 
 impl Topology {
+    /// Those that were observed.
+    pub fn known_adapters(&self) -> impl Iterator<Item = (&PciAddress, &Adapter)> {
+        self.adapters.get().into_iter().flatten()
+    }
+
+    pub fn adapter(&self, address: &str) -> Option<&Adapter> {
+        self.adapters.get()?.get(address)
+    }
+
+    pub fn vfs_of<'a>(&'a self, parent: &'a str) -> impl Iterator<Item = &'a PciAddress> {
+        let is_own = move |own: &Adapter| own.vf.as_ref().is_some_and(|vf| *vf.parent == *parent);
+        self.known_adapters().filter(move |(_, own)| is_own(own)).map(|(address, _)| address)
+    }
+
+    /// The interfaces of a PCI function that have this role, without IPoIB's partitions.
+    pub fn interfaces_at<'a>(
+        &'a self,
+        address: &'a str,
+        role: &'a Option<Role>,
+    ) -> impl Iterator<Item = (&'a InterfaceName, &'a Interface)> {
+        self.interfaces.iter().filter(move |(_, own)| {
+            own.pci.as_deref() == Some(address) && own.role == *role && own.parent.is_none()
+        })
+    }
+
+    pub fn devices_at<'a>(
+        &'a self,
+        address: &'a str,
+        role: &'a Option<Role>,
+    ) -> impl Iterator<Item = (&'a DeviceName, &'a Device)> {
+        let all = self.devices.iter();
+        all.filter(move |(_, own)| own.pci.as_deref() == Some(address) && own.role == *role)
+    }
+
     /// Finds an interface by its name or one of its alternative names.
     pub fn interface(&self, name: &str) -> Option<(&InterfaceName, &Interface)> {
         self.interfaces.get_key_value(name).or_else(|| {

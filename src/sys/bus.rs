@@ -105,29 +105,46 @@ fn is_representor(port: &str) -> bool {
     local.strip_prefix("pf").is_some_and(|rest| rest.starts_with(is_digit))
 }
 
-/// Waits for a driver to show `name` in a class, such as `net`. If the PCI function's only entry
-/// of that role there has another name, this gives that.
+/// The entries of a class, such as `net`, that belong to this PCI function and have this role.
+pub fn entries_of(host: &Host, (pci, role): (&str, &Option<Role>), class: &str) -> Vec<String> {
+    let mut entries = host.list(class).ok().unwrap_or_default();
+    entries.retain(|entry| {
+        let found = hardware(host, &format!("{class}/{entry}"));
+        (found.pci.as_deref(), &found.role) == (Some(pci), role)
+    });
+    entries
+}
+
+/// Whether the class has this name, and no other PCI function has taken it.
+pub fn has_entry(host: &Host, pci: &Option<String>, class: &str, name: &str) -> bool {
+    let entry = format!("{class}/{name}");
+    host.exists(&entry) && (pci.is_none() || hardware(host, &entry).pci == *pci)
+}
+
+/// Waits for a driver to show `name` in a class. If the function's only entry of that role there has
+/// another name, this gives the renames that mend it.
 pub fn await_entry(
     host: &Host,
     (pci, role): (&Option<String>, &Option<Role>),
     class: &str,
     name: &str,
-) -> Option<String> {
+) -> Vec<[String; 2]> {
     const LIMIT: Duration = Duration::from_secs(15);
+    const TEMPORARY: &str = "rdmactl_swap";
     let began = Instant::now();
-    while !host.exists(format!("{class}/{name}")) && began.elapsed() < LIMIT {
-        let own = |entry: &String| {
-            let found = hardware(host, &format!("{class}/{entry}"));
-            (&found.pci, &found.role) == (pci, role)
-        };
-        let mut entries = host.list(class).ok().unwrap_or_default();
-        entries.retain(|entry| pci.is_some() && own(entry));
-        if entries.len() == 1 {
-            return entries.pop().filter(|other| other != name);
+    while !has_entry(host, pci, class, name) && began.elapsed() < LIMIT {
+        let entries = pci.as_ref().map(|pci| entries_of(host, (pci, role), class));
+        if let Some([other]) = entries.as_deref().filter(|own| own.iter().all(|own| own != name)) {
+            // Drivers hand out the first free name, so another new function may have this one's.
+            let renames = match host.exists(format!("{class}/{name}")) {
+                true => vec![[name, TEMPORARY], [other, name], [TEMPORARY, other]],
+                false => vec![[other, name]],
+            };
+            return renames.into_iter().map(|own| own.map(str::to_owned)).collect();
         }
         std::thread::sleep(Duration::from_millis(50));
     }
-    None
+    Vec::new()
 }
 
 #[cfg(test)]

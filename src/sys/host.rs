@@ -31,6 +31,8 @@ pub struct Host {
     pub(super) identity: OnceLock<HostIdentity>,
     /// Whether an operation may go ahead when it finds users that the plan did not see.
     pub allow_disruption: bool,
+    /// Nobody attends, so nothing may be written to an adapter's firmware.
+    pub spares_firmware: bool,
     /// How long an adapter may take to answer, if not the usual time.
     timeout: Option<Duration>,
 }
@@ -46,6 +48,17 @@ impl Host {
 
     pub fn with_timeout(timeout: Option<Duration>) -> Self {
         Self { timeout, ..Self::default() }
+    }
+
+    /// For a thread that enters another namespace, where our sockets would not serve.
+    pub(super) fn without_sockets(&self) -> Self {
+        let Self { allow_disruption, spares_firmware, timeout, .. } = *self;
+        Self { allow_disruption, spares_firmware, timeout, ..Self::default() }
+    }
+
+    pub fn require_firmware_writes(&self) -> Result<(), Failure> {
+        let refusal = || Failure::new("`watch` never writes firmware").hint("run `rdmactl revert`");
+        if self.spares_firmware { Err(refusal()) } else { Ok(()) }
     }
 
     pub fn captured(root: &Path) -> Result<Self, Failure> {

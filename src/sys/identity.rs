@@ -25,7 +25,7 @@ fn read(host: &Host) -> HostIdentity {
             .unwrap_or_default(),
         machine_id: read("/etc/machine-id").unwrap_or_default(),
         boot_id: read("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
-        network_namespace: host.link_name("/proc/self/ns/net").unwrap_or_default(),
+        network_namespace: super::namespaces::own_name(host),
         namespace_cookie: host.is_live().then(super::namespaces::own_cookie).flatten(),
         kernel: read("/proc/sys/kernel/osrelease").or_else(only_release).unwrap_or_default(),
         distribution: [words("ID="), words("ID_LIKE=")].concat(),

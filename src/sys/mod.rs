@@ -16,6 +16,7 @@ pub mod kernel_log;
 pub mod libraries;
 pub mod mlx5;
 pub mod module_index;
+pub mod mstconfig;
 pub mod namespaces;
 pub mod netlink;
 pub mod notify;

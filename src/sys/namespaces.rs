@@ -3,11 +3,19 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 
-use nix::sched::{CloneFlags, setns};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::statfs::{NSFS_MAGIC, fstatfs};
 
 use super::Host;
 use super::netlink::{Family, Socket};
-use crate::model::{Failure, HostIdentity};
+use crate::model::{Failure, HostIdentity, NamespaceName, Seen, While};
+
+/// That of the thread which opens it.
+pub const OWN: &str = "/proc/thread-self/ns/net";
+/// That of the main thread, which never leaves it.
+pub const CALLERS: &str = "/proc/self/ns/net";
+const NAMED: &str = "/run/netns";
 
 struct Namespace {
     /// What keeps it alive, such as `/run/netns/blue` or `pid 7 (sleep)`.
@@ -26,7 +34,7 @@ pub fn others(host: &Host) -> Vec<String> {
 pub fn exists(host: &Host, of: &HostIdentity) -> bool {
     find(host).get(&of.network_namespace).is_some_and(|namespace| {
         let cookies =
-            inside(namespace, || Ok(own_cookie())).ok().flatten().zip(of.namespace_cookie);
+            File::open(&namespace.path).map_err(Failure::from).and_then(|own| inside(&own, || Ok(own_cookie()))).ok().flatten().zip(of.namespace_cookie);
         cookies.is_none_or(|(now, then)| now == then)
     })
 }
@@ -36,6 +44,11 @@ pub fn is_own_secondary(host: &Host) -> bool {
     host.is_live()
         && host.exists("/proc/sys/net/core")
         && !host.exists("/proc/sys/net/core/netdev_max_backlog")
+}
+
+/// Such as `net:[4026531840]`.
+pub fn own_name(host: &Host) -> String {
+    host.link_name(if host.is_live() { OWN } else { CALLERS }).unwrap_or_default()
 }
 
 pub fn own_cookie() -> Option<u64> {
@@ -48,18 +61,65 @@ pub fn in_others<T: Send>(
     job: impl Fn(&str) -> Result<Vec<T>, Failure> + Sync,
 ) -> Vec<T> {
     let namespaces = find(host).into_values();
-    namespaces.flat_map(|own| inside(&own, || job(&own.holder)).unwrap_or_default()).collect()
+    let ask = |own: Namespace| inside(&File::open(&own.path)?, || job(&own.holder));
+    namespaces.flat_map(|own| ask(own).unwrap_or_default()).collect()
+}
+
+/// The same, for a job that needs each one's sysfs.
+pub fn in_others_with_sysfs<T: Send>(host: &Host, job: impl Fn(&Host) -> Vec<T> + Sync) -> Vec<T> {
+    in_others(host, |_| mount_own_sysfs().map(|()| job(&host.without_sockets())))
+}
+
+/// Those that `ip netns` lists.
+pub fn named(host: &Host) -> Vec<NamespaceName> {
+    let names = host.list(NAMED).ok().unwrap_or_default().into_iter().flat_map(|own| own.parse());
+    names.filter(|name| open(host, name).get().is_some()).collect()
+}
+
+pub fn open(host: &Host, name: &NamespaceName) -> Seen<File> {
+    // The file is there a moment before the namespace is mounted on it.
+    let is_mounted = |own: &File| fstatfs(own).is_ok_and(|own| own.filesystem_type() == NSFS_MAGIC);
+    Seen::from(host.require_live())
+        .and_then(|()| host.open(format!("{NAMED}/{name}")))
+        .and_then(|own| if is_mounted(&own) { Seen::Is(own) } else { Seen::Absent })
+}
+
+/// Runs a job on the host as `ip netns exec` shows it. None if there is no such namespace.
+pub fn enter<T: Send>(
+    host: &Host,
+    name: &NamespaceName,
+    job: impl FnOnce(&Host) -> Result<T, Failure> + Send,
+) -> Result<Option<T>, Failure> {
+    let file = match open(host, name) {
+        Seen::Absent => return Ok(None),
+        Seen::Unknown(reason) => return Err(Failure::new(reason)),
+        Seen::Is(_) if !super::identity::is_root() => {
+            return Err(Failure::new("only root can enter it"));
+        }
+        Seen::Is(file) => file,
+    };
+    let host = host.without_sockets();
+    inside(&file, move || mount_own_sysfs().and_then(|()| job(&host))).map(Some)
+}
+
+/// sysfs shows the namespace of whoever mounted it. No other thread sees this mount.
+fn mount_own_sysfs() -> Result<(), Failure> {
+    let none = None::<&str>;
+    unshare(CloneFlags::CLONE_NEWNS)
+        .and_then(|()| mount(none, "/", none, MsFlags::MS_SLAVE | MsFlags::MS_REC, none))
+        .and_then(|()| umount2("/sys", MntFlags::MNT_DETACH))
+        .and_then(|()| mount(Some("sysfs"), "/sys", Some("sysfs"), MsFlags::empty(), none))
+        .cannot("mount the namespace's sysfs")
 }
 
 /// A namespace belongs to a thread, so a short-lived one enters it.
 fn inside<T: Send>(
-    namespace: &Namespace,
+    namespace: &File,
     job: impl FnOnce() -> Result<T, Failure> + Send,
 ) -> Result<T, Failure> {
-    let file = File::open(&namespace.path)?;
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, || {
-            setns(&file, CloneFlags::CLONE_NEWNET)?;
+            setns(namespace, CloneFlags::CLONE_NEWNET).cannot("enter the network namespace")?;
             job()
         })?;
         thread.join().unwrap_or_else(|_| Err(Failure::new("the thread that entered it died")))
@@ -88,6 +148,6 @@ fn find(host: &Host) -> BTreeMap<String, Namespace> {
             });
         }
     }
-    found.remove(&host.link_name("/proc/self/ns/net").unwrap_or_default());
+    found.remove(&own_name(host));
     found
 }

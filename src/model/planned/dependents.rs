@@ -15,7 +15,7 @@ pub enum Node {
     Module(ModuleName),
     /// The virtual functions of this interface.
     Functions(InterfaceName),
-    /// One virtual function, by its PCI address.
+    /// One PCI function, by its address.
     Function(String),
     Interface(InterfaceName),
     /// An index into `Attachments::foreign`.
@@ -100,6 +100,14 @@ impl Planned {
             .filter(|(_, link)| drivers::drives_foreign_link(module, link))
             .map(|(index, _)| Node::ForeignLink(index));
         let mut found = on(holders.chain(own_interfaces).chain(foreign), Event::Removed);
+        // These have no interface and no device here that would lead to their users.
+        let unseen = self.topology.known_adapters().filter(|(address, own)| {
+            let parent = own.vf.as_ref().and_then(|vf| self.topology.adapter(&vf.parent));
+            let driver = parent.unwrap_or(own).driver.clone();
+            self.unseen_user(address).is_some()
+                && drivers::drives_device(module, &Device { driver, ..Device::default() })
+        });
+        found.extend(on(unseen.map(|(own, _)| Node::Function(own.to_string())), Event::Removed));
         let drives_none = !devices.values().any(|device| drivers::drives_device(module, device));
         // Programs hold ib_uverbs and its like for as long as they have any device open.
         let is_held = used.is_some_and(|used| used.is_held) && drives_none;
@@ -131,7 +139,7 @@ impl Planned {
         };
         // Outside switchdev mode, mlx5 has either virtual functions or a bonded device.
         let gives_way = |own: &Device| own.bonded.contains(name) && !own.raw_ethernet;
-        let Topology { interfaces, devices } = &*self.topology;
+        let Topology { interfaces, devices, .. } = &*self.topology;
         let interfaces = interfaces.iter().filter(|(_, own)| is_own(&own.pci) || represents(own));
         let devices = devices.iter().filter(|(_, own)| is_own(&own.pci) || gives_way(own));
         let interfaces = interfaces.map(|(name, _)| Node::Interface(name.clone()));
@@ -139,7 +147,7 @@ impl Planned {
     }
 
     fn of_function(&self, address: &str, event: Event) -> Dependents {
-        let Topology { interfaces, devices } = &*self.topology;
+        let Topology { interfaces, devices, .. } = &*self.topology;
         let interfaces = interfaces.iter().filter(|(_, own)| own.pci.as_deref() == Some(address));
         let devices = devices.iter().filter(|(_, own)| own.pci.as_deref() == Some(address));
         let interfaces = interfaces.map(|(name, _)| Node::Interface(name.clone()));

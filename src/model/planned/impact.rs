@@ -47,6 +47,7 @@ impl Impact {
         self.changes.extend(other.changes);
         self.reach.keys.extend(other.reach.keys);
         self.reach.removed.extend(other.reach.removed);
+        self.reach.kept.extend(other.reach.kept);
         self.needs_attachments |= other.needs_attachments;
         self.needs_users.extend(other.needs_users);
     }
@@ -60,7 +61,7 @@ impl Impact {
         [&mut self.notes, &mut self.cut_off, &mut self.losses, &mut self.irreversible]
             .into_iter()
             .for_each(unique);
-        [&mut self.changes, &mut self.reach.keys, &mut self.reach.removed]
+        [&mut self.changes, &mut self.reach.keys, &mut self.reach.removed, &mut self.reach.kept]
             .into_iter()
             .for_each(unique);
     }

@@ -9,18 +9,29 @@ use ipnet::IpNet;
 use super::impact::ByInterface;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
-    Device, DeviceName, Interface, InterfaceName, IpVersion, Key, ModuleName, Port, RdmaMtu, Role,
+    AdapterPart, Cmode, PciAddress, Device, DeviceName, Interface, InterfaceName, IpVersion, Key, ModuleName, Port, RdmaMtu, Role,
     Route, Seen, SoftwareType, SysctlName, Target, User, text,
 };
 
 /// The MTU of an interface before and after it is lowered.
 pub(super) type Narrowing = Option<(u32, u32)>;
 
+/// What becomes of the objects that a walk removes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Gone,
+    /// The first is asked to go, and its hardware stays.
+    Withdrawn,
+    /// Their driver makes them anew.
+    Recreated,
+}
+
 /// One walk through the dependents. Nothing is taken out of the host before its end.
 struct Walk<'a> {
     host: &'a mut Planned,
     impact: &'a mut Impact,
     start: Node,
+    fate: Fate,
     narrowing: Narrowing,
     addresses: Vec<(InterfaceName, IpNet)>,
     routes: Vec<(InterfaceName, usize)>,
@@ -36,14 +47,26 @@ impl Planned {
         narrowing: Narrowing,
         impact: &mut Impact,
     ) {
+        self.walk(start, event, (Fate::Gone, narrowing), impact);
+    }
+
+    pub(super) fn walk(
+        &mut self,
+        start: Node,
+        event: Event,
+        (fate, narrowing): (Fate, Narrowing),
+        impact: &mut Impact,
+    ) {
         impact.needs_attachments = true;
         let mut seen = BTreeSet::from([(start.clone(), event)]);
         let mut waiting = VecDeque::from([(start.clone(), event)]);
         let (addresses, routes, interfaces, devices) = Default::default();
         let mut walk =
-            Walk { host: self, impact, start, narrowing, addresses, routes, interfaces, devices };
+            Walk { host: self, impact, start, fate, narrowing, addresses, routes, interfaces, devices };
         while let Some((node, event)) = waiting.pop_front() {
-            let more = walk.host.dependents(&node, event);
+            let mut more = walk.host.dependents(&node, event);
+            // Virtual functions go with their hardware's driver, and not with its interface.
+            more.retain(|(own, _)| fate == Fate::Gone || !matches!(own, Node::Functions(_)));
             waiting.extend(more.into_iter().filter(|found| seen.insert(found.clone())));
             walk.visit(node, event);
         }
@@ -75,7 +98,7 @@ impl Walk<'_> {
         match (node, event) {
             (Node::Module(module), _) => self.remove_module(module),
             (Node::Functions(name), _) => self.remove_functions(&name),
-            (Node::Function(address), _) => self.cut_off_function(&address),
+            (Node::Function(address), _) => self.cut_off_function(&address, event),
             (Node::Interface(name), Event::Removed) => {
                 self.impact.reach.removed.push(Key::Link(name.clone()));
                 self.host.drop_routes(|own| own.is_on(&name));
@@ -121,36 +144,27 @@ impl Walk<'_> {
     }
 
     fn remove_functions(&mut self, name: &InterfaceName) {
-        let Some(functions) = self.host.usage.functions.remove(name).filter(|own| own.enabled > 0)
-        else {
-            return;
-        };
-        let count = text::count(functions.enabled.into(), "virtual function");
-        self.impact.losses.push(format!("it destroys {count}, which others may be using"));
-        self.impact.reach.removed.push(Key::Functions(name.clone()));
-        for (address, driver) in &functions.drivers {
-            if let Some(user) = self.unseen_user(address, driver.as_deref()) {
+        let Some(functions) = self.host.usage.functions.get(name) else { return };
+        if functions.enabled > 0 {
+            let count = text::count(functions.enabled.into(), "virtual function");
+            self.impact.losses.push(format!("it destroys {count}, which others may be using"));
+            self.impact.reach.removed.extend([Key::Functions, Key::Vfs].map(|key| key(name.clone())));
+        }
+        for address in functions.drivers.keys() {
+            if let Some(user) = self.host.unseen_user(address) {
                 self.impact.cut_off.push(format!("{address} may be in use {user}"));
                 self.impact.irreversible.push(format!("the use of {address} {user}"));
             }
         }
+        self.host.usage.functions.remove(name);
     }
 
-    fn cut_off_function(&mut self, address: &str) {
-        let driver = self.host.usage.functions.values().find_map(|own| own.drivers.get(address));
-        if let Some(user) = self.unseen_user(address, driver.and_then(Option::as_deref)) {
-            self.impact.cut_off.push(format!("{address} may be in use {user}"));
-        }
-    }
-
-    fn unseen_user(&self, address: &str, driver: Option<&str>) -> Option<&'static str> {
-        let topology = &self.host.topology;
-        let of_interfaces = topology.interfaces.values().map(|own| &own.pci);
-        let mut visible =
-            of_interfaces.chain(topology.devices.values().map(|own| &own.pci)).flatten();
-        match driver?.contains("vfio") {
-            true => Some("by a virtual machine"),
-            false => (!visible.any(|own| own == address)).then_some("in another network namespace"),
+    fn cut_off_function(&mut self, address: &str, event: Event) {
+        let Some(user) = self.host.unseen_user(address) else { return };
+        self.impact.cut_off.push(format!("{address} may be in use {user}"));
+        // What a driver makes anew appears in the host's first namespace.
+        if event == Event::Removed && self.host.topology.adapter(address).is_some_and(|own| own.is_elsewhere) {
+            self.impact.irreversible.push(format!("the use of {address} {user}"));
         }
     }
 
@@ -295,14 +309,23 @@ impl Walk<'_> {
         if names.is_empty() {
             return;
         }
-        let is_asked_for =
-            |name: &&str| matches!(&self.start, Node::Interface(own) if **own == **name);
+        let is_asked_for = |name: &str| match &self.start {
+            Node::Interface(own) => **own == *name,
+            Node::Device(own) => **own == *name,
+            _ => false,
+        };
+        let is_withdrawn = |name: &str| self.fate == Fate::Withdrawn && is_asked_for(name);
+        // A function's own interface is back before those that need it.
+        let is_back = |name: &str| {
+            let is_own = |own: &Interface| own.pci.is_some() && own.role.is_none() && own.parent.is_none();
+            is_withdrawn(name) || (self.fate == Fate::Recreated && host.interface(name).is_some_and(is_own))
+        };
         let others: Vec<_> = names.into_iter().filter(|name| !is_asked_for(name)).collect();
         impact
             .losses
             .extend((!others.is_empty()).then(|| format!("it removes {}", text::list(others))));
         for name in &self.interfaces {
-            if !host.can_restore(name, |name| self.interfaces.iter().any(|own| **own == *name)) {
+            if !host.can_restore(name, |name| !is_back(name) && self.interfaces.iter().any(|own| **own == *name)) {
                 impact.irreversible.push(format!("the interface {name}"));
                 impact.reach.removed.retain(|key| *key != Key::Link(name.clone()));
                 continue;
@@ -329,12 +352,18 @@ impl Walk<'_> {
             }
         }
         for name in &self.devices {
-            if let Some(what) = host.topology.devices.get(name).and_then(lost_for_good) {
+            let device = host.topology.devices.get(name).filter(|_| !is_withdrawn(name));
+            if let Some(what) = device.and_then(|own| lost_for_good(own, self.fate)) {
                 impact.irreversible.push(format!("{what} {name}"));
-            } else {
-                let settings = Key::Settings(Target::Device(name.clone()));
-                impact.reach.removed.extend([Key::Device(name.clone()), settings]);
+                continue;
             }
+            let physical = device.filter(|own| own.is_physical() && self.fate == Fate::Gone);
+            if let Some(Ok(address)) = physical.and_then(|own| Some(own.pci.as_ref()?.parse::<PciAddress>())) {
+                let forgotten = [Cmode::Driverinit, Cmode::Runtime].map(AdapterPart::Parameters);
+                impact.reach.removed.extend(forgotten.map(|own| Key::Adapter(address.clone(), own)));
+            }
+            let settings = Key::Settings(Target::Device(name.clone()));
+            impact.reach.removed.extend([Key::Device(name.clone()), settings]);
         }
         let topology = Arc::make_mut(&mut host.topology);
         topology.interfaces.retain(|name, _| !self.interfaces.contains(name));
@@ -343,14 +372,14 @@ impl Walk<'_> {
 }
 
 /// What to call a device that its driver does not bring back as it was.
-fn lost_for_good(device: &Device) -> Option<&'static str> {
+fn lost_for_good(device: &Device, fate: Fate) -> Option<&'static str> {
     Some(match device.role {
         Some(Role::Subfunction(_)) => "the subfunction",
         Some(Role::Smi) => "the SMI device",
         _ if device.software.get().is_some() => "the device",
         // mlx5 makes it again only when the bond next changes.
         _ if !device.bonded.is_empty() => "the bonded device",
-        _ if device.raw_ethernet => "the eswitch mode and devlink settings of",
+        _ if device.raw_ethernet && fate == Fate::Gone => "the eswitch mode and devlink settings of",
         _ => return None,
     })
 }

@@ -7,6 +7,7 @@ mod arp;
 mod awaited;
 mod dependents;
 mod drivers;
+mod functions;
 mod gateways;
 mod impact;
 mod links;
@@ -31,7 +32,7 @@ use self::mtu::Mtus;
 use self::stacking::Index;
 use super::{
     Attachments, DeviceName, Interface, InterfaceName, IpVersion, Key, Kind, ModuleName, Object,
-    ResourceId, SysctlName, Topology, Usage,
+    PciAddress, ResourceId, SysctlName, Topology, Usage,
 };
 
 #[derive(Debug, Default)]
@@ -50,6 +51,10 @@ pub struct Planned {
     /// The fields of settings that steps or drivers have written. Null where the value is not foreseen.
     fields: BTreeMap<Key, Map<String, Value>>,
     created: BTreeSet<InterfaceName>,
+    /// What a driver has made anew, and so has another identity.
+    recreated: BTreeSet<ResourceId>,
+    /// The functions that have come back from another namespace.
+    returned: BTreeSet<PciAddress>,
     loaded: BTreeSet<ModuleName>,
     unloaded: BTreeSet<ModuleName>,
     /// The resource of each step so far.
@@ -126,6 +131,7 @@ impl Planned {
     /// The identity of an object that was observed, under the name that it has by now.
     pub fn object(&self, resource: &ResourceId) -> Option<Object> {
         let instance = match resource.kind {
+            _ if self.recreated.contains(resource) => return None,
             Kind::Interface => self.interface(&resource.name)?.index?.into(),
             _ => self.topology.devices.get(resource.name.as_str())?.instance?,
         };

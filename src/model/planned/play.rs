@@ -56,6 +56,16 @@ impl Planned {
             Effect::DeleteRule(name, rule) => self.delete_rule(name, *rule, impact),
             Effect::Sysctl(name, value) => self.set_sysctl(name, value, impact),
             Effect::Functions(name, count) => self.set_functions(name, *count, impact),
+            Effect::CutOffVf(name, number) => self.cut_off_vf(name, *number, impact),
+            Effect::RebindVf(name, number) => self.rebind_vf(name, *number, impact),
+            Effect::Reload(address) => self.reload(address, impact),
+            Effect::Eswitch(address, switchdev) => self.set_eswitch(address, *switchdev, impact),
+            Effect::Withdraw(kind, address, role) => self.withdraw((*kind, address, role), impact),
+            Effect::Return(address) => _ = self.returned.insert(address.clone()),
+            Effect::LinkType(address) => impact.losses.push(format!(
+                "after the next boot, a port of {} has another link type and other interfaces",
+                address.card()
+            )),
             Effect::Load(module) => _ = self.loaded.insert(module.clone()),
             Effect::Unload(module) => {
                 self.propagate(Node::Module(module.clone()), Event::Removed, None, impact)

@@ -171,8 +171,9 @@ impl model::Operation<Host> for Operation {
                 Verification::reached_if(!device.exists(host), || "it exists".to_owned())
             }
             // The old name may be another device's by now, as after a swap.
-            Self::Rename { to, .. } | Self::Await { name: to, .. } => {
-                Verification::reached_if(named(to), || format!("there is no {to}"))
+            Self::Rename { to, .. } => Verification::reached_if(named(to), || format!("there is no {to}")),
+            Self::Await { name, pci, .. } => {
+                Verification::reached_if(bus::has_entry(host, pci, CLASS, name), || format!("there is no {name}"))
             }
         })
     }
@@ -183,10 +184,10 @@ impl model::Operation<Host> for Operation {
             Self::Delete { device } => device.delete(host),
             Self::Rename { from, to } => rename(host, from, to),
             Self::Await { name, pci, role } => {
-                match bus::await_entry(host, (pci, role), CLASS, name) {
-                    Some(other) => rename(host, &other.parse().map_err(Failure::new)?, name),
-                    None => Ok(()),
-                }
+                bus::await_entry(host, (pci, role), CLASS, name).into_iter().try_for_each(|names| {
+                    let [from, to] = names.map(|own| own.parse().map_err(Failure::new));
+                    rename(host, &from?, &to?)
+                })
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::sys::{Host, ssh};
 
 /// The interfaces must have their addresses.
 pub fn observe_attachments(host: &Host, topology: &Topology) -> Result<Attachments, Failure> {
-    let Topology { interfaces, devices } = topology;
+    let Topology { interfaces, devices, .. } = topology;
     let name_matches = managers::name_matches(host, topology);
     let mut found = Attachments { name_matches, ..Attachments::default() };
     if !host.is_live() {

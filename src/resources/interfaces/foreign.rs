@@ -17,7 +17,7 @@ pub fn observe(
     silent: &[&DeviceName],
     name_of: impl Fn(u32) -> Option<InterfaceName> + Sync,
 ) -> Vec<ForeignLink> {
-    let Ok(ours) = File::open("/proc/self/ns/net") else { return Vec::new() };
+    let Ok(ours) = File::open(namespaces::OWN) else { return Vec::new() };
     namespaces::in_others(host, |holder| of_this_namespace(holder, &ours, silent, &name_of))
 }
 

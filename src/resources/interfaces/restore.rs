@@ -161,6 +161,10 @@ impl Display for Restore {
 
 impl Operation<Host> for Restore {
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
+        if let Restored::Hardware { pci: pci @ Some(_), .. } = &self.what {
+            let is_back = bus::has_entry(host, pci, bus::NET, &self.name);
+            return Ok(Verification::reached_if(is_back, || "it does not exist".to_owned()));
+        }
         let difference = host.route(|socket| self.difference(socket))?;
         Ok(difference.map_or(Verification::Reached, Verification::Differs))
     }
@@ -169,13 +173,14 @@ impl Operation<Host> for Restore {
         let Restored::Hardware { pci, role } = &self.what else {
             return host.route(|socket| self.change(socket));
         };
-        let Some(other) = bus::await_entry(host, (pci, role), bus::NET, &self.name) else {
-            return Ok(());
-        };
-        host.route(|socket| {
-            let index = link::require(socket, &other.parse().map_err(Failure::new)?)?.index;
-            link::rename(socket, index, &self.name)
-        })
+        for names in bus::await_entry(host, (pci, role), bus::NET, &self.name) {
+            let [from, to] = names.map(|own| own.parse().map_err(Failure::new));
+            host.route(|socket| {
+                let index = link::require(socket, &from?)?.index;
+                link::rename(socket, index, &to?)
+            })?;
+        }
+        Ok(())
     }
 
     fn lifetime(&self) -> Lifetime {

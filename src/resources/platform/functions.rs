@@ -1,7 +1,7 @@
 //! Finding GPUs, and adapters without an RDMA device, among all PCI functions.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::model::{BareAdapter, Gpu, PciPath, Seen, Topology};
 use crate::sys::{Host, pci};
@@ -9,7 +9,6 @@ use crate::sys::{Host, pci};
 const PCI_VENDOR_ID_ATI: u32 = 0x1002;
 const PCI_VENDOR_ID_NVIDIA: u32 = 0x10de;
 const PCI_VENDOR_ID_MELLANOX: u32 = 0x15b3;
-const PCI_BASE_CLASS_NETWORK: u32 = 0x02;
 const PCI_CLASS_DISPLAY_VGA: u32 = 0x0300;
 const PCI_CLASS_DISPLAY_3D: u32 = 0x0302;
 const PCI_CLASS_DISPLAY_OTHER: u32 = 0x0380;
@@ -25,11 +24,11 @@ pub struct Listed {
 
 impl Listed {
     fn entry(&self) -> PathBuf {
-        Path::new(pci::DEVICES).join(&self.address)
+        pci::entry(&self.address)
     }
 
     pub fn is_network(&self) -> bool {
-        self.class >> 8 == PCI_BASE_CLASS_NETWORK || INFINIBAND_CLASSES.contains(&self.class)
+        pci::functions::is_network(self.class)
     }
 
     fn id(&self, host: &Host, file: &str) -> Option<u32> {
@@ -42,21 +41,16 @@ impl Listed {
     }
 
     fn driver(&self, host: &Host) -> Option<String> {
-        host.link_name(self.entry().join("driver"))
+        pci::driver::of(host, &self.address)
     }
 }
 
 pub fn list(host: &Host) -> Seen<Vec<Listed>> {
-    let addresses = match host.list(pci::DEVICES) {
-        Seen::Absent if !host.is_live() => Seen::Unknown(format!("there is no {}", pci::DEVICES)),
-        Seen::Absent => Seen::Is(Vec::new()),
-        addresses => addresses,
-    };
     let listed = |address: String| {
-        let class = pci::id(host, &Path::new(pci::DEVICES).join(&address), "class")? >> 8;
+        let class = pci::id(host, &pci::entry(&address), "class")? >> 8;
         Some(Listed { address, class })
     };
-    addresses.map(|all| all.into_iter().filter_map(listed).collect())
+    pci::functions::addresses(host).map(|all| all.into_iter().filter_map(listed).collect())
 }
 
 pub fn gpus(host: &Host, all: &[Listed], depth: pci::Depth) -> Vec<Gpu> {

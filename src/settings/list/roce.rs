@@ -49,7 +49,11 @@ impl Setting for Roce {
                 (mode.known().map_err(Failure::new)?, tos.known().map_err(Failure::new)?);
             Ok::<_, Failure>(Self { mode: Some(*mode), tos: Some(*tos) }.into())
         };
-        read().into()
+        match read() {
+            // rdma_cm passes over a device that has no RoCE.
+            Err(failure) if failure.is(Errno::ENODEV) => Seen::Absent,
+            read => read.into(),
+        }
     }
 
     fn write(&self, host: &Host, at: &Port) -> Result<(), Failure> {

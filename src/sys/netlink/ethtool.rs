@@ -1,13 +1,11 @@
 //! ethtool's netlink. Each setting names its own messages, from linux/ethtool_netlink.h.
 
 use nix::errno::Errno;
-use nix::libc::{CTRL_ATTR_FAMILY_ID, CTRL_ATTR_FAMILY_NAME, CTRL_CMD_GETFAMILY, GENL_ID_CTRL};
 
-use super::{Attributes, Family, Message, Socket, field};
+use super::{Attributes, Family, Message, Socket, generic};
 use crate::model::{Failure, InterfaceName, Seen};
 use crate::sys::Host;
 
-const GENL_HDRLEN: usize = 4;
 /// Every message has its header under this number, as `ETHTOOL_A_RINGS_HEADER` is.
 const ETHTOOL_A_HEADER: u16 = 1;
 const ETHTOOL_A_HEADER_DEV_NAME: u16 = 2;
@@ -28,7 +26,7 @@ pub fn get<T>(
 ) -> Seen<T> {
     let reply = host.ethtool(|Ethtool { socket, family }| {
         let query = message(*family, command, interface);
-        socket.get(&query, |body| Some(parse(Attributes::after(body, GENL_HDRLEN))))
+        socket.get(&query, |body| Some(parse(generic::attributes(body))))
     });
     match reply {
         Err(failure) if failure.is(Errno::EOPNOTSUPP) => Seen::Absent,
@@ -77,7 +75,7 @@ pub fn with_bits<'a>(
 }
 
 fn message(family: u16, command: u8, interface: &InterfaceName) -> Message {
-    Message::new(family, 0, &[command, 1, 0, 0])
+    generic::message(family, command)
         .nest(ETHTOOL_A_HEADER, |header| header.string(ETHTOOL_A_HEADER_DEV_NAME, interface))
 }
 
@@ -89,15 +87,7 @@ pub struct Ethtool {
 impl Ethtool {
     pub fn open() -> Result<Self, Failure> {
         let mut socket = Socket::open(Family::Generic)?;
-        let query = Message::new(GENL_ID_CTRL as u16, 0, &[CTRL_CMD_GETFAMILY as u8, 1, 0, 0])
-            .string(CTRL_ATTR_FAMILY_NAME as u16, "ethtool");
-        let family = socket.get(&query, |body| {
-            let id = Attributes::after(body, GENL_HDRLEN).get(CTRL_ATTR_FAMILY_ID as u16)?;
-            field(id, 0).map(u16::from_ne_bytes)
-        });
-        match family {
-            Err(failure) if failure.is(Errno::ENOENT) => Err(Failure::new(TOO_OLD)),
-            family => Ok(Self { socket, family: family? }),
-        }
+        let family = generic::family(&mut socket, "ethtool")?.ok_or_else(|| Failure::new(TOO_OLD))?;
+        Ok(Self { socket, family })
     }
 }

@@ -10,7 +10,7 @@ use super::{Attributes, Message, Socket, field, number, string, uapi};
 use crate::model::{Failure, Interface, InterfaceName, IpVersion, IpoibMode, Seen, Tag};
 
 uapi!(u16: IFLA_TXQLEN, IFLA_IFALIAS, RTM_DELLINK, IFLA_VLAN_ID, IFLA_VLAN_PROTOCOL, IFLA_IPOIB_PKEY);
-uapi!(u16: RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK, RTM_GETNSID);
+uapi!(u16: RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK, RTM_GETNSID, IFLA_NET_NS_FD);
 uapi!(u16: IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK, IFLA_MASTER, IFLA_LINKINFO, IFLA_GROUP);
 uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PROP_LIST);
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
@@ -20,7 +20,7 @@ uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC, IFLA_INET6_CONF, IFLA_INET6_TOKEN
 const VLAN_FLAG_REORDER_HDR: u32 = 1;
 const NETNSA_NSID: u16 = 1;
 const NETNSA_FD: u16 = 3;
-const IFINFOMSG_LENGTH: usize = size_of::<raw::ifinfomsg>();
+pub(super) const IFINFOMSG_LENGTH: usize = size_of::<raw::ifinfomsg>();
 
 /// An interface, with its neighbours still named by index.
 pub struct Link {
@@ -122,6 +122,11 @@ pub fn set_ipoib_mode(socket: &mut Socket, index: u32, mode: IpoibMode) -> Resul
 
 pub fn rename(socket: &mut Socket, index: u32, name: &InterfaceName) -> Result<(), Failure> {
     socket.request(&change(index).string(IFLA_IFNAME, name))
+}
+
+/// `name` may hold `%d`, for the first free number.
+pub fn move_to(socket: &mut Socket, index: u32, namespace: u32, name: &str) -> Result<(), Failure> {
+    socket.request(&change(index).u32(IFLA_NET_NS_FD, namespace).string(IFLA_IFNAME, name))
 }
 
 pub fn add(

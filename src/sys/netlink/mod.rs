@@ -3,8 +3,10 @@
 pub mod address;
 mod codec;
 pub mod dcb;
+pub mod devlink;
 pub mod ethtool;
 pub mod features;
+mod generic;
 pub mod link;
 pub mod neighbour;
 pub mod nexthop;
@@ -12,6 +14,7 @@ pub mod rdma;
 pub mod route;
 pub mod rule;
 mod socket;
+pub mod vf;
 
 #[cfg(any(test, fuzzing))]
 pub use codec::frames;

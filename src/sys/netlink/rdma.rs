@@ -41,6 +41,7 @@ const RDMA_NLDEV_ATTR_NDEV_NAME: u16 = 51;
 const RDMA_NLDEV_ATTR_LINK_TYPE: u16 = 65;
 const RDMA_NLDEV_SYS_ATTR_NETNS_MODE: u16 = 66;
 const RDMA_NLDEV_ATTR_DEV_PROTOCOL: u16 = 67;
+const RDMA_NLDEV_NET_NS_FD: u16 = 68;
 const RDMA_NLDEV_ATTR_DEV_DIM: u16 = 84;
 const RDMA_NLDEV_ATTR_RES_CTX: u16 = 86;
 const RDMA_NLDEV_ATTR_DEV_TYPE: u16 = 99;
@@ -148,6 +149,11 @@ pub fn delete(socket: &mut Socket, index: u32) -> Result<(), Failure> {
 
 pub fn rename(socket: &mut Socket, index: u32, name: &DeviceName) -> Result<(), Failure> {
     socket.request(&about(RDMA_NLDEV_CMD_SET, index).string(RDMA_NLDEV_ATTR_DEV_NAME, name))
+}
+
+/// This closes all that is open on the device.
+pub fn move_to(socket: &mut Socket, index: u32, namespace: u32) -> Result<(), Failure> {
+    socket.request(&about(RDMA_NLDEV_CMD_SET, index).u32(RDMA_NLDEV_NET_NS_FD, namespace))
 }
 
 pub fn set_adaptive_moderation(socket: &mut Socket, index: u32, on: bool) -> Result<(), Failure> {

@@ -1,20 +1,15 @@
-//! PCI functions in sysfs: their place, links, errors and configuration space.
+//! PCI functions in sysfs: their place, links and errors.
 
-use std::os::unix::fs::FileExt;
+pub mod config;
+pub mod driver;
+pub mod functions;
+
 use std::path::{Path, PathBuf};
 
 use super::Host;
 use crate::model::{Aer, PciFunction, PciPath, PcieRate, Seen};
 
 pub const DEVICES: &str = "/sys/bus/pci/devices";
-
-const PCI_CLASS_REVISION: u64 = 0x08;
-const PCI_CFG_SPACE_SIZE: u64 = 0x100;
-const PCI_EXT_CAP_ID_ACS: u32 = 0x0d;
-const PCI_ACS_RR: u32 = 0x04;
-const PCI_ACS_CR: u32 = 0x08;
-const PCI_ACS_EC: u32 = 0x20;
-const PCI_ACS_DT: u32 = 0x40;
 
 /// How much to read of each function on a path.
 #[derive(
@@ -41,6 +36,11 @@ pub fn folder_in(path: &Path) -> Option<PathBuf> {
     Some(Path::new("/sys").join(below_sys.collect::<PathBuf>()))
 }
 
+/// Its entry under `DEVICES`.
+pub fn entry(address: &str) -> PathBuf {
+    Path::new(DEVICES).join(address)
+}
+
 /// A number such as `vendor` or `class`.
 pub fn id(host: &Host, folder: &Path, file: &str) -> Option<u32> {
     u32::from_str_radix(host.attribute(folder.join(file)).ok()?.trim_start_matches("0x"), 16).ok()
@@ -62,13 +62,13 @@ pub fn path(host: &Host, folder: &Path, address: &str, depth: Depth) -> PciPath 
         let mut own =
             function(host, folder, name_of(folder).unwrap_or_default(), is_upstream, depth);
         if depth == Depth::Health && level > 0 && !is_upstream {
-            own.redirects = redirects(host, folder);
+            own.redirects = config::redirects(host, folder);
         }
         own
     };
     let mut own = function(host, folder, address, true, depth);
     own.is_gone =
-        depth == Depth::Health && config(host, folder, PCI_CLASS_REVISION) == Some(u32::MAX);
+depth == Depth::Health && config::is_gone(host, folder);
     PciPath {
         root: root.and_then(|name| name.strip_prefix("pci")).map(str::to_owned),
         bridges: bridges.into_iter().enumerate().map(bridge).collect(),
@@ -119,32 +119,6 @@ fn aer(host: &Host, folder: &Path) -> Option<Aer> {
         nonfatal: total("nonfatal")?,
         fatal: total("fatal")?,
     })
-}
-
-/// With Direct Translated P2P, requests that use ATS pass in spite of the other bits.
-fn redirects(host: &Host, folder: &Path) -> Option<bool> {
-    const MOST_CAPABILITIES: usize = 480;
-    let mut offset = PCI_CFG_SPACE_SIZE;
-    for _ in 0..MOST_CAPABILITIES {
-        let header = config(host, folder, offset)?;
-        if header & 0xffff == PCI_EXT_CAP_ID_ACS {
-            let control = config(host, folder, offset + 4)? >> 16;
-            let is_redirected = control & (PCI_ACS_RR | PCI_ACS_CR | PCI_ACS_EC) != 0;
-            return Some(is_redirected && control & PCI_ACS_DT == 0);
-        }
-        offset = u64::from(header >> 20 & 0xffc);
-        if offset < PCI_CFG_SPACE_SIZE || header == u32::MAX {
-            break;
-        }
-    }
-    Some(false)
-}
-
-/// Without root, the file ends at byte 64.
-fn config(host: &Host, folder: &Path, offset: u64) -> Option<u32> {
-    let mut bytes = [0; 4];
-    host.open(folder.join("config")).ok()?.read_exact_at(&mut bytes, offset).ok()?;
-    Some(u32::from_le_bytes(bytes))
 }
 
 fn name_of(folder: &Path) -> Option<&str> {

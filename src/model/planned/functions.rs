@@ -1,0 +1,138 @@
+//! PCI functions whose driver makes their interfaces and devices anew, or takes them away.
+
+use std::cell::OnceCell;
+
+use super::losses::Fate;
+use super::{Event, Impact, Node, Planned};
+use crate::model::{
+    AdapterPart, Interface, InterfaceName, Key, Kind, PciAddress, Role, is_vfio, text,
+};
+
+impl Planned {
+    pub(super) fn cut_off_vf(&mut self, name: &InterfaceName, number: u16, impact: &mut Impact) {
+        impact.needs_attachments = true;
+        if let Some(address) = self.vf_address(name, number) {
+            self.propagate(Node::Function(address), Event::CutOff, None, impact);
+        }
+    }
+
+    pub(super) fn rebind_vf(&mut self, name: &InterfaceName, number: u16, impact: &mut Impact) {
+        let starts = Vec::from_iter(self.vf_address(name, number).map(Node::Function));
+        self.recreate(starts, impact);
+    }
+
+    pub(super) fn reload(&mut self, address: &PciAddress, impact: &mut Impact) {
+        keep(Key::Adapter(address.clone(), AdapterPart::Eswitch), impact);
+        self.recreate(self.with_vfs(address), impact);
+    }
+
+    pub(super) fn set_eswitch(
+        &mut self,
+        address: &PciAddress,
+        switchdev: bool,
+        impact: &mut Impact,
+    ) {
+        let topology = self.topology.clone();
+        let is_representor = |own: &Interface| {
+            own.pci.as_deref() == Some(address) && own.is_representor() && !switchdev
+        };
+        for (name, _) in topology.interfaces.iter().filter(|(_, own)| is_representor(own)) {
+            impact.losses.push(format!("it removes {name}"));
+            self.propagate(Node::Interface(name.clone()), Event::Removed, None, impact);
+        }
+        let own = Vec::from_iter(topology.interfaces_at(address, &None).map(|own| own.0.clone()));
+        match topology.adapter(address).and_then(|own| own.driver.as_deref()) {
+            // It takes a new mode only while it has no virtual functions.
+            Some("ice") => self.recreate(own.into_iter().map(Node::Functions).collect(), impact),
+            Some("bnxt_en") => {
+                for vf in topology.vfs_of(address) {
+                    self.propagate(Node::Function(vf.to_string()), Event::CutOff, None, impact);
+                }
+            }
+            _ => {
+                // mlx5 overwrites their link states.
+                impact.reach.keys.extend(own.into_iter().map(Key::Vfs));
+                self.recreate(self.with_vfs(address), impact);
+            }
+        }
+        impact.needs_attachments = true;
+    }
+
+    pub(super) fn withdraw(
+        &mut self,
+        (kind, address, role): (Kind, &PciAddress, &Option<Role>),
+        impact: &mut Impact,
+    ) {
+        for start in self.objects_at(kind, address, role) {
+            self.walk(start, Event::Removed, (Fate::Withdrawn, None), impact);
+        }
+    }
+
+    /// The interfaces of a function, or else its devices.
+    pub fn objects_at(&self, kind: Kind, address: &str, role: &Option<Role>) -> Vec<Node> {
+        let (interfaces, devices) =
+            (self.topology.interfaces_at(address, role), self.topology.devices_at(address, role));
+        match kind {
+            Kind::Interface => interfaces.map(|(name, _)| Node::Interface(name.clone())).collect(),
+            _ => devices.map(|(name, _)| Node::Device(name.clone())).collect(),
+        }
+    }
+
+    /// Who may use a function where that cannot be seen, as in "in use by a virtual machine".
+    pub(super) fn unseen_user(&self, address: &str) -> Option<&'static str> {
+        let (topology, adapter) = (&self.topology, self.topology.adapter(address));
+        let listed = self.usage.functions.values().find_map(|own| own.drivers.get(address));
+        let driver = adapter.map(|own| &own.driver).or(listed)?.as_deref()?;
+        let of_interfaces = topology.interfaces.values().map(|own| &own.pci);
+        let mut visible =
+            of_interfaces.chain(topology.devices.values().map(|own| &own.pci)).flatten();
+        let is_elsewhere =
+            adapter.map_or_else(|| !visible.any(|own| own == address), |own| own.is_elsewhere);
+        match is_vfio(driver) {
+            true => Some("by a virtual machine"),
+            false => (is_elsewhere && !self.returned.contains(address))
+                .then_some("in another network namespace"),
+        }
+    }
+
+    /// The users are cut off, and only what cannot be put back is lost.
+    fn recreate(&mut self, starts: Vec<Node>, impact: &mut Impact) {
+        let before = (self.topology.clone(), self.usage.clone());
+        let mut all = Impact { needs_attachments: true, ..Impact::default() };
+        for start in starts {
+            if let Node::Function(address) = &start {
+                let address = address.parse().ok();
+                all.reach.removed.extend(address.map(|own| Key::Adapter(own, AdapterPart::Driver)));
+            }
+            self.walk(start, Event::Removed, (Fate::Recreated, None), &mut all);
+        }
+        (self.topology, self.usage) = before;
+        self.index = OnceCell::new();
+
+        let keys = std::mem::take(&mut all.reach.removed);
+        let objects = keys.iter().filter(|key| matches!(key, Key::Link(_) | Key::Device(_)));
+        let objects = Vec::from_iter(objects.filter_map(Key::resource));
+        let names = text::list(objects.iter().map(|own| &own.name));
+        let note = format!("the driver makes {names} anew, and their settings are put back");
+        all.notes = Vec::from_iter((!objects.is_empty()).then_some(note));
+        (all.losses, all.lost_routes) = Default::default();
+        self.recreated.extend(objects);
+        keys.into_iter().for_each(|key| keep(key, impact));
+        impact.append(all);
+    }
+
+    fn with_vfs(&self, address: &PciAddress) -> Vec<Node> {
+        let all = [address].into_iter().chain(self.topology.vfs_of(address));
+        all.map(|own| Node::Function(own.to_string())).collect()
+    }
+
+    /// None for one that the plan creates.
+    fn vf_address(&self, name: &InterfaceName, number: u16) -> Option<String> {
+        self.usage.functions.get(name)?.drivers.keys().nth(number.into()).cloned()
+    }
+}
+
+fn keep(key: Key, impact: &mut Impact) {
+    impact.reach.keys.push(key.clone());
+    impact.reach.kept.push(key);
+}
