@@ -3,7 +3,9 @@
 pub mod compat;
 mod condition;
 pub mod export;
+mod inside;
 mod links;
+pub mod namespaces;
 pub mod needs;
 mod operation;
 mod plan;
@@ -16,6 +18,7 @@ mod spec;
 mod usage;
 
 pub use condition::{Condition, Example};
+pub use inside::Inside;
 pub use links::{Circumstances, Links};
 pub use operation::Operation;
 pub use plan::{Desired, draft};

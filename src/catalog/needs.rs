@@ -6,14 +6,15 @@ use super::readings::Needs;
 use super::select::{Origin, Selecting};
 use super::{Scope, Spec};
 use crate::model::{
-    Declared, Device, DeviceName, InterfaceName, KeyPath, ModuleName, SysctlName, Target, Topology,
-    placeholders,
+    Declared, Device, DeviceName, InterfaceName, KeyPath, ModuleName, PciAddress, SysctlName,
+    Target, Topology, placeholders,
 };
+use crate::resources::common::function::Related;
 use crate::resources::common::value::KernelValue;
 use crate::resources::devices::{self, CounterDetail, Detail, DeviceSpec, State};
 use crate::resources::interfaces::{InterfaceSpec, LinkType, sriov};
 use crate::resources::system::NetnsMode;
-use crate::resources::{modules, platform};
+use crate::resources::{adapters, modules, platform};
 use crate::settings::list::roce::Roce;
 use crate::settings::{Definition, Setting};
 
@@ -26,7 +27,7 @@ pub const FOR_SOURCE_ROUTING: [(&str, i64); 3] =
 pub fn detail(spec: &Spec, scope: Scope) -> Detail {
     let undeclared = match scope {
         Scope::Declared | Scope::Verifying => Detail::default(),
-        Scope::Kernel | Scope::Libraries => Detail::state(),
+        Scope::Kernel | Scope::Libraries | Scope::Settings => Detail::state(),
         Scope::Health => Detail::state().union(Detail::counters(CounterDetail::Faults)),
         Scope::Everything => Detail { pkeys: true, driver_version: true, ..Detail::state() }
             .union(Detail::counters(CounterDetail::All)),
@@ -51,6 +52,31 @@ pub fn platform(spec: &Spec, scope: Scope) -> platform::Needs {
         gpus: expected().any(|own| own.needs_gpus()),
         ..platform::Needs::default()
     }
+}
+
+/// What to read of each PCI function. With `all`, also of each that can have RDMA.
+pub fn adapters(
+    spec: &Spec,
+    topology: &Topology,
+    selecting: &Selecting<'_>,
+    all: bool,
+) -> BTreeMap<PciAddress, adapters::Needs> {
+    let mut needs = BTreeMap::new();
+    for (address, own) in topology.known_adapters().filter(|(_, own)| all && own.is_network) {
+        if own.is_mellanox()
+            || own.is_driven_by("ice")
+            || topology.devices_at(address, &None).next().is_some()
+        {
+            needs.insert(address.clone(), adapters::Needs::all(own.is_mellanox()));
+        }
+    }
+    for (label, entry) in &spec.adapters {
+        selecting
+            .adapters(label)
+            .into_iter()
+            .for_each(|own| needs.entry(own).or_default().add(entry));
+    }
+    needs
 }
 
 /// The modules that the config declares or implies, each with whether it may be unloaded.
@@ -78,6 +104,7 @@ pub fn modules(
                 .filter_map(DeviceSpec::marking)
                 .filter_map(|_| Roce::MODULE.map(ModuleName::known)),
         )
+        .chain(spec.interfaces.values().any(|own| own.sriov.is_some()).then(ModuleName::ipoib))
         .chain(netns_mode(spec).map(|_| ModuleName::ib_core()));
     let declared =
         spec.modules.iter().map(|(name, entry)| (name.clone(), entry.is(modules::State::Absent)));
@@ -207,9 +234,11 @@ pub fn settings(spec: &Spec, topology: &Topology, selecting: &Selecting<'_>) -> 
 
 fn may_name(label: &str, entry: &DeviceSpec, name: &DeviceName, device: &Device) -> bool {
     match &entry.selector {
-        Some(selector) => {
-            selector.matches(name, device, &device.known_by().cloned().collect::<Vec<_>>())
-        }
+        Some(selector) => selector.matches(
+            name,
+            device,
+            &Related { netdevs: device.known_by().cloned().collect(), functions: None },
+        ),
         None => {
             let netdev = device.parent.get().map_or("", |netdev| netdev);
             entry.name.as_deref().is_some_and(placeholders::has_index)

@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Inside;
 use crate::model::{self, Claim, Effect, Failure, Item, Lifetime, Moves, ResourceId, Verification};
 use crate::resources::common::block::BlockOperation;
 use crate::resources::common::file::FileOperation;
 use crate::resources::interfaces::links::restart::keeping_state;
-use crate::resources::interfaces::sriov::SetFunctions;
-use crate::resources::{devices, flows, interfaces, libfabric, modules, persist, system, ucx};
+use crate::resources::interfaces::sriov::{SetFunctions, SetVf};
+use crate::resources::{
+    adapters, devices, flows, interfaces, libfabric, modules, persist, system, ucx,
+};
 use crate::settings;
 use crate::sys::Host;
 
@@ -52,7 +55,16 @@ operations! {
     Link(interfaces::links::Operation),
     Routing(interfaces::RoutingChange),
     Functions(SetFunctions),
+    Vf(SetVf),
+    Bind(adapters::Bind),
+    ReadRequest(adapters::SetReadRequest),
+    Redirect(adapters::SetRedirect),
+    Eswitch(adapters::SetEswitch),
+    Parameters(adapters::SetParameters),
+    Firmware(adapters::SetFirmware),
     Device(devices::Operation),
+    Move(devices::Move),
+    Inside(Inside),
     Set(settings::Set),
     System(system::Operation),
     Flow(flows::Operation),
@@ -61,6 +73,23 @@ operations! {
     Block(BlockOperation),
     Persist(persist::Operation),
     File(FileOperation),
+}
+
+impl Operation {
+    /// Whether it writes what an adapter keeps across boots.
+    pub fn writes_firmware(&self) -> bool {
+        matches!(self, Self::Firmware(_) | Self::Parameters(_))
+            && self.inner().lifetime() == Lifetime::Permanent
+    }
+
+    /// Whether what it has written there waits for a reboot.
+    pub fn awaits_reboot(&self, host: &Host) -> bool {
+        match self {
+            Self::Firmware(own) => own.awaits_reboot(host),
+            Self::Parameters(own) => own.awaits_reboot(host),
+            _ => false,
+        }
+    }
 }
 
 impl Display for Operation {

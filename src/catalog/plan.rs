@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Links, Operation, Snapshot, Spec};
 use crate::model::{
-    Context, Declared, DeviceName, Draft, InterfaceName, SavedCounters, Severity, Topology,
+    Context, Declared, DeviceName, Draft, InterfaceName, SavedCounters, Severity, Step, Topology,
 };
 use crate::resources::common::block::Derived;
 use crate::resources::common::file;
 use crate::resources::{
-    devices, flows, interfaces, libfabric, modules, nccl, persist, system, ucx, urma,
+    adapters, devices, flows, interfaces, libfabric, modules, nccl, persist, system, ucx, urma,
 };
 use crate::settings;
 
@@ -21,6 +21,9 @@ pub struct Desired<'a> {
     pub system: system::Wanted,
     pub interfaces: interfaces::Wanted,
     pub functions: interfaces::sriov::Wanted,
+    /// They decide which interfaces and devices stay, so their steps are made while resolving.
+    pub adapters: adapters::Changes<Operation>,
+    pub moves: Vec<Step<Operation>>,
     pub settings: settings::Wanted<'a>,
     pub devices: devices::Wanted<'a>,
     pub labels: BTreeMap<String, Vec<InterfaceName>>,
@@ -70,7 +73,10 @@ pub fn draft(
     let has_ipv6 =
         |name: &_, draft: &Draft<_>| system::sysctl::has_ipv6(name, sysctls, &draft.planned);
     interfaces::plan_addresses(&desired.interfaces, has_ipv6, context, draft);
+    draft.add_steps(desired.adapters.first.clone());
     interfaces::sriov::plan(&desired.functions, &snapshot.functions, draft);
+    draft.add_steps(desired.adapters.last.clone());
+    draft.add_steps(desired.moves.clone());
     interfaces::managers::warn_of_conflicts(&desired.interfaces, &snapshot.managed_mtus, draft);
     snapshot.managers.warn(&desired.interfaces, draft);
     let name_matches = &snapshot.attachments.name_matches;

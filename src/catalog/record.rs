@@ -1,16 +1,18 @@
 //! Who reads each key before a step, and how objects are told apart.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Operation, compat};
 use crate::engine::{Stored, Undoable};
-use crate::model::{Failure, Key, Kind, Object, ResourceId, Seen, Target};
+use crate::model::{Failure, Key, Kind, NamespaceName, Object, ResourceId, Seen, Target};
 use crate::resources::interfaces::sriov;
 use crate::resources::system::sysctl;
-use crate::resources::{devices, interfaces, modules, system};
+use crate::resources::{adapters, devices, interfaces, modules, system};
 use crate::settings::{self, Definition, Scope};
 use crate::sys::netlink::link;
-use crate::sys::{Host, bus};
+use crate::sys::{Host, bus, namespaces};
 
 impl Stored for Operation {
     fn upgrade(operation: Value) -> Vec<Value> {
@@ -29,6 +31,13 @@ impl Undoable<Host> for Operation {
             | Key::Neighbours(name) => interfaces::record(host, name, key)?,
             Key::Table(..) | Key::Rules(_) => Vec::new(),
             Key::Functions(name) => all(sriov::record(host, name)?),
+            Key::Vf(name, number) => all(sriov::record_settings(host, name, Some(*number))?),
+            Key::Vfs(name) => all(sriov::record_settings(host, name, None)?),
+            Key::Adapter(address, part) => adapters::record(host, address, part)?,
+            Key::Inside(namespace, key) => {
+                let values = namespaces::enter(host, namespace, |host| Self::record(host, key))?;
+                values.into_iter().flatten().map(|own| own.inside(namespace)).collect()
+            }
             Key::Device(name) => all(devices::record(host, name)),
             Key::Sysctl(name) => all(sysctl::record(host, name)?),
             Key::Sysctls(name, version) => all(sysctl::record_interface(host, name, *version)?),
@@ -54,11 +63,27 @@ impl Undoable<Host> for Operation {
         match (self, next) {
             (Self::Restore(own), Self::Restore(next)) => own.absorb(next),
             (Self::Set(own), Self::Set(next)) => own.absorb(next),
+            (Self::Vf(own), Self::Vf(next)) => own.absorb(next),
+            (Self::Parameters(own), Self::Parameters(next)) => own.absorb(next),
+            (Self::Firmware(own), Self::Firmware(next)) => own.absorb(next),
+            (Self::Inside(own), Self::Inside(next)) => {
+                own.namespace == next.namespace && own.operation.absorb(&next.operation)
+            }
             _ => false,
         }
     }
 
+    fn supersedes(&self, value: &Self) -> bool {
+        matches!((self, value), (Self::Vf(own), Self::Restore(value)) if own.sets_mac() && value.is_hardware_address())
+    }
+
     fn identify(host: &Host, resource: &ResourceId) -> Result<Option<Object>, Failure> {
+        if let Some((namespace, resource)) = resource.split_namespace() {
+            let found = objects_in(host, &namespace, |host| {
+                Ok(Vec::from_iter(Self::identify(host, &resource)?))
+            });
+            return Ok(found?.pop());
+        }
         let instance = match resource.kind {
             Kind::Interface => {
                 host.route(|socket| link::get(socket, &resource.name))?.map(|own| own.index.into())
@@ -68,7 +93,7 @@ impl Undoable<Host> for Operation {
         Ok(instance.map(|instance| Object { resource: resource.clone(), instance }))
     }
 
-    fn all_objects(host: &Host) -> Result<Vec<Object>, Failure> {
+    fn all_objects(host: &Host, beside: &[Object]) -> Result<Vec<Object>, Failure> {
         let devices = match host.inodes(devices::CLASS) {
             Seen::Unknown(reason) => return Err(Failure::new(reason)),
             found => found.ok().unwrap_or_default(),
@@ -76,8 +101,26 @@ impl Undoable<Host> for Operation {
         let devices = devices.into_iter().map(|(name, inode)| (Kind::Device.id(name), inode));
         let links = host.route(link::list)?.into_iter();
         let links = links.map(|own| (Kind::Interface.id(own.name), own.index.into()));
-        Ok(devices.chain(links).map(|(resource, instance)| Object { resource, instance }).collect())
+        let mut all = Vec::from_iter(
+            devices.chain(links).map(|(resource, instance)| Object { resource, instance }),
+        );
+        for namespace in BTreeSet::from_iter(
+            beside.iter().filter_map(|own| Some(own.resource.split_namespace()?.0)),
+        ) {
+            all.extend(objects_in(host, &namespace, |host| Self::all_objects(host, &[]))?);
+        }
+        Ok(all)
     }
+}
+
+fn objects_in(
+    host: &Host,
+    namespace: &NamespaceName,
+    find: impl FnOnce(&Host) -> Result<Vec<Object>, Failure> + Send,
+) -> Result<Vec<Object>, Failure> {
+    let inode = namespaces::inode(host, namespace).unwrap_or_default();
+    let found = namespaces::enter(host, namespace, find)?.into_iter().flatten();
+    Ok(found.map(|own| own.inside((namespace, inode))).collect())
 }
 
 fn all(operations: impl IntoIterator<Item = impl Into<Operation>>) -> Vec<Operation> {

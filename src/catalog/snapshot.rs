@@ -8,19 +8,21 @@ use serde::{Deserialize, Serialize};
 use super::select::Selecting;
 use super::{Circumstances, Links, Spec, needs, qos, readings};
 use crate::model::{
-    Attachments, DeviceName, Fact, Failure, HostIdentity, Kind, Moves, Observing, Owned, Pending,
-    Platform, Slot, Topology, Users,
+    Attachments, DeviceName, Fact, Failure, HostIdentity, Kind, Moves, NamespaceName, Observing,
+    Owned, Pending, Platform, Seen, Slot, Topology, Users,
 };
 use crate::resources::common::file::ObservedFile;
 use crate::resources::devices::{self, Detail};
 use crate::resources::interfaces::InterfaceSpec;
 use crate::resources::interfaces::ownership::Records;
+use crate::resources::interfaces::sriov::Sriov;
+use crate::resources::system::NetnsMode;
 use crate::resources::{
-    flows, interfaces, libfabric, modules, nccl, persist, platform, system, ucx, urma,
+    adapters, flows, interfaces, libfabric, modules, nccl, persist, platform, system, ucx, urma,
 };
 use crate::settings::list::dcb::{self, Dcb};
 use crate::settings::{Readings, Setting};
-use crate::sys::{Host, namespaces, service};
+use crate::sys::{Host, namespaces, pci, service};
 
 /// Plain data, so that planning is a pure function. Stored by `rdmactl snapshot`, so fields may
 /// only be added.
@@ -35,6 +37,11 @@ pub struct Snapshot {
     #[serde(skip_serializing_if = "is_unobserved")]
     pub platform: Platform,
     pub modules: modules::Observed,
+    #[serde(skip_serializing_if = "adapters::Observed::is_empty")]
+    pub adapters: adapters::Observed,
+    /// Those that the config names; or all that `ip netns` lists.
+    #[serde(skip_serializing_if = "Seen::is_unobserved")]
+    pub namespaces: Seen<BTreeMap<NamespaceName, Seen<Self>>>,
     /// Read only when a plan bears on a link.
     pub attachments: Attachments,
     #[serde(rename = "interface_settings")]
@@ -84,6 +91,8 @@ pub enum Scope {
     /// The kernel's but for routes and connections, and PCIe, GPUs, fault counters, the kernel's log, and what
     /// becomes of a ToS.
     Health,
+    /// The kernel's, and every setting.
+    Settings,
     /// All of these, and every setting. To read the RoCE defaults, root makes a folder in configfs.
     Everything,
 }
@@ -102,7 +111,7 @@ pub(super) fn observe_topology(
 ) -> Result<Topology, Failure> {
     let interfaces = interfaces::observe(host, with_addresses || detail.gids)?;
     let devices = devices::observe(host, &interfaces, detail)?;
-    Ok(Topology { interfaces, devices })
+    Ok(Topology { interfaces, devices, ..Topology::default() })
 }
 
 impl Snapshot {
@@ -124,8 +133,13 @@ impl Snapshot {
             || has_routing
             || has_addressing
             || (records.has_addresses() && !spec.interfaces.is_empty());
-        let topology =
-            Arc::new(observe_topology(host, with_addresses, needs::detail(spec, scope))?);
+        let mut topology = observe_topology(host, with_addresses, needs::detail(spec, scope))?;
+        let every_setting = matches!(scope, Scope::Settings | Scope::Everything);
+        if every_setting || spec.first_about_functions().is_some() || !spec.namespaces().is_empty()
+        {
+            topology.adapters = pci::functions::list(host);
+        }
+        let topology = Arc::new(topology);
         let mut attachments = match everything && scope != Scope::Health {
             true => interfaces::observe_attachments(host, &topology)?,
             false if has_routing => Attachments {
@@ -186,6 +200,11 @@ impl Snapshot {
         if everything || may_unload {
             functions = interfaces::sriov::observe(host, topology.interfaces.keys());
         }
+        let with_settings = match every_setting {
+            true => topology.interfaces.keys().cloned().collect(),
+            false => picked(|entry| entry.sriov.as_ref().is_some_and(Sriov::has_settings)),
+        };
+        functions.add_settings(host, &topology, with_settings.iter());
         let with_ipv6 = picked(InterfaceSpec::has_ipv6);
         let with_ipv6: Vec<_> = if everything {
             topology.interfaces.keys().collect()
@@ -206,22 +225,24 @@ impl Snapshot {
                 && service::is_running(host, devices::RDMA_NDD),
             runs_lldpad: (everything || settings.values().any(|keys| keys.contains(Dcb::KEY)))
                 && service::is_running(host, dcb::LLDPAD),
-            readings: readings::observe(
-                host,
-                &topology,
-                settings,
-                scope == Scope::Everything || may_unload,
-            ),
+            readings: readings::observe(host, &topology, settings, every_setting || may_unload),
             system: system::observe(
                 host,
                 spec.system.as_ref(),
                 &sysctls,
                 &with_ipv6,
-                needs::netns_mode(spec).map(|mode| mode.value),
+                (needs::netns_mode(spec).map(|mode| mode.value))
+                    .or(spec.namespaces().first().map(|_| NetnsMode::Exclusive)),
                 observing,
             ),
             platform: platform::observe(host, needs::platform(spec, scope), &identity, &topology),
             modules,
+            adapters: adapters::Observed::read(
+                host,
+                &topology,
+                needs::adapters(spec, &topology, &selecting, scope == Scope::Everything),
+            ),
+            namespaces: super::namespaces::observe(host, spec, scope, &links.topology),
             functions,
             attachments,
             flows: flows::observe(host, spec.flows.as_ref(), observing),

@@ -1,11 +1,15 @@
 //! The whole config.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Condition;
-use crate::model::{Finding, KeyPath, Kind, Owned, Owner};
-use crate::resources::{devices, flows, interfaces, libfabric, modules, nccl, system, ucx, urma};
+use crate::model::{Finding, KeyPath, Kind, NamespaceName, Owned, Owner};
+use crate::resources::{
+    adapters, devices, flows, interfaces, libfabric, modules, nccl, system, ucx, urma,
+};
 
 /// The desired state of a host's RDMA stack. What is omitted is left as it is.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -22,6 +26,8 @@ pub struct Spec {
     pub owner: Option<Owner>,
     /// Kernel modules, by name; or a plain list of names.
     pub modules: modules::Spec,
+    /// PCI functions, by address or label.
+    pub adapters: adapters::Spec,
     /// Network interfaces, by name or label.
     pub interfaces: interfaces::Spec,
     /// RDMA devices, by name or label.
@@ -70,6 +76,7 @@ impl Spec {
     /// The errors and warnings that each kind finds in its own section.
     pub fn validate(&self) -> Vec<Finding> {
         let mut errors = modules::validate(&self.modules);
+        errors.extend(adapters::validate(&self.adapters));
         errors.extend(interfaces::validate(&self.interfaces));
         errors.extend(devices::validate(&self.devices));
         errors.extend(self.system.iter().flat_map(system::validate));
@@ -88,6 +95,29 @@ impl Spec {
         let section = KeyPath::new("interfaces");
         let entries = self.interfaces.iter().filter(|(_, entry)| entry.is_present());
         entries.map(move |(label, entry)| (label.as_str(), section.join(label), entry))
+    }
+
+    /// The first key for which the host's PCI functions must be listed.
+    pub fn first_about_functions(&self) -> Option<KeyPath> {
+        let of_interfaces = self
+            .interfaces
+            .iter()
+            .find(|(_, own)| own.selector.as_ref().is_some_and(|own| own.asks_of_functions()));
+        let of_devices = self.devices.iter().find(|(_, own)| {
+            own.selector.as_ref().is_some_and(|own| own.parent.is_some() || own.vf.is_some())
+        });
+        (self.adapters.keys().next().map(|label| KeyPath::new("adapters").join(label)))
+            .or(of_interfaces
+                .map(|(label, _)| KeyPath::new("interfaces").join(label).join("match")))
+            .or(of_devices.map(|(label, _)| KeyPath::new("devices").join(label).join("match")))
+    }
+
+    pub fn namespaces(&self) -> BTreeSet<&NamespaceName> {
+        self.devices
+            .values()
+            .filter(|own| own.is(devices::State::Present))
+            .flat_map(|own| &own.namespace)
+            .collect()
     }
 
     /// Whether a plan may rename, create or delete an interface.

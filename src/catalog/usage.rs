@@ -8,7 +8,7 @@ use crate::resources::devices::{CounterDetail, Detail};
 use crate::resources::interfaces::{self, sriov};
 use crate::resources::modules;
 use crate::resources::platform::{self, Needs};
-use crate::sys::{Host, identity, users};
+use crate::sys::{Host, identity, pci, users};
 
 impl Snapshot {
     /// Enough to play these effects, with no config at hand.
@@ -61,6 +61,9 @@ impl Snapshot {
     /// Addresses, routes, connections and virtual functions.
     pub fn observe_attachments(&mut self, host: &Host) -> Result<(), Failure> {
         interfaces::add_addresses(host, &mut Arc::make_mut(&mut self.topology).interfaces)?;
+        if self.topology.adapters.is_unobserved() {
+            Arc::make_mut(&mut self.topology).adapters = pci::functions::list(host);
+        }
         self.attachments = interfaces::observe_attachments(host, &self.topology)?;
         interfaces::add_caller(host, &self.topology, &mut self.attachments);
         let hardware = self

@@ -13,7 +13,7 @@ use crate::{config, fleet};
 const NEVER_EXPORTED: &str = "\
 # Never exported: interfaces with neither RDMA nor VFs, MAC addresses, neighbours,
 # other routing rules, other programs' filters, DCB's buffers, other ethtool and devlink settings, the
-# settings of single VFs, other sysctls, module parameters that were set by hand, library settings of other
+# rates of VFs, other sysctls, module parameters that were set by hand, library settings of other
 # owners, and `persist`. A captured tree holds no addresses and no settings either.
 ";
 

@@ -61,7 +61,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             }
             let all: &Vec<Object> = match &mut all {
                 Some(all) => all,
-                None => all.insert(Op::all_objects(self.host)?),
+                None => all.insert(Op::all_objects(self.host, recorded)?),
             };
             let remade = named.as_ref().filter(|named| self.ownership.has_made(named));
             match all.iter().find(|now| now.is(then)).or(remade) {

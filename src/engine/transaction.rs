@@ -183,7 +183,7 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
     /// Stale records do no harm, so a failure to list the objects stops nothing.
     fn update_ownership(&mut self) {
         if self.ownership.names_objects()
-            && let Ok(present) = Op::all_objects(self.host)
+            && let Ok(present) = Op::all_objects(self.host, &[])
         {
             self.ownership.keep_up_with(&present);
         }
@@ -202,7 +202,9 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
         if !objects.is_empty() || !values.is_empty() {
             self.write(Line::Prior { step: index, objects, values }, false).map_err(unwritable)?;
         }
-        let kept = self.read(&step.reach.kept).cannot("record what is there").map_err(failed)?;
+        let mut kept =
+            self.read(&step.reach.kept).cannot("record what is there").map_err(failed)?;
+        kept.retain(|value| !step.operation.supersedes(value));
         self.write(Line::Started(index), is_permanent(step)).map_err(unwritable)?;
         fault::reach(Point::BeforeRun, index).map_err(failed)?;
         if let Err(failure) = self.reach(&step.operation) {

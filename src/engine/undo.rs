@@ -183,7 +183,10 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             return Ok(());
         }
         let failures = self.attempt_all(&tasks, &[], &mut Progress::default());
-        failures.into_iter().next().map_or(Ok(()), |(own, why)| Err(failure_to(&own.operation, why)))
+        failures
+            .into_iter()
+            .next()
+            .map_or(Ok(()), |(own, why)| Err(failure_to(&own.operation, why)))
     }
 
     /// Records what the undo of a step must not lose. Gives the objects that are someone else's.
@@ -194,14 +197,17 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
         let recreates = self.record.steps.get(index).is_some_and(|own| own.recreates);
         let prior = recorded.filter(|_| recreates).into_iter().flat_map(|own| &own.prior);
         let own_keys = BTreeSet::from_iter(prior.filter_map(Op::item).map(|item| item.key));
-        let keys = |all: &AtRisk| Vec::from_iter(all.get(&index).into_iter().flatten().chain(&own_keys).cloned());
+        let keys = |all: &AtRisk| {
+            Vec::from_iter(all.get(&index).into_iter().flatten().chain(&own_keys).cloned())
+        };
         let now: Vec<_> = match at_risk.map(|all| self.read(&keys(all))) {
             Some(Ok(values)) => values.iter().map(|value| whereabouts.as_recorded(value)).collect(),
             _ => recorded.map(|own| own.prior.clone()).unwrap_or_default(),
         };
-        // An earlier attempt may have lost values, and made objects again.
+        // An earlier attempt may have lost values and made objects again, as may the step itself.
         let earlier = recorded.and_then(|own| own.kept.clone());
-        let strangers = if earlier.is_some() { Vec::new() } else { whereabouts.strangers };
+        let strangers =
+            if earlier.is_some() || recreates { Vec::new() } else { whereabouts.strangers };
         let values = each_item_once(earlier.into_iter().flatten().chain(now));
         let _ = self.write(Line::Kept { step: index, values }, false);
         strangers

@@ -13,9 +13,11 @@ use crate::config::{self, Config, SourceFile};
 use crate::engine::Record;
 use crate::model::HostIdentity;
 use crate::report;
+use crate::resources::adapters::firmware;
 use crate::resources::libfabric::version::{Requirement, Version};
 use crate::sys::libraries::cache;
-use crate::sys::netlink::{self, Attributes, address, link, neighbour, route, rule};
+use crate::sys::mstconfig;
+use crate::sys::netlink::{self, Attributes, address, devlink, link, neighbour, route, rule, vf};
 use crate::sys::steering::{Field, Match, reply, value};
 use crate::sys::verbs::remote::wire;
 use crate::workflow::{self, PlanOptions, Verdict};
@@ -28,6 +30,7 @@ pub fn netlink_replies(bytes: &[u8]) {
             route::follow(&mut parsed, |index| *index = 1);
             assert!(route::plain::entries(&parsed, |_| None).len() <= parsed.hops.len().max(1));
         }
+        let _ = (devlink::parse_parameter(body), vf::parse(body));
         let _ = (reply::parse_qdisc(body), reply::parse_filter(body));
         let framed: usize = Attributes(body).into_iter().map(|(_, value)| 4 + value.len()).sum();
         assert!(framed <= body.len());
@@ -58,6 +61,19 @@ pub fn versions(bytes: &[u8]) {
     let parsed: Vec<_> = text.split(' ').take(4).filter_map(Version::read).collect();
     for (one, other) in parsed.iter().flat_map(|one| parsed.iter().map(move |other| (one, other))) {
         assert_eq!(one.rank(other), other.rank(one).reverse());
+    }
+}
+
+/// What mstconfig prints. A row holds only words of the text.
+pub fn firmware_tables(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    for (key, row) in mstconfig::parse(&text, &["PCI_DOWNSTREAM_PORT_OWNER_CAPABILITY"]) {
+        assert!(
+            [&key, &row.next_boot]
+                .iter()
+                .all(|own| text.contains(*own) && !own.contains(char::is_whitespace))
+        );
+        let _ = firmware::Value::of_shown(&row.next_boot);
     }
 }
 

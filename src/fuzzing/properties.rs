@@ -79,3 +79,8 @@ fn journal() {
 fn configs() {
     survives_damage(&["fuzz/seeds/configs", "examples/configs"], 1500, super::configs);
 }
+
+#[test]
+fn firmware_tables() {
+    survives_damage(&["fuzz/seeds/firmware_tables"], 2000, super::firmware_tables);
+}

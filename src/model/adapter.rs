@@ -65,6 +65,12 @@ impl Adapter {
         self.driver.as_deref() == Some(driver)
     }
 
+    /// Whether mstconfig knows it.
+    pub fn is_mellanox(&self) -> bool {
+        const PCI_VENDOR_ID_MELLANOX: u32 = 0x15b3;
+        self.vendor == Some(PCI_VENDOR_ID_MELLANOX) || self.is_mlx5()
+    }
+
     pub fn is_mlx5(&self) -> bool {
         self.is_driven_by("mlx5_core")
     }

@@ -132,6 +132,10 @@ pub enum IpoibMode {
 }
 
 impl Interface {
+    pub fn address(&self) -> Option<super::PciAddress> {
+        self.pci.as_ref()?.parse().ok()
+    }
+
     /// The kinds that are added to a parent. Of IPoIB, only a partition is.
     pub const STACKED: [&str; 6] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "ipoib"];
 
@@ -186,6 +190,11 @@ impl Interface {
     /// The first byte of an IPoIB address tells. mlx5's enhanced IPoIB cannot.
     pub fn can_be_connected(&self) -> bool {
         self.mac.as_ref().is_none_or(|mac| mac.as_str() >= "80")
+    }
+
+    pub fn is_infiniband(&self) -> bool {
+        const ARPHRD_INFINIBAND: u16 = 32;
+        self.link_type == Some(ARPHRD_INFINIBAND)
     }
 
     pub fn is_representor(&self) -> bool {

@@ -5,7 +5,10 @@ use std::fmt::{self, Display};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{AdapterPart, NamespaceName, PciAddress, DeviceName, InterfaceName, IpVersion, Kind, ModuleName, ResourceId, SysctlName};
+use super::{
+    AdapterPart, DeviceName, InterfaceName, IpVersion, Kind, ModuleName, NamespaceName, PciAddress,
+    ResourceId, SysctlName,
+};
 
 /// What a setting belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -160,6 +160,10 @@ impl ModuleName {
         Self::known("ib_core")
     }
 
+    pub fn ipoib() -> Self {
+        Self::known("ib_ipoib")
+    }
+
     pub fn vlan() -> Self {
         Self::known("8021q")
     }

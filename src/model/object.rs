@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceName, InterfaceName, Kind, ResourceId, SysctlName, Target};
+use super::{DeviceName, InterfaceName, Kind, NamespaceName, ResourceId, SysctlName, Target};
 
 /// An interface or an RDMA device, within one boot and one network namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,6 +19,16 @@ impl Object {
     pub fn is(&self, other: &Self) -> bool {
         (self.resource.kind, self.instance) == (other.resource.kind, other.instance)
     }
+
+    /// As seen from outside the namespace with this name and inode. Each numbers its own interfaces.
+    pub fn inside(self, (namespace, inode): (&NamespaceName, u64)) -> Self {
+        Self { resource: self.resource.inside(namespace), instance: self.instance ^ inode << 32 }
+    }
+
+    fn split_namespace(&self) -> Option<(NamespaceName, Self)> {
+        let (namespace, resource) = self.resource.split_namespace()?;
+        Some((namespace, Self { resource, instance: self.instance & u64::from(u32::MAX) }))
+    }
 }
 
 /// What has become of recorded objects: each one as it was then, and as it is now.
@@ -26,6 +36,7 @@ impl Object {
 pub struct Moves {
     by_name: BTreeMap<ResourceId, String>,
     by_index: BTreeMap<u64, u64>,
+    namespaces: BTreeMap<NamespaceName, Self>,
 }
 
 impl Moves {
@@ -58,10 +69,19 @@ impl Moves {
     }
 
     pub fn insert(&mut self, then: &Object, now: &Object) {
+        if let Some(((namespace, then), (_, now))) =
+            then.split_namespace().zip(now.split_namespace())
+        {
+            return self.namespaces.entry(namespace).or_default().insert(&then, &now);
+        }
         self.by_name.insert(then.resource.clone(), now.resource.name.clone());
         if then.resource.kind == Kind::Interface {
             self.by_index.insert(then.instance, now.instance);
         }
+    }
+
+    pub fn inside(&self, namespace: &NamespaceName) -> Option<&Self> {
+        self.namespaces.get(namespace)
     }
 
     pub fn interface(&self, name: &mut InterfaceName) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Address, DeviceName, Failure, InterfaceName, IpoibMode, Item, Key, Kind, ModuleName, Moves,
-    Object, PciAddress, Role, Owner, PlainRoute, ResourceId, Rule, Sublink, SysctlName,
+    Object, Owner, PciAddress, PlainRoute, ResourceId, Role, Rule, Sublink, SysctlName,
 };
 
 /// Whether the host is as an operation would leave it.
@@ -71,6 +71,10 @@ pub enum Effect {
     RebindVf(InterfaceName, u16),
     /// The same for a whole PCI function, with its virtual ones.
     Reload(PciAddress),
+    /// Its devices come back without RoCE, and so without their settings.
+    LoseRoce(PciAddress),
+    /// The traffic of a PCI function may stop.
+    CutOffFunction(PciAddress),
     /// Switchdev, or else legacy.
     Eswitch(PciAddress, bool),
     /// The interfaces or the devices of a function leave this namespace, or are turned off.

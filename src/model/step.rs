@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Effect, Fact, Finding, Key, KeyPath, Kind, NamespaceName, Object, Operation, ResourceId};
+use super::{
+    AdapterPart, Effect, Fact, Finding, Key, KeyPath, Kind, NamespaceName, Object, Operation,
+    PciAddress, ResourceId,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -178,6 +181,13 @@ impl<Op> Step<Op> {
 
     pub fn after(mut self, key: Key) -> Self {
         self.after.push(key);
+        self
+    }
+
+    /// The steps on a physical function and on its virtual ones run in the order of their planning.
+    pub fn in_turn_on(mut self, function: Option<PciAddress>) -> Self {
+        self.effects
+            .extend(function.map(|own| Effect::Write(Key::Adapter(own, AdapterPart::Driver))));
         self
     }
 

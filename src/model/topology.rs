@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Adapter, Adapters, PciAddress, Role, Address, Device, DeviceName, Gid, Interface, InterfaceName, Moves, Port, PortState, Seen,
-    is_link_local,
+    Adapter, Adapters, Address, Device, DeviceName, Gid, Interface, InterfaceName, Moves,
+    PciAddress, Port, PortState, Role, Seen, is_link_local,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,12 @@ impl Topology {
     pub fn vfs_of<'a>(&'a self, parent: &'a str) -> impl Iterator<Item = &'a PciAddress> {
         let is_own = move |own: &Adapter| own.vf.as_ref().is_some_and(|vf| *vf.parent == *parent);
         self.known_adapters().filter(move |(_, own)| is_own(own)).map(|(address, _)| address)
+    }
+
+    /// Why the adapter at this address must not be asked anything, if it must not.
+    pub fn timeout_at(&self, address: &PciAddress) -> Option<String> {
+        let mut on_card = self.devices.iter().filter(|(_, own)| own.card() == Some(address.card()));
+        on_card.find_map(|(name, own)| Some(own.timeout(name)?.message))
     }
 
     /// The interfaces of a PCI function that have this role, without IPoIB's partitions.

@@ -1,5 +1,6 @@
 //! Selectors, implied state and conflicts: all that crosses kinds. Pure.
 
+mod adapters;
 mod addressing;
 mod device_lists;
 mod devices;
@@ -9,11 +10,13 @@ mod interfaces;
 mod library_tos;
 mod lossless;
 mod modules;
+mod namespaces;
 mod references;
 mod settings;
 mod system;
 mod validate;
 
+pub use namespaces::Claimed;
 pub use validate::validate;
 
 use std::collections::BTreeSet;
@@ -23,7 +26,9 @@ use crate::catalog::{Circumstances, Desired, Links, Operation, Snapshot, Spec};
 use crate::model::{Code, Draft, Finding, KeyPath, Kind, ResourceId};
 
 /// The codes of findings that mean "not there yet", which `--wait` waits out.
-pub const ABSENCE_CODES: [Code; 5] = [
+pub const ABSENCE_CODES: [Code; 7] = [
+    Code::AdapterMissing,
+    Code::NamespaceMissing,
     Code::InterfaceMissing,
     Code::DeviceMissing,
     Code::NoMatch,
@@ -32,11 +37,11 @@ pub const ABSENCE_CODES: [Code; 5] = [
 ];
 
 /// The links to rename, delete and create, of those that modules and virtual functions leave.
-pub fn links(spec: &Spec, snapshot: &Snapshot, prune: bool) -> Links {
+pub fn links((spec, claimed): (&Spec, &Claimed), snapshot: &Snapshot, prune: bool) -> Links {
     let mut removed = BTreeSet::new();
     if spec.changes_links(&snapshot.owned) {
         let (mut draft, none) = (Draft::new(snapshot.planned()), Links::default());
-        Resolver::new(spec, snapshot, &none, prune, &mut draft).resolve_removals();
+        Resolver::new((spec, claimed), snapshot, &none, prune, &mut draft).resolve_removals();
         removed = draft.planned.removals();
     }
     Links::settle(
@@ -48,13 +53,13 @@ pub fn links(spec: &Spec, snapshot: &Snapshot, prune: bool) -> Links {
 
 /// `snapshot` is the host as `links` leave it.
 pub fn resolve<'a>(
-    spec: &'a Spec,
+    (spec, claimed): (&'a Spec, &'a Claimed),
     (snapshot, links): (&'a Snapshot, &'a Links),
     prune: bool,
     draft: &mut Draft<Operation>,
 ) -> Desired<'a> {
     draft.findings.extend_from_slice(&links.findings);
-    let mut resolver = Resolver::new(spec, snapshot, links, prune, draft);
+    let mut resolver = Resolver::new((spec, claimed), snapshot, links, prune, draft);
     resolver.resolve_removals();
     resolver.resolve_interfaces();
     resolver.resolve_sysctls();
@@ -72,6 +77,7 @@ type Awaited<'a> = (Kind, Option<&'a str>);
 
 struct Resolver<'a, 'draft> {
     spec: &'a Spec,
+    claimed: &'a Claimed,
     snapshot: &'a Snapshot,
     links: &'a Links,
     selecting: Selecting<'a>,
@@ -82,25 +88,48 @@ struct Resolver<'a, 'draft> {
     deferred: BTreeSet<KeyPath>,
     /// Whether one of them stands for nothing yet.
     awaits_a_match: bool,
+    /// The firmware setting with which the next boot brings interfaces or devices.
+    awaits_reboot: Option<KeyPath>,
 }
 
 impl<'a, 'draft> Resolver<'a, 'draft> {
     fn new(
-        spec: &'a Spec,
+        (spec, claimed): (&'a Spec, &'a Claimed),
         snapshot: &'a Snapshot,
         links: &'a Links,
         prune: bool,
         draft: &'draft mut Draft<Operation>,
     ) -> Self {
         let selecting = Selecting::new(spec, &snapshot.topology, BTreeSet::new());
-        let (desired, deferred, awaits_a_match) = Default::default();
-        Self { spec, snapshot, links, selecting, prune, desired, draft, deferred, awaits_a_match }
+        let (desired, deferred, awaits_a_match, awaits_reboot) = Default::default();
+        Self {
+            spec,
+            claimed,
+            snapshot,
+            links,
+            selecting,
+            prune,
+            desired,
+            draft,
+            deferred,
+            awaits_a_match,
+            awaits_reboot,
+        }
     }
 
-    /// No entry stands for what goes with a module or with virtual functions.
+    /// No entry stands for what goes with a module, a reload or virtual functions, or to another namespace.
     fn resolve_removals(&mut self) {
         self.resolve_modules();
-        self.resolve_functions();
+        let physical = self.resolve_physical_adapters();
+        self.resolve_functions(&physical);
+        self.resolve_virtual_adapters();
+        self.forget_removed();
+        if self.resolve_namespaces() {
+            self.forget_removed();
+        }
+    }
+
+    fn forget_removed(&mut self) {
         self.selecting =
             Selecting::new(self.spec, &self.snapshot.topology, self.draft.planned.removals());
     }
@@ -152,8 +181,21 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
         if self.defer(&key, resource.clone(), awaited) {
             self.awaits_a_match = true;
         } else if optional != Some(true) {
-            self.draft.add_finding(blocker(self).on(resource).at(key));
+            let finding = self.after_reboot(&key.entry()).unwrap_or_else(|| blocker(self));
+            self.draft.add_finding(finding.on(resource).at(key));
         }
+    }
+
+    /// The finding for what may have to wait for a firmware setting.
+    fn after_reboot(&self, what: &KeyPath) -> Option<Finding> {
+        let message =
+            format!("{what} waits for the reboot that makes {} live", self.awaits_reboot.as_ref()?);
+        let hint = if self.spec.persists() {
+            "reboot the host"
+        } else {
+            "reboot the host and apply again, or add `persist: true`"
+        };
+        Some(Finding::pending(Code::AwaitsReboot, message).hint(hint).needing_reboot())
     }
 
     /// An entry that matches several objects sets something that only one can have.

@@ -18,6 +18,7 @@ impl Resolver<'_, '_> {
             }
         }
         self.resolve_netns_mode();
+        self.imply_ipoib();
         let (desired, observed) = (&mut self.desired, &self.snapshot.modules);
         desired.parameters.reloads =
             modules::reloads(&desired.modules, &desired.parameters, observed);

@@ -67,6 +67,27 @@ fn references<'a>(spec: &'a Spec) -> Vec<Reference<'a>> {
             key(own).join("netdev")
         });
     }
+    let interfaces = spec
+        .interfaces
+        .iter()
+        .map(|(label, own)| (Kind::Interface, label, own.selector.as_ref().map(|own| &own.parent)));
+    let devices = spec
+        .devices
+        .iter()
+        .map(|(label, own)| (Kind::Device, label, own.selector.as_ref().map(|own| &own.parent)));
+    let adapters = spec
+        .adapters
+        .iter()
+        .map(|(label, own)| (Kind::Adapter, label, own.selector.as_ref().map(|own| &own.parent)));
+    for (kind, label, parents) in interfaces.chain(devices).chain(adapters) {
+        let own = (kind, label.as_str());
+        for parent in parents.into_iter().flatten().flat_map(|all| all.iter()) {
+            let kind = parent.label().map_or(kind, |label| spec.parent_entry(own, label).0);
+            add(Some(own), kind, Some(std::slice::from_ref(parent)), &|| {
+                key(own).join("match").join("parent")
+            });
+        }
+    }
     add(None, Kind::Device, spec.nccl.as_ref().and_then(|own| own.devices.as_deref()), &|| {
         KeyPath::new("nccl").join("devices")
     });
@@ -79,6 +100,7 @@ fn references<'a>(spec: &'a Spec) -> Vec<Reference<'a>> {
 fn is_present(spec: &Spec, (kind, label): Label<'_>) -> bool {
     match kind {
         Kind::Device => spec.devices.get(label).is_some_and(|own| own.is(devices::State::Present)),
+        Kind::Adapter => spec.adapters.contains_key(label),
         _ => spec.interfaces.get(label).is_some_and(|own| own.is_present()),
     }
 }

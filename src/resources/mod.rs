@@ -1,6 +1,7 @@
 //! One folder for each kind: its spec, observation, planning and operations. Kinds never import
 //! each other.
 
+pub mod adapters;
 pub mod common;
 pub mod devices;
 pub mod flows;

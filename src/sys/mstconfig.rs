@@ -23,17 +23,15 @@ pub struct Row {
     pub is_read_only: bool,
 }
 
-pub fn is_installed() -> bool {
-    process::find(PROGRAM).is_some()
-}
-
 /// With no keys, all but the items of arrays. One key that the card lacks fails it.
 pub fn query(host: &Host, address: &PciAddress, keys: &[&str]) -> Result<Table, Failure> {
     let output = run(host, &[&["-d", address, "-e", "query"], keys].concat())?;
     let table = parse(&output, keys);
     if table.is_empty() || keys.iter().any(|&key| !table.contains_key(key)) {
         let message = format!("the output of {PROGRAM} was not understood");
-        return Err(Failure::new(message).hint(format!("compare with `{PROGRAM} -d {address} -e query`")));
+        return Err(
+            Failure::new(message).hint(format!("compare with `{PROGRAM} -d {address} -e query`"))
+        );
     }
     Ok(table)
 }
@@ -61,11 +59,14 @@ fn run(host: &Host, arguments: &[&str]) -> Result<String, Failure> {
     let said = Vec::from_iter(errors.chain(finished.stderr.lines()).map(text::shorten)).join("; ");
     match finished.status {
         Some(status) if status.success() => Ok(output),
-        Some(status) if said.is_empty() => Err(Failure::new(format!("{PROGRAM} ended with {status}"))),
+        Some(status) if said.is_empty() => {
+            Err(Failure::new(format!("{PROGRAM} ended with {status}")).hint("run it by hand"))
+        }
         Some(_) => Err(Failure::new(format!("{PROGRAM} says: {}", said.trim()))),
         None => {
             let limit = humantime::format_duration(limit);
-            Err(Failure::new(format!("{PROGRAM} did not finish within {limit}")))
+            Err(Failure::new(format!("{PROGRAM} did not finish within {limit}"))
+                .hint("the card's firmware may hang: look at `dmesg`"))
         }
     }
 }
@@ -83,13 +84,17 @@ pub fn parse(output: &str, keys: &[&str]) -> Table {
     };
     let row = |line: &str| {
         let line = line.strip_prefix(['*', ' '])?;
-        let (is_read_only, line) = line.strip_prefix("RO ").map_or((false, line), |own| (true, own));
+        let (is_read_only, line) =
+            line.strip_prefix("RO ").map_or((false, line), |own| (true, own));
         let (line, first) = (line.trim_start(), line.split_whitespace().next()?);
-        let long = keys.iter().filter(|own| own.len() >= NARROWEST_KEY_COLUMN && first.starts_with(**own));
+        let long =
+            keys.iter().filter(|own| own.len() >= NARROWEST_KEY_COLUMN && first.starts_with(**own));
         let key = long.max_by_key(|own| own.len()).map_or(first, |own| own);
         let mut values = line.strip_prefix(key)?.split_whitespace().map(str::to_owned);
-        let mut column = |is_shown: bool| if is_shown { values.next().map(Some) } else { Some(None) };
-        let (default, current, next_boot) = (column(has_default)?, column(has_current)?, column(true)??);
+        let mut column =
+            |is_shown: bool| if is_shown { values.next().map(Some) } else { Some(None) };
+        let (default, current, next_boot) =
+            (column(has_default)?, column(has_current)?, column(true)??);
         let [default, current] = [default, current].map(|own| own.filter(|own| own != "N/A"));
         (values.next().is_none() && next_boot != "N/A")
             .then(|| (key.to_owned(), Row { default, current, next_boot, is_read_only }))
@@ -118,8 +123,12 @@ mod tests {
     #[test]
     fn reads_old_firmware_and_a_key_that_runs_into_its_value() {
         let key = "PCI_DOWNSTREAM_PORT_OWNER_CAPABILITY";
-        let output = format!("Configurations:   Next Boot\n         {key}True(1)\n   OTHER  1  2\n");
-        assert_eq!(parse(&output, &[key]), [(key.to_owned(), row(None, None, "True(1)", false))].into());
+        let output =
+            format!("Configurations:   Next Boot\n         {key}True(1)\n   OTHER  1  2\n");
+        assert_eq!(
+            parse(&output, &[key]),
+            [(key.to_owned(), row(None, None, "True(1)", false))].into()
+        );
         assert_eq!(parse("Configurations:  Next Boot  New\n   A  1  2\n", &[]), Table::new());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
@@ -33,8 +34,12 @@ pub fn others(host: &Host) -> Vec<String> {
 /// Whether the namespace of this identity, which is not ours, is still alive.
 pub fn exists(host: &Host, of: &HostIdentity) -> bool {
     find(host).get(&of.network_namespace).is_some_and(|namespace| {
-        let cookies =
-            File::open(&namespace.path).map_err(Failure::from).and_then(|own| inside(&own, || Ok(own_cookie()))).ok().flatten().zip(of.namespace_cookie);
+        let cookies = File::open(&namespace.path)
+            .map_err(Failure::from)
+            .and_then(|own| inside(&own, || Ok(own_cookie())))
+            .ok()
+            .flatten()
+            .zip(of.namespace_cookie);
         cookies.is_none_or(|(now, then)| now == then)
     })
 }
@@ -100,6 +105,11 @@ pub fn enter<T: Send>(
     };
     let host = host.without_sockets();
     inside(&file, move || mount_own_sysfs().and_then(|()| job(&host))).map(Some)
+}
+
+/// Tells it from a later one of its name.
+pub fn inode(host: &Host, name: &NamespaceName) -> Option<u64> {
+    Some(open(host, name).ok()?.metadata().ok()?.ino())
 }
 
 /// sysfs shows the namespace of whoever mounted it. No other thread sees this mount.

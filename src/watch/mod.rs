@@ -18,11 +18,12 @@ use crate::model::{Code, Failure, Finding};
 use crate::resources::flows::holder;
 use crate::sys::events::{self, Events};
 use crate::sys::identity;
-use crate::sys::{notify, signals};
+use crate::sys::{Host, namespaces, notify, signals};
 
 /// Events come in bursts. One that is this far from the next ends its burst.
 const QUIET: Duration = Duration::from_millis(100);
 const BURST_LIMIT: Duration = Duration::from_secs(2);
+const NAMESPACE_POLL: Duration = Duration::from_millis(500);
 /// How long past `wait` the first repairs may hold up a boot.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -46,7 +47,7 @@ pub enum Notice<'a> {
 /// Returns when a signal asks it to stop.
 pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec<Finding>> {
     let failed = |failure| vec![Finding::failed(Code::WatchFailed, failure)];
-    let store = Store::system(crate::sys::identity::observe(&crate::sys::Host::live()));
+    let store = Store::system(identity::observe(&Host::live()));
     // The history is noted first, so that an apply which ends meanwhile causes a reload.
     let mut repairer = Repairer::new(&store);
     let mut configs = Configs::load(options.origin, tell)?;
@@ -74,7 +75,7 @@ pub fn run(options: Options, tell: &mut dyn FnMut(Notice<'_>)) -> Result<(), Vec
             notify::ready();
         }
         let next = next_pass(&outcome, options.interval, ready_by);
-        if sleep(&events, next, &repairer).map_err(failed)? == Wake::Reload {
+        if sleep(&events, next, &repairer, &outcome).map_err(failed)? == Wake::Reload {
             notify::reloading();
             repairer.start_afresh();
             configs.reload(tell);
@@ -100,7 +101,12 @@ enum Wake {
 }
 
 /// Until there is a reason to look at the host.
-fn sleep(events: &Events, mut until: Instant, repairer: &Repairer<'_>) -> Result<Wake, Failure> {
+fn sleep(
+    events: &Events,
+    mut until: Instant,
+    repairer: &Repairer<'_>,
+    outcome: &Outcome,
+) -> Result<Wake, Failure> {
     let mut burst_began = None;
     loop {
         if signals::take_hangup() {
@@ -110,9 +116,13 @@ fn sleep(events: &Events, mut until: Instant, repairer: &Repairer<'_>) -> Result
         if left.is_zero() || signals::received().is_some() {
             return Ok(Wake::Look);
         }
-        let changed = events.wait(left)?;
+        let changed =
+            events.wait(outcome.namespaces.as_ref().map_or(left, |_| left.min(NAMESPACE_POLL)))?;
+        let has_namespace = || {
+            outcome.namespaces.as_ref().is_some_and(|own| *own != namespaces::named(&Host::live()))
+        };
         let goes_on = match burst_began {
-            None => changed || repairer.missed_a_command(),
+            None => changed || has_namespace() || repairer.missed_a_command(),
             Some(_) => changed || events::udev_is_busy(),
         };
         if goes_on {

@@ -10,9 +10,9 @@ use super::manual_changes::{History, ManualChanges};
 use super::subject::Subject;
 use crate::catalog::Operation;
 use crate::engine::{self, Status, Store};
-use crate::model::{Code, Fact, Finding, Kind, Pending, Severity, Step, text};
+use crate::model::{Code, Fact, Finding, Kind, NamespaceName, Pending, Severity, Step, text};
 use crate::resources::persist;
-use crate::sys::Host;
+use crate::sys::{Host, namespaces};
 use crate::workflow::{self, ApplyOptions, Assessment, Event, Operator, Plan, Verdict};
 
 const LOCK_RETRY: Duration = Duration::from_millis(500);
@@ -23,6 +23,8 @@ pub struct Outcome {
     /// Something that a config names is not there yet.
     pub lags: bool,
     pub retry_at: Option<Instant>,
+    /// The named network namespaces that there were, if one is awaited. No event tells of a new one.
+    pub namespaces: Option<Vec<NamespaceName>>,
 }
 
 pub struct Repairer<'a> {
@@ -61,7 +63,7 @@ impl<'a> Repairer<'a> {
     }
 
     pub fn pass(&mut self, configs: &mut Configs, tell: &mut dyn FnMut(Notice<'_>)) -> Outcome {
-        let began = Instant::now();
+        let (began, namespaces) = (Instant::now(), namespaces::named(&Host::live()));
         self.pending = self.store.pending();
         let history = History::read(self.store);
         if history != self.history {
@@ -105,8 +107,11 @@ impl<'a> Repairer<'a> {
             }
         };
         let lags = again || findings.iter().any(Assessment::is_lag);
+        let namespaces =
+            findings.iter().any(|own| own.code == Code::NamespaceMissing).then_some(namespaces);
         self.tell_news(findings, tell);
         Outcome {
+            namespaces,
             state,
             lags,
             retry_at: if again { Some(began) } else { self.backoff.next_retry(began) },
@@ -171,8 +176,13 @@ impl Operator for Repairer<'_> {
             return true;
         }
         let subject = Subject::of(step);
-        let finding = if let Some(made_by) = self.manual_changes.yields_to(&subject, &Host::live())
-        {
+        let finding = if step.operation.writes_firmware() {
+            Finding::pending(
+                Code::FirmwareDrift,
+                format!("{subject} is not as declared, and `watch` never writes firmware"),
+            )
+            .hint("run `rdmactl apply`")
+        } else if let Some(made_by) = self.manual_changes.yields_to(&subject, &Host::live()) {
             Finding::pending(Code::Overruled, format!("{subject} stays as {made_by} left it"))
                 .hint("apply the watched config, or send SIGHUP (`systemctl reload rdmactl`)")
         } else if self.backoff.is_paused(&subject, || interface_beneath(step), Instant::now()) {
@@ -202,6 +212,7 @@ fn pause(verdict: &Verdict) -> Option<Outcome> {
         let lags = refusal.code == Code::Declined;
         Some(Outcome {
             state: state.to_owned(),
+            namespaces: None,
             lags,
             retry_at: retry.map(|retry| Instant::now() + retry),
         })

@@ -14,9 +14,9 @@ pub struct Subject {
 impl Subject {
     pub fn of<Op>(step: &Step<Op>) -> Self {
         // Only these have fields that change on their own; a flow's "fields" are its rules.
-        use crate::model::Kind::{Device, Interface};
+        use crate::model::Kind::{Adapter, Device, Interface};
         let has_fields =
-            step.verb == Verb::Update && [Device, Interface].contains(&step.resource.kind);
+            step.verb == Verb::Update && [Adapter, Device, Interface].contains(&step.resource.kind);
         let change = if has_fields { step.changes.first() } else { None };
         Self { resource: step.resource.clone(), field: change.map(|change| change.field.clone()) }
     }

@@ -14,7 +14,7 @@ use crate::model::{Code, Finding, Kind, Severity, Step, text};
 use crate::sys::{Host, identity, signals};
 
 /// Objects that appear after an action can make others appear, but not for ever.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 6;
 /// How long a driver may take to show its interfaces and devices.
 const APPEARANCE: Duration = Duration::from_secs(10);
 
@@ -48,6 +48,7 @@ pub fn apply(config: &Config, options: &ApplyOptions<'_>, operator: &mut dyn Ope
     signals::outlive_terminal();
     let mut host = Host::live();
     host.allow_disruption = options.allow_disruption;
+    host.spares_firmware = options.best_effort;
     let identity = identity::observe(&host);
     let merged = match config.for_host(&identity) {
         Ok(merged) => merged,

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, guard};
+use super::{Plan, guard, namespaces};
+use crate::catalog::namespaces::Placement;
 use crate::catalog::{self, Links, Operation, Scope, Snapshot, Spec};
 use crate::config::{self, Merged};
 use crate::engine::{Selection, Store};
 use crate::model::{Code, Draft, Failure, Finding, Kind, Pending, SavedCounters, Severity, Step};
+use crate::resolve::Claimed;
 use crate::resources::devices;
 use crate::sys::{Host, identity, signals};
 use crate::{probe, resolve};
@@ -59,9 +61,38 @@ pub fn plan(config: &Merged<'_>, snapshot: &Snapshot, options: &PlanOptions) -> 
     plan
 }
 
+fn unguarded_plan(config: &Merged<'_>, present: &Snapshot, options: &PlanOptions) -> Plan {
+    let placement = Placement::of(config.spec(), present);
+    let yaml =
+        if config.spec().persists() { config::to_yaml(&config.to_value()) } else { String::new() };
+    let mut plan = plan_here(
+        (&placement.outer, &namespaces::claimed(&placement)),
+        present,
+        options,
+        &yaml,
+        |snapshot, steps, draft| {
+            draft.findings.extend_from_slice(config.warnings());
+            draft.findings.extend_from_slice(&placement.findings);
+            draft.findings.extend(state_findings(snapshot));
+            for named in [("--only", &options.only[..]), ("--exclude", &options.exclude)] {
+                draft.findings.extend(unknown_selections(
+                    named,
+                    config.spec(),
+                    snapshot,
+                    steps,
+                    draft,
+                ));
+            }
+        },
+    );
+    namespaces::add_plans(&mut plan, &placement, present, options);
+    config.locate(&mut plan.findings);
+    plan
+}
+
 /// The links to change, and the host as that leaves it.
 fn with_final_links<'a>(
-    spec: &Spec,
+    spec: (&Spec, &Claimed),
     present: &'a Snapshot,
     prune: bool,
 ) -> (Cow<'a, Snapshot>, Links) {
@@ -74,30 +105,28 @@ fn with_final_links<'a>(
     (after, links)
 }
 
-fn unguarded_plan(config: &Merged<'_>, present: &Snapshot, options: &PlanOptions) -> Plan {
-    let spec = config.spec();
+/// For one network namespace. `finish` may add findings before the steps are ordered.
+pub(super) fn plan_here(
+    spec: (&Spec, &Claimed),
+    present: &Snapshot,
+    options: &PlanOptions,
+    config_yaml: &str,
+    finish: impl FnOnce(&Snapshot, &[Step<Operation>], &mut Draft<Operation>),
+) -> Plan {
     let (snapshot, links) = &with_final_links(spec, present, options.prune);
     let mut draft = Draft::new(snapshot.planned());
     let desired = resolve::resolve(spec, (snapshot, links), options.prune, &mut draft);
-    let yaml = if spec.persists() { config::to_yaml(&config.to_value()) } else { String::new() };
     catalog::draft(
-        spec,
+        spec.0,
         &desired,
         (snapshot, links, &present.topology),
         (options.prune, options.since.as_deref()),
-        &yaml,
+        config_yaml,
         &mut draft,
     );
-    draft.findings.extend_from_slice(config.warnings());
-    draft.findings.extend(state_findings(snapshot));
     let steps = draft.take_steps();
-    for named in [("--only", &options.only[..]), ("--exclude", &options.exclude)] {
-        draft.findings.extend(unknown_selections(named, spec, snapshot, &steps, &draft));
-    }
-    let mut plan =
-        Plan::new(steps, draft, [&options.only, &options.exclude], |fact| snapshot.holds(fact));
-    config.locate(&mut plan.findings);
-    plan
+    finish(snapshot, &steps, &mut draft);
+    Plan::new(steps, draft, [&options.only, &options.exclude], |fact| snapshot.holds(fact))
 }
 
 /// Observes and plans, again and again while `lags` picks a finding and `wait` has not passed.
@@ -147,39 +176,62 @@ impl Assessment {
         config: &Merged<'_>,
         options: &PlanOptions,
     ) -> Result<(), Failure> {
-        let (snapshot, links) = &with_final_links(config.spec(), &self.snapshot, false);
-        let desired =
-            resolve::resolve(config.spec(), (snapshot, links), false, &mut Draft::default());
-        let mut ports: Vec<_> = desired
-            .devices
-            .entries
-            .iter()
-            .flat_map(|entry| {
-                let ports = devices::expect::traffic_ports(entry, &self.snapshot.topology);
-                let label = Kind::Device.id(entry.key.keys().last().unwrap_or_default());
-                let is_wanted = !options.exclude.iter().any(|own| own.covers(&label));
-                ports.into_iter().filter(move |_| is_wanted).map(|(device, port, key)| {
-                    (device, port, devices::expect::level(entry.spec, &key), key)
-                })
-            })
-            .collect();
-        let is_selected = |device: &str| {
-            let covers = |own: &Selection| own.covers(&Kind::Device.id(device));
-            (options.only.is_empty() || options.only.iter().any(covers))
-                && !options.exclude.iter().any(covers)
-        };
-        ports.retain(|(device, ..)| is_selected(device));
-        if ports.is_empty() {
-            return Ok(());
+        let placement = Placement::of(config.spec(), &self.snapshot);
+        self.plan.findings.extend(traffic_findings(
+            host,
+            &placement.outer,
+            &self.snapshot,
+            options,
+        )?);
+        for (name, inner, snapshot) in namespaces::narrowed(&placement, &self.snapshot) {
+            let found = crate::sys::namespaces::enter(host, name, |host| {
+                traffic_findings(host, &inner.spec, &snapshot, options)
+            })?;
+            self.plan
+                .findings
+                .extend(found.into_iter().flatten().map(|own| namespaces::found_in(name, own)));
         }
-        let topology = catalog::topology(host, |name| ports.iter().any(|(own, ..)| own == name))?;
-        let probed = ports.into_iter().filter_map(|(device, port, level, key)| {
-            Some(level.weigh(probe::traffic(host, &topology, &device, port)?.at(key)))
-        });
-        self.plan.findings.extend(probed);
         config.locate(&mut self.plan.findings);
         Ok(())
     }
+}
+
+fn traffic_findings(
+    host: &Host,
+    spec: &Spec,
+    present: &Snapshot,
+    options: &PlanOptions,
+) -> Result<Vec<Finding>, Failure> {
+    let (snapshot, links) = &with_final_links((spec, &[]), present, false);
+    let desired = resolve::resolve((spec, &[]), (snapshot, links), false, &mut Draft::default());
+    let mut ports: Vec<_> = desired
+        .devices
+        .entries
+        .iter()
+        .filter(|entry| entry.spec.namespace.is_none())
+        .flat_map(|entry| {
+            let ports = devices::expect::traffic_ports(entry, &present.topology);
+            let label = Kind::Device.id(entry.key.keys().last().unwrap_or_default());
+            let is_wanted = !options.exclude.iter().any(|own| own.covers(&label));
+            ports.into_iter().filter(move |_| is_wanted).map(|(device, port, key)| {
+                (device, port, devices::expect::level(entry.spec, &key), key)
+            })
+        })
+        .collect();
+    let is_selected = |device: &str| {
+        let covers = |own: &Selection| own.covers(&Kind::Device.id(device));
+        (options.only.is_empty() || options.only.iter().any(covers))
+            && !options.exclude.iter().any(covers)
+    };
+    ports.retain(|(device, ..)| is_selected(device));
+    if ports.is_empty() {
+        return Ok(Vec::new());
+    }
+    let topology = catalog::topology(host, |name| ports.iter().any(|(own, ..)| own == name))?;
+    let probed = ports.into_iter().filter_map(|(device, port, level, key)| {
+        Some(level.weigh(probe::traffic(host, &topology, &device, port)?.at(key)))
+    });
+    Ok(probed.collect())
 }
 
 fn state_findings(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
@@ -212,6 +264,9 @@ fn unknown_selections(
     steps: &[Step<Operation>],
     draft: &Draft<Operation>,
 ) -> Vec<Finding> {
+    let others =
+        || snapshot.namespaces.get().into_iter().flatten().filter_map(|(_, own)| own.get());
+    let topologies = || [snapshot].into_iter().chain(others()).map(|own| &own.topology);
     let is_known = |selection: &Selection, name: &str| {
         let planned = steps
             .iter()
@@ -222,11 +277,15 @@ fn unknown_selections(
             || match selection.kind {
                 Kind::Module => spec.modules.contains_key(name),
                 Kind::Interface => {
-                    snapshot.topology.interfaces.contains_key(name)
+                    topologies().any(|own| own.interfaces.contains_key(name))
                         || spec.interfaces.contains_key(name)
                 }
                 Kind::Device => {
-                    snapshot.topology.devices.contains_key(name) || spec.devices.contains_key(name)
+                    topologies().any(|own| own.devices.contains_key(name))
+                        || spec.devices.contains_key(name)
+                }
+                Kind::Adapter => {
+                    snapshot.topology.adapter(name).is_some() || spec.adapters.contains_key(name)
                 }
                 _ => true,
             }

@@ -1,32 +1,86 @@
 //! Telling what operations would cost. A plan and an undo are asked in the same way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Plan;
 use crate::catalog::{Operation, Snapshot};
-use crate::model::{Code, Failure, Finding, Impact, Operation as _, text};
-use crate::sys::Host;
+use crate::model::{Code, Failure, Finding, Impact, NamespaceName, Operation as _, text};
+use crate::sys::{Host, namespaces};
 
-/// Plays the operations in order. On a live host, it first observes what the answers depend on.
+/// Plays the operations in order, each in its namespace. On a live host, it first observes what
+/// the answers depend on.
 pub fn impacts(
     host: &Host,
     snapshot: &mut Snapshot,
     operations: &[&Operation],
 ) -> Result<Vec<Impact>, Failure> {
-    let mut impacts = play(snapshot, operations);
-    if host.is_live() && impacts.iter().any(|impact| impact.needs_attachments) {
-        snapshot.observe_attachments(host)?;
-        impacts = play(snapshot, operations);
+    if !host.is_live() {
+        return Ok(play(snapshot, operations));
     }
-    let devices: BTreeSet<_> = impacts.iter().flat_map(|impact| &impact.needs_users).collect();
-    if host.is_live() && !devices.is_empty() {
-        snapshot.observe_users(host, &Vec::from_iter(devices.into_iter().cloned()));
-        impacts = play(snapshot, operations);
+    let mut impacts = impacts_here(host, snapshot, operations)?;
+    for (namespace, (places, inner)) in by_namespace(operations) {
+        let effects = Vec::from_iter(inner.iter().flat_map(|own| own.effects()));
+        let found = namespaces::enter(host, namespace, |host| {
+            impacts_here(host, &mut Snapshot::for_effects(host, effects.iter())?, &inner)
+        })?;
+        replace(&mut impacts, namespace, places, found.unwrap_or_default());
     }
     Ok(impacts)
 }
 
+/// The same with only what the snapshot holds.
 pub fn play(snapshot: &Snapshot, operations: &[&Operation]) -> Vec<Impact> {
+    let mut impacts = play_here(snapshot, operations);
+    for (namespace, (places, inner)) in by_namespace(operations) {
+        let found = snapshot.namespace(namespace).map(|own| play_here(own, &inner));
+        replace(&mut impacts, namespace, places, found.ok().unwrap_or_default());
+    }
+    impacts
+}
+
+/// The operations in each other namespace, and their places among all.
+fn by_namespace<'a>(
+    operations: &[&'a Operation],
+) -> BTreeMap<&'a NamespaceName, (Vec<usize>, Vec<&'a Operation>)> {
+    let mut all = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    for (place, own) in operations.iter().enumerate() {
+        if let Operation::Inside(own) = own {
+            all.entry(&own.namespace).or_default().extend([(place, &*own.operation)]);
+        }
+    }
+    all
+}
+
+fn replace(
+    impacts: &mut [Impact],
+    namespace: &NamespaceName,
+    places: Vec<usize>,
+    inner: Vec<Impact>,
+) {
+    for (place, own) in places.into_iter().zip(inner) {
+        impacts[place] = Impact { reach: own.reach.inside(namespace), ..own };
+    }
+}
+
+fn impacts_here(
+    host: &Host,
+    snapshot: &mut Snapshot,
+    operations: &[&Operation],
+) -> Result<Vec<Impact>, Failure> {
+    let mut impacts = play_here(snapshot, operations);
+    if impacts.iter().any(|impact| impact.needs_attachments) {
+        snapshot.observe_attachments(host)?;
+        impacts = play_here(snapshot, operations);
+    }
+    let devices: BTreeSet<_> = impacts.iter().flat_map(|impact| &impact.needs_users).collect();
+    if !devices.is_empty() {
+        snapshot.observe_users(host, &Vec::from_iter(devices.into_iter().cloned()));
+        impacts = play_here(snapshot, operations);
+    }
+    Ok(impacts)
+}
+
+fn play_here(snapshot: &Snapshot, operations: &[&Operation]) -> Vec<Impact> {
     let mut planned = snapshot.planned();
     let play = |operation: &&Operation| {
         let objects = operation.objects().iter().filter_map(|own| planned.object(own)).collect();
@@ -58,6 +112,7 @@ pub fn mark(plan: &mut Plan, impacts: Vec<Impact>) {
         }
         step.disruptions.extend(reasons(&impact));
         step.notes.extend(impact.notes.into_iter().chain(impact.lost_routes));
+        step.recreates = !impact.reach.kept.is_empty();
         (step.irreversible, step.reach) = (impact.irreversible, impact.reach);
     }
 }

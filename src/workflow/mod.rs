@@ -4,6 +4,7 @@ mod apply;
 mod assess;
 mod confirmation;
 mod guard;
+mod namespaces;
 mod obstacles;
 mod saved_plan;
 #[cfg(test)]

@@ -97,7 +97,7 @@ pub fn recover(
         );
         return Err(refusals);
     }
-    let mut verdict = undo(store, transaction, preview, [ending, Ending::Incomplete], tell);
+    let mut verdict = undo((host, store), transaction, preview, [ending, Ending::Incomplete], tell);
     let is_whole = !verdict.left_changes && !has_losses(&verdict.plan.findings);
     let how = if is_whole { "has been undone" } else { "could not be undone in full" };
     verdict
@@ -123,7 +123,9 @@ pub fn revert(options: &RevertOptions, tell: &mut dyn FnMut(Event<'_>)) -> Verdi
         }
         let otherwise = if options.skip_failed { Ending::Reverted } else { Ending::Incomplete };
         match objections.is_empty() {
-            true => Ok(undo(&store, transaction, preview, [Ending::Reverted, otherwise], tell)),
+            true => {
+                Ok(undo((&host, &store), transaction, preview, [Ending::Reverted, otherwise], tell))
+            }
             false => Err(objections),
         }
     };
@@ -195,7 +197,7 @@ fn unobserved(failure: Failure) -> Finding {
 
 /// The first ending is for an undo that succeeds.
 fn undo(
-    store: &Store,
+    (host, store): (&Host, &Store),
     mut transaction: Transaction<'_>,
     preview: Preview,
     [ending, otherwise]: [Ending; 2],
@@ -225,6 +227,22 @@ fn undo(
             format!("what apply {} changed in the kernel has ended with {end}", record.header.id);
         findings.push(
             Finding::warning(Code::ObjectGone, message).hint("there was no need to undo that"),
+        );
+    }
+    for step in lasting
+        .iter()
+        .filter_map(|&index| record.steps.get(index))
+        .filter(|own| own.operation.awaits_reboot(host))
+    {
+        let message = format!(
+            "the former firmware settings of {} are live after a reboot",
+            step.resource.name
+        );
+        findings.push(
+            Finding::pending(Code::FirmwarePending, message)
+                .on(step.resource.clone())
+                .hint("reboot the host")
+                .needing_reboot(),
         );
     }
     let action = |index: usize| {

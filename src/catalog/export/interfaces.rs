@@ -30,7 +30,7 @@ pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
             continue;
         }
         let is_related = related.contains(name);
-        let mut settings = interfaces::sriov::export(&snapshot.functions, name);
+        let mut settings = interfaces::sriov::export(&snapshot.functions, name, own);
         settings.extend(settings::export(
             &snapshot.readings,
             Subject::of(&target, topology),

@@ -3,6 +3,7 @@
 mod devices;
 mod interfaces;
 mod lossless;
+mod namespaces;
 mod routing;
 
 use std::collections::BTreeSet;
@@ -11,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::Snapshot;
 use crate::model::{KeyPath, Kind, Owner, Seen, Target};
-use crate::resources::{flows, libfabric, modules, nccl, system, ucx, urma};
+use crate::resources::{adapters, flows, libfabric, modules, nccl, system, ucx, urma};
 
 type Fields = Map<String, Value>;
 
@@ -57,6 +58,7 @@ pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
     let mut interfaces = interfaces::export(snapshot, left_out);
     let mut devices = devices::export(snapshot, &interfaces, left_out);
     lossless::condense(snapshot, &mut devices, &mut interfaces);
+    namespaces::add(snapshot, &mut devices, &mut interfaces, left_out);
     if let Some(Value::Object(flows)) = &mut flows {
         for target in flows.values_mut().filter_map(|flow| flow.get_mut("interface")) {
             let names = match target {
@@ -81,6 +83,7 @@ pub fn export(snapshot: &Snapshot, left_out: &mut LeftOut) -> Value {
         ("version", Some(1.into())),
         ("owner", (owner != Owner::default()).then(|| json!(owner))),
         ("modules", Some(modules(snapshot))),
+        ("adapters", Some(adapters::export(&snapshot.adapters, &snapshot.topology))),
         ("interfaces", Some(interfaces)),
         ("devices", Some(devices)),
         ("system", system::export(&snapshot.system)),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{Picks, Place, Selecting, remembered};
 use crate::model::{Device, DeviceName, InterfaceName, Kind, Pattern, SoftwareType};
+use crate::resources::common::function::Related;
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::devices::{Binding, Selector, State};
 
@@ -48,10 +49,10 @@ impl Selecting<'_> {
                 ))
             });
         }
-        let netdevs =
-            self.any_netdevs(entry.selector.as_ref().and_then(|own| own.netdev.as_deref()));
+        let related =
+            entry.selector.as_ref().map(|own| self.related(label, own)).unwrap_or_default();
         let is_match = |own: &&PickedDevice| match &entry.selector {
-            Some(selector) => self.matches(selector, own, &netdevs),
+            Some(selector) => self.matches(selector, own, &related),
             None => *own.name == *label,
         };
         let mut picks: Picks<_> = self.all_devices().iter().filter(is_match).cloned().collect();
@@ -81,9 +82,9 @@ impl Selecting<'_> {
         else {
             return Picks::default();
         };
-        let netdevs = self.any_netdevs(selector.netdev.as_deref());
+        let related = self.related(label, selector);
         let matching =
-            self.present_devices().filter(|(name, own)| selector.matches(name, own, &netdevs));
+            self.present_devices().filter(|(name, own)| selector.matches(name, own, &related));
         let mut picks: Picks<_> = matching.map(|(name, _)| name.clone()).collect();
         let place = |name: &DeviceName| Place {
             pci: self.topology.devices.get(name).and_then(|own| own.pci.clone()),
@@ -155,14 +156,14 @@ impl Selecting<'_> {
         }
     }
 
-    fn matches(&self, selector: &Selector, own: &PickedDevice, netdevs: &[InterfaceName]) -> bool {
+    fn matches(&self, selector: &Selector, own: &PickedDevice, related: &Related) -> bool {
         match &own.origin {
             Origin::Present(name) => self
                 .topology
                 .devices
                 .get(name)
-                .is_some_and(|device| selector.matches(&own.name, device, netdevs)),
-            Origin::Declared(binding) => selector.matches(&own.name, &binding.foreseen(), netdevs),
+                .is_some_and(|device| selector.matches(&own.name, device, related)),
+            Origin::Declared(binding) => selector.matches(&own.name, &binding.foreseen(), related),
         }
     }
 

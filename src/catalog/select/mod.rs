@@ -2,6 +2,7 @@
 //! a device by its interface, so this crosses the two kinds. Pure.
 
 mod devices;
+mod functions;
 mod numbering;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -62,7 +63,7 @@ impl<'a> Selecting<'a> {
                 self.named(&entry.name_at(label, Some(&parent), index)?.ok()?)
             });
         };
-        let mut picks = self.matching(selector);
+        let mut picks = self.matching(label, selector);
         if entry.name.is_some()
             || entry.indexed_field().is_some()
             || entry.expect.is_some()
@@ -114,15 +115,14 @@ impl<'a> Selecting<'a> {
         }
     }
 
-    /// Those that any of these stand for.
-    pub fn any_netdevs(&self, netdevs: Option<&[NameOrReference<Pattern>]>) -> Vec<InterfaceName> {
-        let all = netdevs.into_iter().flatten().flat_map(|own| self.netdevs(own).members);
-        all.map(|(name, _)| name).collect()
-    }
-
-    fn matching(&self, selector: &Selector) -> Picks<InterfaceName> {
+    fn matching(&self, label: &str, selector: &Selector) -> Picks<InterfaceName> {
+        let related =
+            self.related_functions((Kind::Interface, label), &selector.parent, &selector.vf);
         let is_match = |name: &InterfaceName| {
-            self.topology.interfaces.get(name).is_some_and(|own| selector.matches(name, own))
+            self.topology
+                .interfaces
+                .get(name)
+                .is_some_and(|own| selector.matches(name, own, (self.topology, &related)))
                 && self.stays(Kind::Interface, name)
         };
         let Some(devices) = &selector.device else {

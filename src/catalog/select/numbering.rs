@@ -159,7 +159,7 @@ impl<T> Picks<T> {
 }
 
 pub fn key((kind, label): Label<'_>) -> KeyPath {
-    KeyPath::new(if kind == Kind::Device { "devices" } else { "interfaces" }).join(label)
+    KeyPath::new(&format!("{}s", kind.name())).join(label)
 }
 
 impl Spec {

@@ -24,6 +24,14 @@ impl Planned {
     pub(super) fn reload(&mut self, address: &PciAddress, impact: &mut Impact) {
         keep(Key::Adapter(address.clone(), AdapterPart::Eswitch), impact);
         self.recreate(self.with_vfs(address), impact);
+        let own = self.topology.interfaces_at(address, &None);
+        own.for_each(|(name, _)| keep(Key::Vfs(name.clone()), impact));
+    }
+
+    pub(super) fn lose_roce(&mut self, address: &PciAddress, impact: &mut Impact) {
+        let own = self.topology.devices_at(address, &None);
+        own.for_each(|(name, _)| keep(Key::Device(name.clone()), impact));
+        self.withdraw((Kind::Device, address, &None), impact);
     }
 
     pub(super) fn set_eswitch(
@@ -52,6 +60,9 @@ impl Planned {
             _ => {
                 // mlx5 overwrites their link states.
                 impact.reach.keys.extend(own.into_iter().map(Key::Vfs));
+                if switchdev {
+                    self.lose_roce(address, impact);
+                }
                 self.recreate(self.with_vfs(address), impact);
             }
         }

@@ -24,6 +24,8 @@ pub struct Impact {
     /// The keys that it bears on.
     pub changes: Vec<Key>,
     pub reach: Reach,
+    /// The PCI functions that it takes from another network namespace.
+    pub displaced: BTreeSet<String>,
     /// Whether the answer depends on addresses, routes and connections.
     pub needs_attachments: bool,
     /// The devices on whose users it depends.
@@ -48,6 +50,7 @@ impl Impact {
         self.reach.keys.extend(other.reach.keys);
         self.reach.removed.extend(other.reach.removed);
         self.reach.kept.extend(other.reach.kept);
+        self.displaced.extend(other.displaced);
         self.needs_attachments |= other.needs_attachments;
         self.needs_users.extend(other.needs_users);
     }

@@ -9,8 +9,8 @@ use ipnet::IpNet;
 use super::impact::ByInterface;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
-    AdapterPart, Cmode, PciAddress, Device, DeviceName, Interface, InterfaceName, IpVersion, Key, ModuleName, Port, RdmaMtu, Role,
-    Route, Seen, SoftwareType, SysctlName, Target, User, text,
+    AdapterPart, Cmode, Device, DeviceName, Interface, InterfaceName, IpVersion, Key, ModuleName,
+    PciAddress, Port, RdmaMtu, Role, Route, Seen, SoftwareType, SysctlName, Target, User, text,
 };
 
 /// The MTU of an interface before and after it is lowered.
@@ -61,8 +61,17 @@ impl Planned {
         let mut seen = BTreeSet::from([(start.clone(), event)]);
         let mut waiting = VecDeque::from([(start.clone(), event)]);
         let (addresses, routes, interfaces, devices) = Default::default();
-        let mut walk =
-            Walk { host: self, impact, start, fate, narrowing, addresses, routes, interfaces, devices };
+        let mut walk = Walk {
+            host: self,
+            impact,
+            start,
+            fate,
+            narrowing,
+            addresses,
+            routes,
+            interfaces,
+            devices,
+        };
         while let Some((node, event)) = waiting.pop_front() {
             let mut more = walk.host.dependents(&node, event);
             // Virtual functions go with their hardware's driver, and not with its interface.
@@ -148,12 +157,16 @@ impl Walk<'_> {
         if functions.enabled > 0 {
             let count = text::count(functions.enabled.into(), "virtual function");
             self.impact.losses.push(format!("it destroys {count}, which others may be using"));
-            self.impact.reach.removed.extend([Key::Functions, Key::Vfs].map(|key| key(name.clone())));
+            self.impact
+                .reach
+                .removed
+                .extend([Key::Functions, Key::Vfs].map(|key| key(name.clone())));
         }
         for address in functions.drivers.keys() {
             if let Some(user) = self.host.unseen_user(address) {
                 self.impact.cut_off.push(format!("{address} may be in use {user}"));
                 self.impact.irreversible.push(format!("the use of {address} {user}"));
+                self.impact.displaced.insert(address.clone());
             }
         }
         self.host.usage.functions.remove(name);
@@ -163,8 +176,11 @@ impl Walk<'_> {
         let Some(user) = self.host.unseen_user(address) else { return };
         self.impact.cut_off.push(format!("{address} may be in use {user}"));
         // What a driver makes anew appears in the host's first namespace.
-        if event == Event::Removed && self.host.topology.adapter(address).is_some_and(|own| own.is_elsewhere) {
+        if event == Event::Removed
+            && self.host.topology.adapter(address).is_some_and(|own| own.is_elsewhere)
+        {
             self.impact.irreversible.push(format!("the use of {address} {user}"));
+            self.impact.displaced.insert(address.to_owned());
         }
     }
 
@@ -317,15 +333,19 @@ impl Walk<'_> {
         let is_withdrawn = |name: &str| self.fate == Fate::Withdrawn && is_asked_for(name);
         // A function's own interface is back before those that need it.
         let is_back = |name: &str| {
-            let is_own = |own: &Interface| own.pci.is_some() && own.role.is_none() && own.parent.is_none();
-            is_withdrawn(name) || (self.fate == Fate::Recreated && host.interface(name).is_some_and(is_own))
+            let is_own =
+                |own: &Interface| own.pci.is_some() && own.role.is_none() && own.parent.is_none();
+            is_withdrawn(name)
+                || (self.fate == Fate::Recreated && host.interface(name).is_some_and(is_own))
         };
         let others: Vec<_> = names.into_iter().filter(|name| !is_asked_for(name)).collect();
         impact
             .losses
             .extend((!others.is_empty()).then(|| format!("it removes {}", text::list(others))));
         for name in &self.interfaces {
-            if !host.can_restore(name, |name| !is_back(name) && self.interfaces.iter().any(|own| **own == *name)) {
+            if !host.can_restore(name, |name| {
+                !is_back(name) && self.interfaces.iter().any(|own| **own == *name)
+            }) {
                 impact.irreversible.push(format!("the interface {name}"));
                 impact.reach.removed.retain(|key| *key != Key::Link(name.clone()));
                 continue;
@@ -358,9 +378,14 @@ impl Walk<'_> {
                 continue;
             }
             let physical = device.filter(|own| own.is_physical() && self.fate == Fate::Gone);
-            if let Some(Ok(address)) = physical.and_then(|own| Some(own.pci.as_ref()?.parse::<PciAddress>())) {
+            if let Some(Ok(address)) =
+                physical.and_then(|own| Some(own.pci.as_ref()?.parse::<PciAddress>()))
+            {
                 let forgotten = [Cmode::Driverinit, Cmode::Runtime].map(AdapterPart::Parameters);
-                impact.reach.removed.extend(forgotten.map(|own| Key::Adapter(address.clone(), own)));
+                impact
+                    .reach
+                    .removed
+                    .extend(forgotten.map(|own| Key::Adapter(address.clone(), own)));
             }
             let settings = Key::Settings(Target::Device(name.clone()));
             impact.reach.removed.extend([Key::Device(name.clone()), settings]);
@@ -379,7 +404,9 @@ fn lost_for_good(device: &Device, fate: Fate) -> Option<&'static str> {
         _ if device.software.get().is_some() => "the device",
         // mlx5 makes it again only when the bond next changes.
         _ if !device.bonded.is_empty() => "the bonded device",
-        _ if device.raw_ethernet && fate == Fate::Gone => "the eswitch mode and devlink settings of",
+        _ if device.raw_ethernet && fate == Fate::Gone => {
+            "the eswitch mode and devlink settings of"
+        }
         _ => return None,
     })
 }

@@ -59,6 +59,10 @@ impl Planned {
             Effect::CutOffVf(name, number) => self.cut_off_vf(name, *number, impact),
             Effect::RebindVf(name, number) => self.rebind_vf(name, *number, impact),
             Effect::Reload(address) => self.reload(address, impact),
+            Effect::LoseRoce(address) => self.lose_roce(address, impact),
+            Effect::CutOffFunction(address) => {
+                self.propagate(Node::Function(address.to_string()), Event::CutOff, None, impact)
+            }
             Effect::Eswitch(address, switchdev) => self.set_eswitch(address, *switchdev, impact),
             Effect::Withdraw(kind, address, role) => self.withdraw((*kind, address, role), impact),
             Effect::Return(address) => _ = self.returned.insert(address.clone()),

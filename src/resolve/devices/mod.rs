@@ -65,7 +65,7 @@ impl<'a> Resolver<'a, '_> {
                     &self.selecting.devices(label),
                 );
             }
-            if let Some(doubt) = self.doubt(entry, &devices, resolved) {
+            if let Some(doubt) = self.doubt(label, entry, &devices, resolved) {
                 self.draft.add_finding(doubt.on(Kind::Device.id(label)).at(key.join("match")));
                 if devices.is_empty() {
                     continue;
@@ -122,16 +122,16 @@ impl<'a> Resolver<'a, '_> {
                 .into_iter()
                 .collect();
         };
-        let netdevs = self.selecting.any_netdevs(selector.netdev.as_deref());
+        let related = self.selecting.related(label, selector);
         let matches = |name: &DeviceName, present: &Option<DeviceName>| match present
             .as_ref()
             .and_then(|name| self.present_device(name))
         {
-            Some(device) => selector.matches(name, device, &netdevs),
+            Some(device) => selector.matches(name, device, &related),
             None => resolved
                 .bindings
                 .get(name)
-                .is_some_and(|binding| selector.matches(name, &binding.value.foreseen(), &netdevs)),
+                .is_some_and(|binding| selector.matches(name, &binding.value.foreseen(), &related)),
         };
         resolved
             .future
@@ -144,6 +144,7 @@ impl<'a> Resolver<'a, '_> {
     /// A device that might match, if only one of its properties could be read.
     fn doubt(
         &self,
+        label: &str,
         entry: &DeviceSpec,
         picked: &BTreeMap<DeviceName, Option<DeviceName>>,
         resolved: &ResolvedDevices<'a>,
@@ -153,8 +154,8 @@ impl<'a> Resolver<'a, '_> {
         others.find_map(|(name, present)| {
             let device = self.present_device(present.as_ref()?)?;
             let (rest, reason) = without_unreadable(selector, device)?;
-            let netdevs = self.selecting.any_netdevs(rest.netdev.as_deref());
-            rest.matches(name, device, &netdevs).then(|| {
+            let related = self.selecting.related(label, &rest);
+            rest.matches(name, device, &related).then(|| {
                 Finding::unobserved(format!("whether {name} matches {{{selector}}}"), reason)
             })
         })

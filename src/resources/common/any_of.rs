@@ -20,6 +20,12 @@ pub fn allows<T>(condition: &Option<AnyOf<T>>, test: impl FnMut(&T) -> bool) -> 
     condition.as_ref().is_none_or(|values| values.iter().any(test))
 }
 
+impl<T> AnyOf<T> {
+    pub fn new(first: T, more: impl IntoIterator<Item = T>) -> Self {
+        Self([first].into_iter().chain(more).collect())
+    }
+}
+
 impl<T> Deref for AnyOf<T> {
     type Target = [T];
 

@@ -4,6 +4,7 @@ pub mod any_of;
 pub mod block;
 pub mod comparison;
 pub mod file;
+pub mod function;
 pub mod host_pattern;
 pub mod indexed;
 pub mod level;

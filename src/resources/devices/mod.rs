@@ -7,6 +7,7 @@ mod gids;
 mod hardware;
 mod health;
 mod lossless;
+mod namespace;
 mod observe;
 mod operation;
 mod plan;
@@ -16,6 +17,7 @@ mod warnings;
 
 pub use hardware::ReadHardware;
 pub use lossless::{Lossless, Marking};
+pub use namespace::Move;
 pub use observe::{CLASS, CounterDetail, Detail, add_verbs, instance, observe};
 pub use operation::{Binding, Operation, record};
 pub use plan::{Deletion, Entry, Wanted, plan};

@@ -171,9 +171,13 @@ impl model::Operation<Host> for Operation {
                 Verification::reached_if(!device.exists(host), || "it exists".to_owned())
             }
             // The old name may be another device's by now, as after a swap.
-            Self::Rename { to, .. } => Verification::reached_if(named(to), || format!("there is no {to}")),
+            Self::Rename { to, .. } => {
+                Verification::reached_if(named(to), || format!("there is no {to}"))
+            }
             Self::Await { name, pci, .. } => {
-                Verification::reached_if(bus::has_entry(host, pci, CLASS, name), || format!("there is no {name}"))
+                Verification::reached_if(bus::has_entry(host, pci, CLASS, name), || {
+                    format!("there is no {name}")
+                })
             }
         })
     }

@@ -9,10 +9,11 @@ use serde::Deserialize;
 use super::expect::{self, Expect, PortExpect};
 use super::{Lossless, Marking};
 use crate::model::{
-    Code, Device, DeviceName, Finding, Function, InterfaceName, KeyPath, LinkLayer, Pattern,
-    RdmaMtu, Role, Seen, SoftwareType, placeholders,
+    Code, Device, DeviceName, Finding, KeyPath, LinkLayer, NamespaceName, Pattern, RdmaMtu, Role,
+    Seen, SoftwareType, placeholders,
 };
 use crate::resources::common::any_of::{AnyOf, allows};
+use crate::resources::common::function::{FunctionKind, Parents, Related};
 use crate::resources::common::pattern::{HardwarePattern, describe, holds};
 use crate::resources::common::reference::NameOrReference;
 use crate::settings::list::ecn::Ecn;
@@ -43,6 +44,8 @@ with_settings! {
         pub selector: Option<Selector>,
         /// Whether it is fine for nothing to match.
         pub optional: Option<bool>,
+        /// Moves it, with its interface, to the network namespace that `ip netns` lists by this name.
+        pub namespace: Option<NamespaceName>,
         /// The least RDMA MTU. The interface's MTU is raised as far as that takes.
         pub mtu: Option<RdmaMtu>,
         /// Sets PFC, DSCP, pause, the ToS and ECN so that they agree. `true` means priority 3 with
@@ -103,30 +106,14 @@ pub struct Selector {
     pub numa: Option<AnyOf<u32>>,
     /// The kind of its PCI function.
     pub function: Option<AnyOf<FunctionKind>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-#[serde(rename_all = "kebab-case")]
-pub enum FunctionKind {
-    Physical,
-    Virtual,
-    Subfunction,
-}
-
-impl FunctionKind {
-    fn of(function: &Function) -> Self {
-        match function {
-            Function::Physical => Self::Physical,
-            Function::Virtual(_) => Self::Virtual,
-            Function::Subfunction => Self::Subfunction,
-        }
-    }
+    /// The physical function of a virtual one: an interface's name, a PCI address or `{ref: label}`.
+    pub parent: Parents,
+    /// The number of a virtual function, from 0.
+    pub vf: Option<AnyOf<u16>>,
 }
 
 impl Selector {
-    /// `netdevs` are the interfaces that the `netdev` field stands for.
-    pub fn matches(&self, name: &DeviceName, device: &Device, netdevs: &[InterfaceName]) -> bool {
+    pub fn matches(&self, name: &DeviceName, device: &Device, related: &Related) -> bool {
         let software = device.software.get().into_iter();
         let software = software.flat_map(|own| [own.to_string(), own.module().to_string()]);
         let mut drivers = software.chain(device.driver.clone());
@@ -139,7 +126,9 @@ impl Selector {
                     && device.role.as_ref().is_none_or(|role| self.singles_out(role))
             })
             && allows(&self.guid, |pattern| pattern.matches(device.guid.get().map(String::as_str)))
-            && (self.netdev.is_none() || device.known_by().any(|netdev| netdevs.contains(netdev)))
+            && (self.netdev.is_none()
+                || device.known_by().any(|netdev| related.netdevs.contains(netdev)))
+            && related.allows_function(device.pci.as_deref().filter(|_| device.role.is_none()))
             && allows(&self.link_layer, |&layer| has_layer(layer))
             && holds(&self.board, device.board.as_deref())
             && allows(&self.numa, |&node| device.numa == Seen::Is(node))
@@ -163,13 +152,18 @@ impl Selector {
 
     fn survives_rename(&self, has_index: bool) -> bool {
         self.name.is_none()
-            && (has_index || self.pci.is_some() || self.guid.is_some() || self.netdev.is_some())
+            && (has_index
+                || self.pci.is_some()
+                || self.guid.is_some()
+                || self.netdev.is_some()
+                || self.vf.is_some())
     }
 }
 
 impl Display for Selector {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, driver, pci, guid, netdev, link_layer, board, numa, function } = self;
+        let Self { name, driver, pci, guid, netdev, link_layer, board, numa, function, parent, vf } =
+            self;
         let fields = [
             describe("name", name),
             describe("driver", driver),
@@ -180,6 +174,8 @@ impl Display for Selector {
             describe("board", board),
             describe("numa", numa),
             describe("function", function),
+            describe("parent", parent),
+            describe("vf", vf),
         ];
         formatter.write_str(&fields.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
@@ -299,6 +295,11 @@ fn invalid_shape(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Findi
             "has both `type` and `match`",
             "`type` creates devices and `match` picks existing ones; use two entries",
         ),
+        (Some(_), ..) if entry.namespace.is_some() => (
+            "namespace",
+            "is a software device, which Linux cannot move to a namespace",
+            "run rdmactl in that namespace, with `ip netns exec`",
+        ),
         (Some(_), None, ..) => (
             "type",
             "has a `type` but no `netdev`",
@@ -319,7 +320,7 @@ fn invalid_shape(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Findi
             (
                 "name",
                 "renames a device that it could not find again afterwards",
-                "pick it with a `match` on `pci`, `guid` or `netdev`, or put `{index}` in the name; never match on `name`",
+                "pick it with a `match` on `pci`, `guid`, `netdev` or `vf`, or put `{index}` in the name; never match on `name`",
             )
         }
         _ => return None,

@@ -54,6 +54,10 @@ impl Restore {
         }
     }
 
+    pub fn is_hardware_address(&self) -> bool {
+        matches!(self.what, Restored::HardwareAddress(_))
+    }
+
     fn change(&self, socket: &mut Socket) -> Result<(), Failure> {
         let name = &self.name;
         let mut index_of = |name| link::require(socket, name).map(|link| link.index);

@@ -101,7 +101,8 @@ impl<'a> Devlink<'a> {
             generic::attributes(body).string(DEVLINK_ATTR_DEV_NAME) == Some(self.address)
         };
         let query = self.message(DEVLINK_CMD_PARAM_GET);
-        let all = self.socket.dump(&query, |body| parse_parameter(body).filter(|_| is_own(body)))?;
+        let all =
+            self.socket.dump(&query, |body| parse_parameter(body).filter(|_| is_own(body)))?;
         Ok(all.into_iter().collect())
     }
 

@@ -87,7 +87,8 @@ pub struct Ethtool {
 impl Ethtool {
     pub fn open() -> Result<Self, Failure> {
         let mut socket = Socket::open(Family::Generic)?;
-        let family = generic::family(&mut socket, "ethtool")?.ok_or_else(|| Failure::new(TOO_OLD))?;
+        let family =
+            generic::family(&mut socket, "ethtool")?.ok_or_else(|| Failure::new(TOO_OLD))?;
         Ok(Self { socket, family })
     }
 }

@@ -22,16 +22,25 @@ pub enum Value {
     Mac([u8; 6]),
     NodeGuid(u64),
     PortGuid(u64),
-    Vlan { id: u32, priority: u32, protocol: u16 },
+    Vlan {
+        id: u32,
+        priority: u32,
+        protocol: u16,
+    },
     SpoofCheck(bool),
     Trust(bool),
     LinkState(LinkState),
     /// Mb/s. No config declares it, but an undo must restore it.
-    Rate { least: u32, most: u32 },
+    Rate {
+        least: u32,
+        most: u32,
+    },
 }
 
 /// The numbers are the kernel's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "VfLinkState", description = "`auto` follows the physical function's link.")]
 pub enum LinkState {
@@ -82,7 +91,8 @@ pub fn parse(body: &[u8]) -> Option<Functions> {
 }
 
 fn parse_one(info: Attributes<'_>, is_infiniband: bool) -> Option<(u16, Vec<Value>)> {
-    let word = |bytes: Option<&[u8]>, place: usize| field(bytes?, 4 * place).map(u32::from_ne_bytes);
+    let word =
+        |bytes: Option<&[u8]>, place: usize| field(bytes?, 4 * place).map(u32::from_ne_bytes);
     // A driver that lacks a switch reports all ones.
     let switch = |kind| word(info.get(kind), 1).filter(|&own| own <= 1).map(|own| own == 1);
     let guid = |kind| field(info.get(kind)?, 8).map(u64::from_ne_bytes);
@@ -137,9 +147,13 @@ impl Value {
         matches!(self, Self::Mac(_) | Self::NodeGuid(_) | Self::PortGuid(_))
     }
 
-    /// An address that leaves the choice to the driver.
-    pub fn is_unset_address(&self) -> bool {
-        matches!(self, Self::Mac([0, 0, 0, 0, 0, 0]) | Self::NodeGuid(0) | Self::PortGuid(0))
+    /// An address of zeros leaves the choice to the driver.
+    pub fn is_set_address(&self) -> bool {
+        self.is_address()
+            && !matches!(
+                self,
+                Self::Mac([0, 0, 0, 0, 0, 0]) | Self::NodeGuid(0) | Self::PortGuid(0)
+            )
     }
 
     /// The value of the same field among these.

@@ -61,7 +61,8 @@ pub fn set_redirect(host: &Host, folder: &Path, bits: u16) -> Result<(), Failure
 
 /// In bytes. Absent for a function that is not PCI Express.
 pub fn read_request(host: &Host, folder: &Path) -> Seen<u16> {
-    let control = find_express(host, folder).and_then(|own| read(host, folder, own + PCI_EXP_DEVCTL));
+    let control =
+        find_express(host, folder).and_then(|own| read(host, folder, own + PCI_EXP_DEVCTL));
     control.map(|own| LEAST_READ_REQUEST << ((own as u16 & PCI_EXP_DEVCTL_READRQ) >> 12))
 }
 
@@ -84,7 +85,8 @@ fn find_express(host: &Host, folder: &Path) -> Seen<u64> {
 }
 
 fn find_acs(host: &Host, folder: &Path) -> Seen<u64> {
-    if host.metadata(folder.join("config")).get().is_some_and(|own| own.len() == PCI_CFG_SPACE_SIZE) {
+    if host.metadata(folder.join("config")).get().is_some_and(|own| own.len() == PCI_CFG_SPACE_SIZE)
+    {
         return Seen::Absent;
     }
     let split = |header: u32| (header & 0xffff, u64::from(header >> 20 & 0xffc));
@@ -116,7 +118,8 @@ fn find(
 /// Never absent. Without root, the file ends at byte 64.
 fn read(host: &Host, folder: &Path, offset: u64) -> Seen<u32> {
     let mut bytes = [0; 4];
-    match host.open(folder.join("config")).known().map(|own| own.read_exact_at(&mut bytes, offset)) {
+    match host.open(folder.join("config")).known().map(|own| own.read_exact_at(&mut bytes, offset))
+    {
         Ok(Ok(())) => Seen::Is(u32::from_le_bytes(bytes)),
         Ok(Err(_)) => Seen::Unknown("only root can read PCI configuration space".to_owned()),
         Err(reason) => Seen::Unknown(reason.to_owned()),

@@ -40,9 +40,13 @@ pub fn while_unbound<'a>(
     let mut outcome = addresses.iter().try_for_each(unbind).and_then(|()| change());
     for (address, driver, classes) in &unbound {
         let bound = bind(host, address, driver);
-        clock::wait_while(APPEARANCE, || bound.is_ok() && !classes.iter().all(|own| host.exists(own)));
+        clock::wait_while(APPEARANCE, || {
+            bound.is_ok() && !classes.iter().all(|own| host.exists(own))
+        });
         outcome = outcome.and(bound);
     }
-    udev::settle(host);
+    if !unbound.is_empty() {
+        udev::settle(host);
+    }
     outcome
 }

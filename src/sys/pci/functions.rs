@@ -27,7 +27,8 @@ pub fn addresses(host: &Host) -> Seen<Vec<String>> {
 pub fn list(host: &Host) -> Seen<Adapters> {
     addresses(host).map(|all| {
         let all = all.into_iter().flat_map(|own| own.parse::<PciAddress>());
-        let mut adapters: Adapters = all.filter_map(|own| Some((own.clone(), read(host, &own)?))).collect();
+        let mut adapters: Adapters =
+            all.filter_map(|own| Some((own.clone(), read(host, &own)?))).collect();
         let parents = Vec::from_iter(adapters.keys().cloned());
         for parent in parents {
             for (address, number) in virtual_functions(host, &parent).into_iter().zip(0..) {
@@ -41,7 +42,8 @@ pub fn list(host: &Host) -> Seen<Adapters> {
 
 /// In the order of their numbers.
 pub fn virtual_functions(host: &Host, parent: &str) -> Vec<PciAddress> {
-    let address = |number| host.link_name(entry(parent).join(format!("virtfn{number}")))?.parse().ok();
+    let address =
+        |number| host.link_name(entry(parent).join(format!("virtfn{number}")))?.parse().ok();
     (0..u16::MAX).map_while(address).collect()
 }
 
@@ -51,17 +53,33 @@ pub fn entries(host: &Host, address: &str, class: &str) -> Seen<Vec<String>> {
     host.list(entry(address).join(class))
 }
 
+/// Whether its interface or its RDMA device is in another network namespace.
+pub fn is_elsewhere(host: &Host, address: &str) -> bool {
+    ["net", "infiniband"]
+        .iter()
+        .any(|class| entries(host, address, class).get().is_some_and(Vec::is_empty))
+}
+
+/// The bridges above a function, from the root down.
+pub fn bridges_above(host: &Host, address: &str) -> Vec<PciAddress> {
+    let folder = host.canonical(entry(address)).unwrap_or_default();
+    let above = folder.parent().into_iter().flatten();
+    above
+        .filter_map(|own| own.to_str().filter(|own| super::is_address(own))?.parse().ok())
+        .collect()
+}
+
 fn read(host: &Host, address: &PciAddress) -> Option<Adapter> {
-    const OTHERS: [u32; 3] = [PCI_BASE_CLASS_STORAGE, PCI_BASE_CLASS_DISPLAY, PCI_BASE_CLASS_ACCELERATOR];
+    const OTHERS: [u32; 3] =
+        [PCI_BASE_CLASS_STORAGE, PCI_BASE_CLASS_DISPLAY, PCI_BASE_CLASS_ACCELERATOR];
     let folder = entry(address);
     let class = id(host, &folder, "class")? >> 8;
-    let is_hidden = |class| entries(host, address, class).get().is_some_and(Vec::is_empty);
     (is_network(class) || OTHERS.contains(&(class >> 8))).then(|| Adapter {
         vendor: id(host, &folder, "vendor"),
         device: id(host, &folder, "device"),
         driver: driver::of(host, address),
         is_network: is_network(class),
         vf: None,
-        is_elsewhere: is_hidden("net") || is_hidden("infiniband"),
+        is_elsewhere: is_elsewhere(host, address),
     })
 }

@@ -1,5 +1,6 @@
 //! PCI functions in sysfs: their place, links and errors.
 
+pub mod addresses;
 pub mod config;
 pub mod driver;
 pub mod functions;
@@ -67,8 +68,7 @@ pub fn path(host: &Host, folder: &Path, address: &str, depth: Depth) -> PciPath 
         own
     };
     let mut own = function(host, folder, address, true, depth);
-    own.is_gone =
-depth == Depth::Health && config::is_gone(host, folder);
+    own.is_gone = depth == Depth::Health && config::is_gone(host, folder);
     PciPath {
         root: root.and_then(|name| name.strip_prefix("pci")).map(str::to_owned),
         bridges: bridges.into_iter().enumerate().map(bridge).collect(),

@@ -178,6 +178,7 @@ impl InterfaceSpec {
         let fields = [
             ("name", self.name.as_deref().is_some_and(placeholders::has_index)),
             ("vlan-id", self.vlan_id.as_ref().is_some_and(Indexed::has_index)),
+            ("sriov", self.sriov.as_ref().is_some_and(Sriov::has_index)),
             ("addresses", self.addresses.iter().any(AddressSpec::has_index)),
             ("routes", self.routes.iter().any(RouteSpec::has_index)),
             (

@@ -18,6 +18,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
         }
         if entry.is_present() {
             errors.extend(invalid_addressing(label, entry, &key));
+            errors.extend(entry.sriov.iter().flat_map(|own| own.validate(&key.join("sriov"))));
         }
     }
     errors

@@ -1,19 +1,17 @@
-//! The number of virtual functions of a physical one.
+//! The virtual functions of a physical one: how many there are, and what it keeps for each.
 
+mod export;
 mod observe;
 mod operation;
 mod plan;
+mod settings;
+mod spec;
+mod wanted;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-pub use self::observe::{Observed, export, observe, virtual_function_driver};
+pub use self::export::export;
+pub use self::observe::{Observed, observe, virtual_function_driver};
 pub use self::operation::{SetFunctions, record};
-pub use self::plan::{Wanted, plan};
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Sriov {
-    /// How many virtual functions are enabled.
-    pub vfs: Option<u16>,
-}
+pub use self::plan::plan;
+pub use self::settings::{SetVf, record as record_settings};
+pub use self::spec::Sriov;
+pub use self::wanted::{Wanted, WantedFunctions};

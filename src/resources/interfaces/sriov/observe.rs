@@ -1,11 +1,11 @@
-//! Reading virtual functions from sysfs.
+//! Reading virtual functions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
-use crate::model::{Functions, Interface, InterfaceName, ModuleName, Moves, Seen};
+use super::settings::Settings;
+use crate::model::{Functions, Interface, InterfaceName, ModuleName, Moves, Seen, Topology};
 use crate::sys::Host;
 use crate::sys::bus::{self, NET};
 
@@ -16,12 +16,35 @@ pub struct Observed {
     pub sriov: BTreeMap<InterfaceName, Seen<Functions>>,
     /// Those among them that are virtual functions themselves.
     pub virtual_functions: BTreeSet<InterfaceName>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<InterfaceName, Seen<Settings>>,
 }
 
 impl Observed {
     pub fn follow(&mut self, moves: &Moves) {
         moves.keys(&mut self.sriov, Moves::interface);
+        moves.keys(&mut self.settings, Moves::interface);
         moves.members(&mut self.virtual_functions);
+    }
+
+    /// Of those of these interfaces that can have virtual functions.
+    pub fn add_settings<'a>(
+        &mut self,
+        host: &Host,
+        topology: &Topology,
+        names: impl Iterator<Item = &'a InterfaceName>,
+    ) {
+        for name in
+            names.filter(|name| self.sriov.get(*name).is_some_and(|own| own.get().is_some()))
+        {
+            let Some(address) = topology.interfaces.get(name).and_then(Interface::address) else {
+                continue;
+            };
+            let settings = topology
+                .timeout_at(&address)
+                .map_or_else(|| Settings::read(host, name, &address).into(), Seen::Unknown);
+            self.settings.insert(name.clone(), settings);
+        }
     }
 }
 
@@ -70,11 +93,4 @@ pub fn virtual_function_driver(interface: &Interface) -> Option<ModuleName> {
         "i40e" | "ice" => "iavf",
         _ => return None,
     }))
-}
-
-/// The field `sriov`, if any function is enabled.
-pub fn export(observed: &Observed, name: &InterfaceName) -> Map<String, Value> {
-    let functions = observed.sriov.get(name).and_then(Seen::get);
-    let enabled = functions.map(|functions| functions.enabled).filter(|&enabled| enabled > 0);
-    enabled.map(|vfs| ("sriov".to_owned(), json!({"vfs": vfs}))).into_iter().collect()
 }

@@ -1,41 +1,88 @@
-//! Planning the number of virtual functions.
+//! Planning the number of virtual functions, and their settings.
 
-use std::collections::BTreeMap;
-
-use super::{Observed, SetFunctions, virtual_function_driver};
+use super::wanted::{Difference, Wanted};
+use super::{Observed, SetFunctions, SetVf, virtual_function_driver};
 use crate::model::{
-    Code, Declared, Draft, Fact, Finding, Functions, InterfaceName, Key, Kind, Seen, Stage, Step,
-    Verb,
+    Code, Declared, Draft, Fact, Finding, Functions, Interface, InterfaceName, Key, Kind, Seen,
+    Stage, Step, Verb,
 };
+use crate::sys::netlink::vf::Value;
 
-/// By one interface of each physical function.
-pub type Wanted = BTreeMap<InterfaceName, Declared<u16>>;
-
-pub fn plan<Op: From<SetFunctions>>(wanted: &Wanted, observed: &Observed, draft: &mut Draft<Op>) {
-    for (name, count) in wanted {
-        let resource = Kind::Interface.id(name);
-        let enabled =
-            match enabled(name, count.value, observed.sriov.get(name).cloned().unwrap_or_default())
-            {
-                Ok(enabled) if enabled == count.value => continue,
-                Ok(enabled) => enabled,
-                Err(finding) => {
-                    draft.add_finding(finding.on(resource).at(count.key.clone()));
-                    continue;
-                }
-            };
-        let operation = SetFunctions { name: name.clone(), count: count.value };
-        // A virtual function asks the physical one for its settings as it starts.
-        let mut step = Step::new(Verb::Update, resource.clone(), operation)
-            .entry(&count.key)
-            .change("sriov.vfs", enabled, count.value)
-            .needs(Fact::Finished(resource, Stage::Clearing))
-            .after(Key::Mtu(name.clone()))
-            .after(Key::State(name.clone()));
-        let driver = draft.planned.interface(name).and_then(virtual_function_driver);
-        step.needs.extend(driver.map(|own| Fact::Finished(Kind::Module.id(own), Stage::Loading)));
-        draft.step(step);
+pub fn plan<Op: From<SetFunctions> + From<SetVf>>(
+    wanted: &Wanted,
+    observed: &Observed,
+    draft: &mut Draft<Op>,
+) {
+    for (name, wanted) in wanted {
+        let interface = draft.planned.interface(name).cloned().unwrap_or_default();
+        let steps = || {
+            let count =
+                wanted.count.as_ref().map(|own| count_step(name, &interface, own, observed));
+            let mut steps = Vec::from_iter(count.transpose()?.flatten());
+            for (number, differences) in wanted.differences(name, &interface, observed)? {
+                let is_in_use = wanted.takes_addresses(&interface);
+                steps.push(settings_step(name, number, &differences, is_in_use));
+            }
+            Ok::<_, Finding>(steps)
+        };
+        match steps() {
+            Ok(steps) => {
+                draft.add_steps(steps.into_iter().map(|own| own.in_turn_on(interface.address())))
+            }
+            Err(finding) => draft.add_finding(finding.on(Kind::Interface.id(name))),
+        }
     }
+}
+
+fn count_step<Op: From<SetFunctions>>(
+    name: &InterfaceName,
+    interface: &Interface,
+    count: &Declared<u16>,
+    observed: &Observed,
+) -> Result<Option<Step<Op>>, Finding> {
+    let found = observed.sriov.get(name).cloned().unwrap_or_default();
+    let enabled = enabled(name, count.value, found).map_err(|own| own.at(count.key.clone()))?;
+    let (resource, operation) =
+        (Kind::Interface.id(name), SetFunctions { name: name.clone(), count: count.value });
+    // A virtual function asks the physical one for its settings as it starts.
+    let mut step = Step::new(Verb::Update, resource.clone(), operation)
+        .entry(&count.key)
+        .change("sriov.vfs", enabled, count.value)
+        .needs(Fact::Finished(resource, Stage::Clearing))
+        .after(Key::Mtu(name.clone()))
+        .after(Key::State(name.clone()));
+    let driver = virtual_function_driver(interface);
+    step.needs.extend(driver.map(|own| Fact::Finished(Kind::Module.id(own), Stage::Loading)));
+    Ok((enabled != count.value).then_some(step))
+}
+
+fn settings_step<Op: From<SetVf>>(
+    name: &InterfaceName,
+    number: u16,
+    differences: &[Difference<'_>],
+    is_in_use: bool,
+) -> Step<Op> {
+    let values = differences.iter().map(|(own, _)| own.value).collect();
+    let (resource, operation) =
+        (Kind::Interface.id(name), SetVf { name: name.clone(), number, values, is_in_use });
+    let mut step = Step::new(Verb::Update, resource.clone(), operation)
+        .needs(Fact::Finished(resource, Stage::Clearing))
+        .after(Key::State(name.clone()));
+    for (wanted, found) in differences {
+        let field = format!("sriov.functions.{number}.{}", wanted.value.field());
+        step = step.entry(&wanted.key).change(
+            &field,
+            found.map(Value::to_json),
+            wanted.value.to_json(),
+        );
+    }
+    if differences.iter().any(|(own, found)| own.value.is_address() && found.is_some()) {
+        let what = format!(
+            "VF {number} of {name} has the address that {name} notes for it, or a new random one"
+        );
+        step.undo_may_miss.push(what);
+    }
+    step
 }
 
 /// How many are enabled now, if the interface can have `count`.

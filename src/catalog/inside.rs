@@ -1,0 +1,79 @@
+//! Any operation, in a named network namespace.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Operation;
+use crate::model::{
+    self, Effect, Failure, Item, Lifetime, Moves, NamespaceName, ResourceId, Verification,
+};
+use crate::resources::devices::Move;
+use crate::sys::{Host, namespaces};
+
+/// It leaves no ownership record, so `--prune` never reaches into a namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inside {
+    pub namespace: NamespaceName,
+    pub operation: Box<Operation>,
+}
+
+impl Operation {
+    pub fn inside(self, namespace: &NamespaceName) -> Self {
+        Inside { namespace: namespace.clone(), operation: self.into() }.into()
+    }
+}
+
+impl Display for Inside {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} in the namespace {}", self.operation, self.namespace)
+    }
+}
+
+impl model::Operation<Host> for Inside {
+    /// Nothing is left to do in one that has ended.
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
+        Ok(namespaces::enter(host, &self.namespace, |host| self.operation.verify(host))?
+            .unwrap_or(Verification::Reached))
+    }
+
+    fn run(&self, host: &Host) -> Result<(), Failure> {
+        let ran = namespaces::enter(host, &self.namespace, |host| self.operation.run(host))?;
+        ran.ok_or_else(|| Failure::new("the namespace no longer exists"))
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        self.operation.lifetime()
+    }
+
+    fn settle_time(&self) -> Duration {
+        self.operation.settle_time()
+    }
+
+    /// Those on the caller's namespace. The guard plays the others where they happen.
+    fn effects(&self) -> Vec<Effect> {
+        match &*self.operation {
+            Operation::Move(Move { address, to: None, .. }) => {
+                vec![Effect::Return(address.clone())]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn item(&self) -> Option<Item> {
+        self.operation.item().map(|own| Item { key: own.key.inside(&self.namespace), ..own })
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        self.operation.objects().iter().map(|own| own.inside(&self.namespace)).collect()
+    }
+
+    fn creates(&self) -> Option<ResourceId> {
+        Some(self.operation.creates()?.inside(&self.namespace))
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        moves.inside(&self.namespace).into_iter().for_each(|own| self.operation.follow(own));
+    }
+}

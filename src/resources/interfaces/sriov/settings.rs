@@ -1,0 +1,176 @@
+//! Reading and setting what a physical function keeps for each of its virtual ones.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, Operation, PciAddress,
+    ResourceId, Seen, Verification, While, text,
+};
+use crate::sys::bus::{self, NET};
+use crate::sys::kernel_log::KernelLog;
+use crate::sys::netlink::devlink::Devlink;
+use crate::sys::netlink::vf::{self, Functions, Value};
+use crate::sys::{Host, pci};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// As the physical function has them.
+    pub noted: Functions,
+    /// The addresses that each goes by, if one is noted for it. Absent without a driver of the kernel's.
+    pub in_use: BTreeMap<u16, Seen<Vec<Value>>>,
+    pub is_switchdev: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetVf {
+    pub name: InterfaceName,
+    pub number: u16,
+    pub values: Vec<Value>,
+    /// The virtual function itself must show its address.
+    pub is_in_use: bool,
+}
+
+impl Settings {
+    pub fn read(host: &Host, name: &InterfaceName, address: &PciAddress) -> Result<Self, Failure> {
+        let noted = host.route(|socket| vf::get(socket, name))?;
+        let has_address = |number: &u16| {
+            noted.get(number).is_some_and(|own| own.iter().any(Value::is_set_address))
+        };
+        let functions = (0..).zip(pci::functions::virtual_functions(host, address));
+        let (numbers, addresses): (Vec<u16>, Vec<_>) =
+            functions.filter(|(number, _)| has_address(number)).unzip();
+        let in_use = numbers.into_iter().zip(pci::addresses::in_use(host, &addresses)).collect();
+        let is_switchdev =
+            Devlink::open(host, address).and_then(|mut own| own.is_switchdev()) == Seen::Is(true);
+        Ok(Self { noted, in_use, is_switchdev })
+    }
+}
+
+/// Of one virtual function, or else of all.
+pub fn record(host: &Host, name: &InterfaceName, only: Option<u16>) -> Result<Vec<SetVf>, Failure> {
+    if !host.exists(format!("{NET}/{name}/device/virtfn0")) {
+        return Ok(Vec::new());
+    }
+    let mut noted = host.route(|socket| vf::get(socket, name))?;
+    noted.retain(|number, _| only.is_none_or(|own| own == *number));
+    let each = |(number, values): (u16, Vec<Value>)| {
+        values.into_iter().map(move |own| SetVf {
+            name: name.clone(),
+            number,
+            values: vec![own],
+            is_in_use: false,
+        })
+    };
+    Ok(noted.into_iter().flat_map(each).collect())
+}
+
+impl SetVf {
+    /// One rebind serves both GUIDs.
+    pub fn absorb(&mut self, next: &Self) -> bool {
+        let is_same = (&self.name, self.number) == (&next.name, next.number);
+        self.values.extend(next.values.iter().filter(|_| is_same));
+        is_same
+    }
+
+    pub fn sets_mac(&self) -> bool {
+        self.values.iter().any(|own| matches!(own, Value::Mac(_)))
+    }
+
+    fn address(&self, host: &Host) -> Result<PciAddress, Failure> {
+        let parent = bus::hardware(host, &format!("{NET}/{}", self.name)).pci.unwrap_or_default();
+        let address =
+            pci::functions::virtual_functions(host, &parent).into_iter().nth(self.number.into());
+        address.ok_or_else(|| Failure::new(format!("{} has no VF {}", self.name, self.number)))
+    }
+
+    /// Each value that is not in place, with what is there instead.
+    fn differences(&self, host: &Host) -> Result<Vec<(Value, String)>, Failure> {
+        let noted = host
+            .route(|socket| vf::get(socket, &self.name))?
+            .remove(&self.number)
+            .unwrap_or_default();
+        let in_use = match self.is_in_use && self.values.iter().any(Value::is_set_address) {
+            true => pci::addresses::in_use(host, &[self.address(host)?]).pop().unwrap_or_default(),
+            false => Seen::Absent,
+        };
+        if let Seen::Unknown(reason) = in_use {
+            return Err(Failure::new(reason));
+        }
+        let difference = |value: &Value| {
+            let used =
+                in_use.get().and_then(|own| value.among(own)).filter(|_| value.is_set_address());
+            let found = match (value.among(&noted), used) {
+                (None, _) => format!("{} shows no {} for it", self.name, value.field()),
+                (Some(own), _) if own != *value => format!("its {} is {own}", own.field()),
+                (_, Some(own)) if own != *value => {
+                    format!("the VF itself has the {} {own}", own.field())
+                }
+                _ => return None,
+            };
+            Some((*value, found))
+        };
+        Ok(self.values.iter().filter_map(difference).collect())
+    }
+}
+
+impl Display for SetVf {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values = text::list(self.values.iter().map(|own| format!("{} {own}", own.field())));
+        write!(formatter, "give VF {} of {} {values}", self.number, self.name)
+    }
+}
+
+impl Operation<Host> for SetVf {
+    fn verify(&self, host: &Host) -> Result<Verification, Failure> {
+        let first = self.differences(host)?.into_iter().next();
+        Ok(first.map_or(Verification::Reached, |(_, found)| Verification::Differs(found)))
+    }
+
+    fn run(&self, host: &Host) -> Result<(), Failure> {
+        let (log, address, differences) =
+            (KernelLog::from_now(), self.address(host)?, self.differences(host)?);
+        let write = || {
+            differences.iter().try_for_each(|&(value, _)| {
+                let written = host.route(|socket| vf::set(socket, &self.name, self.number, value));
+                written.cannot(format_args!("set its {}", value.field()))
+            })
+        };
+        // In this order, a crash cannot leave an address that is noted and not in use.
+        let rebound = Vec::from_iter(
+            differences.iter().any(|(value, _)| value.is_address()).then_some(address),
+        );
+        pci::driver::while_unbound(host, &rebound, write).map_err(|failure| log.explain(failure))
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Namespace
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        let effect = if self.values.iter().any(Value::is_address) {
+            Effect::RebindVf
+        } else {
+            Effect::CutOffVf
+        };
+        vec![
+            Effect::Write(Key::Vf(self.name.clone(), self.number)),
+            effect(self.name.clone(), self.number),
+        ]
+    }
+
+    fn item(&self) -> Option<Item> {
+        Some(Item::new(Key::Vf(self.name.clone(), self.number), self.values.first()?.field()))
+    }
+
+    fn objects(&self) -> Vec<ResourceId> {
+        vec![Kind::Interface.id(&self.name)]
+    }
+
+    fn follow(&mut self, moves: &Moves) {
+        moves.interface(&mut self.name);
+    }
+}
