@@ -14,6 +14,7 @@ import zlib
 import sysctls
 import witness
 from commands import read, run
+from function_witness import function_facts
 
 # The kernel tests put overlays on these folders, so the upper layers list every file that was touched.
 OVERLAID, LAYERS, IMAGE = ["/etc", "/opt", "/usr"], "/guest/overlays", "/guest/image"
@@ -35,11 +36,6 @@ def ethtool_facts():
         parts = re.split(r"\w+ parameters for (\S+):\n", process.stdout)
         for name, report in zip(parts[1::2], parts[2::2]):
             yield (kind, name), [" ".join(line.split()) for line in report.splitlines() if line and "n/a" not in line]
-
-
-def function_facts():
-    for path in glob.glob("/sys/bus/pci/devices/*/sriov_numvfs"):
-        yield ("vfs", path.split("/")[-2]), read(path)
 
 
 def module_facts():

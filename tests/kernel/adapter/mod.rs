@@ -3,17 +3,22 @@
 mod bonds;
 mod containers;
 mod dcb;
+mod devlink;
 mod export;
+mod firmware;
 mod health;
 mod ipoib;
 mod lossless;
 mod lossless_reports;
 mod modules;
+mod namespaces;
 mod offload;
+mod pcie;
 mod ports;
 mod rails;
 mod switchdev;
 mod tuning;
+mod vfs;
 
 use serde_json::Value;
 
@@ -40,6 +45,19 @@ fn on_eth3(fields: &str) -> String {
     format!("interfaces: {{eth3: {{{fields}}}}}")
 }
 
+fn of_first_port(fields: &str) -> String {
+    format!("adapters: {{'0000:02:00.0': {{{fields}}}}}")
+}
+
+/// Runs a command on a config as a user without root.
+fn as_tester(guest: &Guest, command: &str, config: &str) -> Run {
+    let file = guest.config(config);
+    guest.try_sh(&format!(
+        "runuser -u tester -- rdmactl {command} --format json -f {}",
+        file.display()
+    ))
+}
+
 /// What a command prints, on one line.
 fn shown(guest: &Guest, command: &str) -> String {
     Vec::from_iter(guest.sh(command).split_whitespace()).join(" ")
@@ -50,6 +68,8 @@ fn link_drops(guest: &Guest) -> String {
 }
 
 const FIRST_PORT: &str = "/sys/bus/pci/devices/0000:02:00.0";
+const FIRST_VF: &str = "/sys/bus/pci/devices/0000:02:10.0";
+const ALLOW: &[&str] = &["--allow-disruption"];
 const INFINIBAND: &str = "/sys/bus/pci/devices/0000:03:00.0";
 
 /// Bonds the RoCE card's ports, and waits for the one device that the driver makes of them.
