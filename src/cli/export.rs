@@ -14,7 +14,8 @@ const NEVER_EXPORTED: &str = "\
 # Never exported: interfaces with neither RDMA nor VFs, MAC addresses, neighbours,
 # other routing rules, other programs' filters, DCB's buffers, other ethtool and devlink settings, the
 # rates of VFs, other sysctls, module parameters that were set by hand, library settings of other
-# owners, and `persist`. A captured tree holds no addresses and no settings either.
+# owners, and `persist`. A captured tree holds no addresses and no settings either, and only root reads
+# the settings of PCIe and firmware.
 ";
 
 #[derive(Args)]

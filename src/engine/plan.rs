@@ -72,11 +72,13 @@ impl<Op> Plan<Op> {
         [only, exclude]: [&[Selection]; 2],
         holds: impl Fn(&Fact) -> bool,
     ) -> Self {
-        let Draft { mut findings, mut reliances, .. } = draft;
+        let Draft { mut findings, mut reliances, members, .. } = draft;
         let actions = graph::order(steps, holds, &mut findings);
         let mut plan = Self { actions, findings };
         if !only.is_empty() {
-            plan.narrow(only, &mut reliances);
+            let chosen =
+                members.into_iter().filter(|(label, _)| only.iter().any(|own| own.covers(label)));
+            plan.narrow(only, chosen.map(|(_, object)| object).collect(), &mut reliances);
         }
         if !exclude.is_empty() {
             plan.exclude(exclude, &reliances);
@@ -120,10 +122,14 @@ impl<Op> Plan<Op> {
         self.actions.extract_if(.., goes).collect()
     }
 
-    fn narrow(&mut self, only: &[Selection], reliances: &mut Vec<(ResourceId, ResourceId)>) {
+    fn narrow(
+        &mut self,
+        only: &[Selection],
+        mut resources: BTreeSet<ResourceId>,
+        reliances: &mut Vec<(ResourceId, ResourceId)>,
+    ) {
         let chosen =
             |resource: &ResourceId| only.iter().any(|selection| selection.covers(resource));
-        let mut resources = BTreeSet::new();
         loop {
             let follows = |(from, on): &&(ResourceId, ResourceId)| {
                 (chosen(from) || resources.contains(from)) && !resources.contains(on)

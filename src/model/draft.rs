@@ -12,6 +12,8 @@ pub struct Draft<Op> {
     pub findings: Vec<Finding>,
     /// Pairs of a resource and one that it depends on, so that `--only` selects both.
     pub reliances: Vec<(ResourceId, ResourceId)>,
+    /// Pairs of an entry's label and an object that it stands for.
+    pub members: Vec<(ResourceId, ResourceId)>,
     /// The drop-ins that some kind has dealt with. The owner's others are left over.
     pub declared_files: Vec<PathBuf>,
 }
@@ -29,6 +31,7 @@ impl<Op> Draft<Op> {
             planned,
             findings: Vec::new(),
             reliances: Vec::new(),
+            members: Vec::new(),
             declared_files: Vec::new(),
         }
     }
@@ -69,6 +72,14 @@ impl<Op> Draft<Op> {
 
     pub fn add_finding(&mut self, finding: Finding) {
         self.findings.push(finding);
+    }
+
+    /// `--only` with the label selects the object, and with the object the label's findings.
+    pub fn stands_for(&mut self, label: ResourceId, object: ResourceId) {
+        if label != object {
+            self.relies(object.clone(), label.clone());
+            self.members.push((label, object));
+        }
     }
 
     pub fn relies(&mut self, resource: ResourceId, on: ResourceId) {

@@ -66,7 +66,7 @@ impl Resolver<'_, '_> {
                     self.draft
                         .add_finding(finding.on(Kind::Adapter.id(&address)).at(key.join(field)));
                 }
-                self.draft.relies(Kind::Adapter.id(&address), Kind::Adapter.id(label));
+                self.draft.stands_for(Kind::Adapter.id(label), Kind::Adapter.id(&address));
                 let has_driver = !self.driver_changes(&address, adapter);
                 self.draft.findings.extend(wanted.declare(
                     (&address, topology),

@@ -30,9 +30,7 @@ impl Resolver<'_, '_> {
             for (name, index) in &picks.members {
                 self.want_of_interface(name, &key, entry);
                 self.check_name((label, &key, entry), name, *index);
-                if **name != *label {
-                    self.draft.relies(Kind::Interface.id(name), resource.clone());
-                }
+                self.draft.stands_for(resource.clone(), Kind::Interface.id(name));
             }
             self.desired.labels.insert(label.to_owned(), picks.objects().cloned().collect());
             picked.extend(entry.has_addressing().then_some((key, entry, picks)));

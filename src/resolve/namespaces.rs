@@ -35,7 +35,7 @@ impl Resolver<'_, '_> {
             }
             for (own, _) in picks {
                 let Origin::Present(name) = own.origin else { continue };
-                self.draft.relies(Kind::Device.id(&name), Kind::Device.id(label));
+                self.draft.stands_for(Kind::Device.id(label), Kind::Device.id(&name));
                 let resource = Kind::Device.id(&name);
                 self.draft.findings.extend(home.clone().claim(
                     homes.entry(name).or_default(),

@@ -7,7 +7,7 @@ use super::{Plan, PlanOptions, guard};
 use crate::catalog::namespaces::{Inner, Placement};
 use crate::catalog::select::key;
 use crate::catalog::{Operation, Snapshot};
-use crate::engine::{Action, Outcome};
+use crate::engine::{Action, Outcome, Selection};
 use crate::model::{Code, DeviceName, Finding, KeyPath, Kind, NamespaceName, Step, Verb};
 use crate::resources::devices::Move;
 
@@ -103,9 +103,12 @@ fn take_back(
                     .map(|own| own.0),
             );
             let resource = Kind::Device.id(name);
-            let is_chosen = (options.only.is_empty()
-                || options.only.iter().any(|own| own.covers(&resource)))
-                && !options.exclude.iter().any(|own| own.covers(&resource));
+            let label = Kind::Device.id(entry.keys().last().unwrap_or_default());
+            let names_it = |all: &[Selection]| {
+                all.iter().any(|own| own.covers(&resource) || own.covers(&label))
+            };
+            let is_chosen =
+                (options.only.is_empty() || names_it(&options.only)) && !names_it(&options.exclude);
             let reason = match causes.first() {
                 Some(cause) => format!("to {}", cause.step.operation),
                 None if inner.misplaced.contains_key(name) && is_chosen => {

@@ -164,6 +164,16 @@ fn a_mistyped_selection_does_not_pass_for_in_sync() {
 }
 
 #[test]
+fn a_label_selects_all_that_its_entry_stands_for() {
+    let config = "interfaces: {all: {match: {driver: virtio_net}, mtu: 3000}}
+devices: {soft: {type: rxe, netdev: eth2, name: 'rxe_{netdev}'}}";
+    for (label, last) in [("interface/all", "interface/eth1"), ("device/soft", "device/rxe_eth2")] {
+        let actions = run_on("check", &tree("bare"), config, &["--only", label]).exits(2).actions();
+        assert_eq!(actions.last().unwrap()["resource"], last);
+    }
+}
+
+#[test]
 fn omitted_fields_never_appear_in_a_plan() {
     check(
         &tree("soft-roce"),

@@ -83,6 +83,12 @@ fn entry(
             [("type", Some(json!(software))), ("netdev", Some(as_netdev(interfaces, netdev)))];
         return filled(binding).into_iter().chain(settings).collect();
     }
+    if device.raw_ethernet
+        && !device.pci.as_ref().is_some_and(|own| snapshot.adapters.knows_eswitch(own))
+    {
+        let why = "it is in switchdev mode or has RoCE turned off, which only root can tell on the host itself";
+        left_out.push((key.join("eswitch"), why.to_owned()));
+    }
     let selector = needs_match.then(|| selector(topology, device, interfaces)).flatten();
     let (common, of_ports) = match topology.devices_in_use().contains(name) {
         true => expect::export(topology, (name, device), key, left_out),

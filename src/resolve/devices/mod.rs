@@ -100,10 +100,9 @@ impl<'a> Resolver<'a, '_> {
                 }
             }
             resolved.mentioned.extend(devices.values().flatten().cloned());
-            devices
-                .keys()
-                .filter(|name| ***name != *label)
-                .for_each(|name| self.draft.relies(Kind::Device.id(name), Kind::Device.id(label)));
+            devices.keys().for_each(|name| {
+                self.draft.stands_for(Kind::Device.id(label), Kind::Device.id(name))
+            });
             self.desired.devices.entries.push(Entry { key, spec: entry, devices });
         }
     }

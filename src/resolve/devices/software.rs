@@ -38,6 +38,9 @@ impl<'a> Resolver<'a, '_> {
             if devices.is_empty() && entry.optional != Some(true) {
                 resolved.mentioned.extend(entry.name_at(label, "", None).and_then(Result::ok));
             }
+            devices.keys().for_each(|name| {
+                self.draft.stands_for(Kind::Device.id(label), Kind::Device.id(name))
+            });
             self.desired.devices.entries.push(Entry { key, spec: entry, devices });
         }
     }

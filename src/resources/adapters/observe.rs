@@ -96,6 +96,10 @@ impl Observed {
         observed
     }
 
+    pub fn knows_eswitch(&self, address: &str) -> bool {
+        self.functions.get(address).is_some_and(|own| !matches!(own.eswitch, Seen::Unknown(_)))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.functions.is_empty()
     }

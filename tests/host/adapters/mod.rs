@@ -2,6 +2,7 @@
 
 mod bonds;
 mod export;
+mod functions;
 mod ipoib;
 mod links;
 mod modules;

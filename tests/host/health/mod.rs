@@ -4,7 +4,7 @@ mod across;
 mod counters;
 mod doctor;
 mod expectations;
-mod node;
+pub mod node;
 mod selection;
 mod topology;
 
