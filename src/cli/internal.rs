@@ -12,6 +12,9 @@ pub fn serve() -> Option<Exit> {
     let (first, second) = (arguments.next()??, arguments.next()??);
     match first.as_str() {
         child::ARGUMENT => {
+            if std::env::var_os(child::LOG_VARIABLE).is_some() {
+                super::verbose::start();
+            }
             child::serve::<Deletion>(&second);
             child::serve::<ReadHardware>(&second);
             verbs::serve(&second);

@@ -5,9 +5,11 @@ mod arguments;
 mod check;
 mod completions;
 mod confirm;
+mod correction;
 mod counters;
 mod doctor;
 mod exit;
+mod explain;
 mod export;
 mod history;
 mod internal;
@@ -24,6 +26,7 @@ mod status;
 mod target;
 mod topology;
 mod validate;
+mod verbose;
 mod watch;
 
 use std::path::PathBuf;
@@ -40,6 +43,9 @@ use self::exit::{Exit, Stop};
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
+    /// Log each read and write of the host to stderr
+    #[arg(short, long, global = true)]
+    verbose: bool,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -81,12 +87,14 @@ enum Command {
     Confirm(confirm::Arguments),
     /// Undo the last apply
     Revert(revert::Arguments),
-    /// List past applies
+    /// List past applies, or show one in full
     History(history::Arguments),
     /// Stay running: converge on hotplug and drift, and hold direct rules
     Watch(watch::Arguments),
     /// Set up Soft-RoCE without a config, as SPDK's rxe_cfg script does
     Rxe(rxe::Arguments),
+    /// Tell what the code of a finding means, and how to fix it
+    Explain(explain::Arguments),
     /// Print the JSON Schema of the config, or of results
     Schema(schema::Arguments),
     /// Print a shell's completions
@@ -102,6 +110,9 @@ pub fn run() -> ExitCode {
         Ok(command) => dispatch(command).unwrap_or_else(Stop::report),
         Err(error) => {
             let _ = error.print();
+            if let Some(line) = correction::of(std::env::args_os()) {
+                output::print_error(&format!("\nhelp: type this instead: {line}\n"));
+            }
             if error.use_stderr() { Exit::Usage } else { Exit::Success }
         }
     });
@@ -116,7 +127,12 @@ fn parse() -> Result<Command, clap::Error> {
         .is_some_and(|name| name.as_encoded_bytes().starts_with(rxe::ALIAS.as_bytes()))
     {
         true => rxe::Arguments::try_parse().map(Command::Rxe),
-        false => CommandLine::try_parse().map(|line| line.command),
+        false => CommandLine::try_parse().map(|line| {
+            if line.verbose {
+                verbose::start();
+            }
+            line.command
+        }),
     }
 }
 
@@ -139,6 +155,7 @@ fn dispatch(command: Command) -> Result<Exit, Stop> {
         Command::Watch(arguments) => watch::run(arguments),
         Command::Rxe(arguments) => rxe::run(arguments),
         Command::Manual(arguments) => manual::run(arguments),
+        Command::Explain(arguments) => explain::run(arguments),
         Command::Schema(arguments) => schema::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     }

@@ -27,7 +27,9 @@ impl Default for Progress {
 
 impl Progress {
     pub fn show(&mut self, event: workflow::Event<'_>) {
-        if self.began.take_if(|began| began.elapsed() > PATIENCE).is_some() {
+        // It would be torn up by the lines of `-v`.
+        let is_logging = log::log_enabled!(log::Level::Debug);
+        if self.began.take_if(|began| began.elapsed() > PATIENCE && !is_logging).is_some() {
             let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
             self.bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
             self.bar.set_draw_target(ProgressDrawTarget::stderr());

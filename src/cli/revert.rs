@@ -9,8 +9,12 @@ use crate::{report, workflow};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
-  rdmactl revert     undo the last apply; run again, it undoes the one before")]
+  rdmactl revert --dry-run     show what it would do
+  rdmactl revert               undo the last apply; run again, it undoes the one before")]
 pub struct Arguments {
+    /// Show what it would do, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Go ahead even if that cuts off users
     #[arg(long)]
     allow_disruption: bool,
@@ -32,9 +36,11 @@ pub fn run(arguments: Arguments) -> Result<Exit, Stop> {
     let options = workflow::RevertOptions {
         allow_disruption: arguments.allow_disruption,
         skip_failed: arguments.skip_failed,
+        dry_run: arguments.dry_run,
         lock_timeout: arguments.lock.lock_timeout,
     };
     let verdict = workflow::revert(&options, &mut |event| progress.show(event));
     drop(progress);
-    Ok(apply::conclude(&verdict, arguments.format, report::plan::reverted))
+    let text = if arguments.dry_run { report::plan::to_revert } else { report::plan::reverted };
+    Ok(apply::conclude(&verdict, arguments.format, text))
 }

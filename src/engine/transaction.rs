@@ -156,6 +156,7 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
 
     /// Runs an operation, and reads the host until the effect shows.
     pub(super) fn reach(&mut self, operation: &Op) -> Result<(), Failure> {
+        log::debug!("change: {operation}");
         operation.run(self.host)?;
         let began = Instant::now();
         let mut pause = Duration::from_millis(1);

@@ -43,21 +43,20 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
-/// The candidate most like `wanted`, if any is like it at all.
+/// The candidate that `wanted` may be a slip for: one edit in three characters, or a part left off.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wanted = shorten(wanted).to_lowercase();
-    let mut best = None;
-    let mut best_likeness = 0.45;
-    for candidate in candidates {
+    let scored = candidates.into_iter().filter_map(|candidate| {
         let lower = candidate.to_lowercase();
-        let likeness = (strsim::jaro_winkler(&wanted, &lower)
-            + strsim::normalized_damerau_levenshtein(&wanted, &lower))
-            / 2.0;
-        if likeness > best_likeness {
-            (best, best_likeness) = (Some(candidate), likeness);
-        }
-    }
-    best
+        let [short, long] =
+            if wanted.len() < lower.len() { [&wanted, &lower] } else { [&lower, &wanted] };
+        let is_part = short.len() >= 3
+            && 3 * short.len() >= long.len()
+            && (long.starts_with(short) || long.ends_with(short));
+        let distance = strsim::osa_distance(&wanted, &lower);
+        (is_part || 3 * distance <= long.len()).then_some((distance, candidate))
+    });
+    scored.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
 }
 
 /// `1 device`, `2 devices`.

@@ -24,10 +24,15 @@ fn one(finding: &Finding) -> String {
             if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context },
         ));
     }
-    if let Some(hint) = &finding.hint {
-        group = group.element(Level::HELP.message(printable(hint)));
+    let render = |group| Renderer::styled().render(&[group]);
+    match finding.hint.as_deref().map(printable) {
+        None => render(group),
+        Some(hint) if finding.source.is_some() => render(group.element(Level::HELP.message(hint))),
+        // As a part of the group, it would get the gutter of a snippet.
+        Some(hint) => {
+            [group, Group::with_title(Level::HELP.secondary_title(hint))].map(render).join("\n")
+        }
     }
-    Renderer::styled().render(&[group])
 }
 
 fn snippet(

@@ -5,8 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::{Value, json};
 
 use crate::catalog::Operation;
-use crate::engine::{Ending, Record};
-use crate::model::text;
+use crate::engine::{Action, Ending, Outcome, Record};
+use crate::model::{Step, text};
 
 pub fn text(records: &[Record<Operation>]) -> String {
     if records.is_empty() {
@@ -21,7 +21,7 @@ pub fn text(records: &[Record<Operation>]) -> String {
             id,
             started(record),
             header.owner.to_string(),
-            outcome(record).replace('_', " "),
+            outcome_in_words(record).to_owned(),
             actions,
             text::list(&header.config_files),
         ]
@@ -29,6 +29,21 @@ pub fn text(records: &[Record<Operation>]) -> String {
     super::table::render(
         &std::iter::once(heading).chain(records.iter().map(row)).collect::<Vec<_>>(),
     )
+}
+
+/// Its row of the list, and then its actions as they were planned.
+pub fn in_full(record: &Record<Operation>) -> String {
+    let action = |(index, step): (usize, &Step<Operation>)| {
+        let has_finished = record.recorded.get(&index).is_none_or(|own| own.unchanged.is_some());
+        let outcome = match index + 1 {
+            number if number > record.started => Outcome::Skipped,
+            number if number == record.started && !has_finished => Outcome::Failed,
+            _ => Outcome::Done,
+        };
+        Action { id: index + 1, step: step.clone(), depends_on: Vec::new(), outcome }
+    };
+    let actions = Vec::from_iter(record.steps.iter().enumerate().map(action));
+    format!("{}\n{}", text(std::slice::from_ref(record)), super::plan::list(&actions))
 }
 
 pub fn json(records: &[Record<Operation>]) -> Value {
@@ -47,6 +62,17 @@ fn started(record: &Record<Operation>) -> String {
         UNIX_EPOCH + Duration::from_secs(record.header.started.min(END_OF_9999)),
     )
     .to_string()
+}
+
+fn outcome_in_words(record: &Record<Operation>) -> &'static str {
+    match outcome(record) {
+        "awaiting_confirmation" => "awaiting confirmation",
+        "rolled_back" => "undone (it failed)",
+        "recovered" => "undone (it was interrupted)",
+        "unconfirmed" => "undone (not confirmed)",
+        "incomplete" => "failed, with changes left",
+        plain => plain,
+    }
 }
 
 fn outcome(record: &Record<Operation>) -> &'static str {

@@ -5,6 +5,7 @@ pub mod check;
 pub mod counters;
 pub mod doctor;
 pub mod dot;
+pub mod explanations;
 pub mod findings;
 pub mod flows;
 pub mod history;

@@ -4,8 +4,8 @@ use super::Verdict;
 use super::style::{Colour, paint};
 use crate::catalog::Operation;
 use crate::engine::{Action, Outcome, Status};
-use crate::model::text::{count, printable};
-use crate::model::{Change, Severity, Verb};
+use crate::model::text::{self, count, printable};
+use crate::model::{Change, Severity, Step, Verb};
 
 const LABEL_WIDTH: usize = 25;
 
@@ -41,15 +41,28 @@ pub fn check(verdict: &Verdict) -> String {
     let host = printable(verdict.host.as_deref().unwrap_or("The host"));
     let (actions, findings) = (&verdict.plan.actions, &verdict.plan.findings);
     let problems = findings.iter().filter(|finding| finding.severity != Severity::Warning).count();
+    let waiting = findings
+        .iter()
+        .filter(|own| matches!(own.severity, Severity::Pending | Severity::Deferred))
+        .count();
     let summary = match verdict.status {
         Status::InSync => format!("{host} is in sync."),
-        Status::Drifted if problems == 0 => {
+        Status::Drifted if actions.is_empty() && waiting == problems => {
+            format!("{host} is not in sync yet: {} pending.", count(problems, "item"))
+        }
+        Status::Drifted if actions.is_empty() => {
+            format!(
+                "{host}: {} failed; `apply` cannot fix that.",
+                count(problems - waiting, "check")
+            )
+        }
+        Status::Drifted if waiting == problems => {
             format!("{host} has drifted: {} needed.", count(actions.len(), "change"))
         }
         Status::Drifted => format!(
-            "{host} has drifted: {} needed, {}.",
+            "{host} has drifted: {} needed, and {} failed.",
             count(actions.len(), "change"),
-            count(problems, "problem")
+            count(problems - waiting, "check")
         ),
         Status::Unknown => format!("{host} shows no drift, but not all could be seen."),
         Status::Failed => format!("{host} could not be checked."),
@@ -85,16 +98,89 @@ pub fn applied(verdict: &Verdict) -> String {
             number(Verb::Delete)
         ),
     };
-    format!("{}{}{summary}\n", render(actions, ran), if actions.is_empty() { "" } else { "\n" })
+    let undone = Vec::from_iter(
+        actions.iter().rev().filter(|own| own.outcome == Outcome::Undone).map(reversed),
+    );
+    let rollback = if undone.is_empty() {
+        String::new()
+    } else {
+        format!("Rolling back:\n{}\n", list(&undone))
+    };
+    format!(
+        "{}{}{rollback}{summary}\n",
+        render(actions, ran),
+        if actions.is_empty() { "" } else { "\n" }
+    )
 }
 
 /// How a `revert` went.
 pub fn reverted(verdict: &Verdict) -> String {
+    let undone = list(&Vec::from_iter(verdict.plan.actions.iter().rev().map(reversed)));
     match (verdict.plan.actions.as_slice(), verdict.status) {
         ([], Status::Failed) => String::new(),
-        (actions, Status::Failed) => format!("{}\nNot all could be undone.\n", list(actions)),
-        (actions, _) => format!("{}\n{} undone.\n", list(actions), count(actions.len(), "action")),
+        (_, Status::Failed) => format!("{undone}\nNot all could be undone.\n"),
+        (actions, _) => format!("{undone}\n{} undone.\n", count(actions.len(), "action")),
     }
+}
+
+/// What a `revert` would do.
+pub fn to_revert(verdict: &Verdict) -> String {
+    let actions = &verdict.plan.actions;
+    let undoing = |own: &Action<Operation>| {
+        let mut back = reversed(own);
+        back.step.disruptions.clone_from(&own.step.disruptions);
+        back
+    };
+    let obstacle = match () {
+        () if verdict.status == Status::Failed && actions.is_empty() => return String::new(),
+        () if verdict.status == Status::Failed => " It is blocked: `revert` would change nothing.",
+        () if actions.iter().any(|own| own.step.is_disruptive()) => {
+            " `revert` needs --allow-disruption."
+        }
+        () => "",
+    };
+    format!(
+        "{}\n{} to undo.{obstacle}\n",
+        list(&Vec::from_iter(actions.iter().rev().map(undoing))),
+        count(actions.len(), "action")
+    )
+}
+
+/// An action as its undo makes it.
+fn reversed(action: &Action<Operation>) -> Action<Operation> {
+    let step = action.step.clone();
+    let verb = match step.verb {
+        Verb::Create => Verb::Delete,
+        Verb::Update => Verb::Update,
+        Verb::Delete => Verb::Create,
+    };
+    let back = |own: Change| Change { before: own.after, after: own.before, ..own };
+    let changes = Vec::from_iter(step.changes.into_iter().rev().map(back));
+    let inverses = (!step.undo.is_empty()).then(|| text::list(&step.undo));
+    let summary = step
+        .summary
+        .and_then(|own| inverses.or(changes.is_empty().then(|| format!("undo: {own}"))));
+    let diff = step.diff.as_deref().map(reversed_diff);
+    let step = Step {
+        verb,
+        changes,
+        summary,
+        diff,
+        reason: None,
+        notes: Vec::new(),
+        disruptions: Vec::new(),
+        ..step
+    };
+    Action { step, id: action.id, depends_on: Vec::new(), outcome: action.outcome }
+}
+
+fn reversed_diff(diff: &str) -> String {
+    let line = |line: &str| match line.split_at_checked(1) {
+        Some(("+", rest)) => format!("-{rest}\n"),
+        Some(("-", rest)) => format!("+{rest}\n"),
+        _ => format!("{line}\n"),
+    };
+    diff.lines().map(line).collect()
 }
 
 pub fn list(actions: &[Action<Operation>]) -> String {
@@ -125,7 +211,6 @@ fn render(actions: &[Action<Operation>], with_outcomes: bool) -> String {
         let reason = step.reason.as_ref().map(|reason| format!("({})", printable(reason)));
         let mark = match outcome {
             Outcome::Failed => Some(paint(Colour::Red, "[failed]")),
-            Outcome::Undone => Some("[undone]".to_owned()),
             Outcome::Skipped if with_outcomes => Some("[skipped]".to_owned()),
             _ => None,
         };

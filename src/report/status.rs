@@ -129,6 +129,15 @@ fn tos(snapshot: &Snapshot, name: &DeviceName, port: u32) -> Seen<u64> {
         .and_then(|own| own.value.get("tos").and_then(Value::as_u64).map_or(Seen::Absent, Seen::Is))
 }
 
+/// The kernel has one name for two types, and the link layer tells which it is.
+fn gid_type<'a>(gid: &'a Gid, port: &Port) -> &'a str {
+    match gid.gid_type.as_deref().unwrap_or_default() {
+        "IB/RoCE v1" if port.is_ethernet() => "RoCE v1",
+        "IB/RoCE v1" => "IB",
+        other => other,
+    }
+}
+
 fn gids(topology: &Topology) -> Rows {
     let mut rows = vec![row(&["DEVICE", "PORT", "GID", "TYPE", "ADDRESS", "NETDEV", "USE"])];
     for (name, device) in &topology.devices {
@@ -139,7 +148,7 @@ fn gids(topology: &Topology) -> Rows {
                     name,
                     &number.to_string(),
                     &gid.index.to_string(),
-                    gid.gid_type.as_deref().unwrap_or_default(),
+                    gid_type(gid, port),
                     &gid.address.to_canonical().to_string(),
                     gid.netdev.as_deref().unwrap_or_default(),
                     if usable == Some(gid.index) { "usable" } else { "" },

@@ -19,6 +19,11 @@ use crate::model::Failure;
 /// The hidden first argument that makes rdmactl perform a task.
 pub const ARGUMENT: &str = "__child";
 
+/// With this in its environment a child logs too.
+pub const LOG_VARIABLE: &str = "RDMACTL_CHILD_LOG";
+/// Each line of the log starts with it.
+pub const LOG_PREFIX: &str = "rdmactl: debug: ";
+
 /// A child that has answered may have a thread that is stuck in the kernel, and never exit.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -65,9 +70,13 @@ pub fn run<T: Task>(task: &T, limit: Duration) -> Result<Answer<T::Reply>, Child
     // This path still works after a package upgrade has replaced the file.
     let mut command = process::clean_command("/proc/self/exe");
     command.arg0("rdmactl").args([ARGUMENT, T::NAME]).envs(task.environment()).current_dir("/");
+    command.envs(log::log_enabled!(log::Level::Debug).then_some((LOG_VARIABLE, "1")));
     let finished = process::capture_until(&mut command, &request, limit, LINGER)
         .map_err(ChildError::NotStarted)?;
-    let printed = finished.stderr;
+    let (logged, printed): (Vec<_>, Vec<_>) =
+        finished.stderr.split_inclusive('\n').partition(|own| own.starts_with(LOG_PREFIX));
+    logged.iter().for_each(|own| log::debug!("{}", own.trim_start_matches(LOG_PREFIX).trim_end()));
+    let printed = printed.concat();
     match (serde_json::from_slice(&finished.stdout), finished.status) {
         (Ok(reply), _) => Ok(Answer { reply, printed }),
         (Err(_), None) => Err(ChildError::Hung { limit, printed }),

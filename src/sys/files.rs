@@ -92,6 +92,7 @@ pub fn write(host: &Host, path: &Path, state: &FileState) -> Result<(), Failure>
 /// Removes the file, and then those of `folders` that are empty.
 pub fn remove(host: &Host, path: &Path, folders: &[PathBuf]) -> Result<(), Failure> {
     host.require_live()?;
+    log::debug!("remove {}", path.display());
     let _ = fs::remove_file(temporary_beside(path));
     match fs::remove_file(path).and_then(|()| sync_folder(path)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -117,6 +118,7 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
 
 /// Has `fill` make a temporary file, and renames it to `path`.
 pub fn replace(path: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    log::debug!("write {}", path.display());
     let temporary = temporary_beside(path);
     let _ = fs::remove_file(&temporary);
     if let Err(error) = fill(&temporary).and_then(|()| fs::rename(&temporary, path)) {

@@ -191,6 +191,7 @@ impl Host {
     /// Where a link points, even if nothing is there.
     pub fn link_target(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let path = path.as_ref();
+        log::debug!("read the link {}", path.display());
         fs::read_link(self.locate(path.parent()?).ok()?.join(path.file_name()?)).ok()
     }
 
@@ -212,6 +213,7 @@ impl Host {
         end: &str,
     ) -> Result<(), Failure> {
         let path = path.as_ref();
+        log::debug!("write {value:?} to {}", path.display());
         let write = || {
             let mut file =
                 OpenOptions::new().write(true).truncate(true).open(self.locate(path)?)?;
@@ -283,6 +285,10 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn seen<T>(path: &Path, result: io::Result<T>) -> Seen<T> {
+    match &result {
+        Ok(_) => log::debug!("read {}", path.display()),
+        Err(error) => log::debug!("read {}: {error}", path.display()),
+    }
     match result {
         Err(error)
             if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>

@@ -70,6 +70,7 @@ pub fn capture_until(
 ) -> Result<Finished, Failure> {
     let mut deadline = Instant::now() + limit;
     let name = command.get_program().display().to_string();
+    log::debug!("run {name} {:?}", Vec::from_iter(command.get_args()));
     let start = |command: &mut Command| -> std::io::Result<Child> {
         // A file, unlike a pipe, cannot block us on a child that does not read.
         let mut stdin = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Event, Plan, Transaction, Verdict, confirmation, damaged, guard, unwritable};
 use crate::catalog::{Operation, Snapshot};
 use crate::engine::{self, Action, AtRisk, Ending, Outcome, Status, Store};
-use crate::model::{Code, Failure, Finding, Impact, Lifetime, Operation as _, Severity};
+use crate::model::{Code, Failure, Finding, Impact, Lifetime, Operation as _, Severity, Step};
 use crate::sys::{Host, identity, namespaces, signals};
 
 type Record = engine::Record<Operation>;
@@ -16,6 +16,7 @@ pub struct RevertOptions {
     /// End the apply even if something cannot be restored.
     pub skip_failed: bool,
     pub lock_timeout: Duration,
+    pub dry_run: bool,
 }
 
 /// The operations of an undo, each with the index of its step and with what it would cost.
@@ -51,13 +52,39 @@ impl Preview {
 
     fn refusals(&self, record: &Record, reasons: impl Fn(&Impact) -> Vec<String>) -> Vec<Finding> {
         let refusal = |(step, operation, impact): &(usize, Operation, Impact)| {
-            // An undo has no undo, so a route that goes with it is gone for good.
-            let reasons = [reasons(impact), impact.lost_routes.clone()].concat();
-            let reasons = Some(reasons).filter(|reasons| !reasons.is_empty())?;
+            let reasons = Some(with_lost_routes(reasons(impact), impact))
+                .filter(|reasons| !reasons.is_empty())?;
             Some(guard::refusal(operation, &reasons).on(record.steps.get(*step)?.resource.clone()))
         };
         self.0.iter().filter_map(refusal).collect()
     }
+}
+
+/// An undo has no undo, so a route that goes with it is gone for good.
+fn with_lost_routes(reasons: Vec<String>, impact: &Impact) -> Vec<String> {
+    [reasons, impact.lost_routes.clone()].concat()
+}
+
+/// The actions that a revert would undo, each with why its undo is disruptive.
+fn dry_run(
+    store: &Store,
+    transaction: &Transaction<'_>,
+    preview: &Preview,
+    findings: Vec<Finding>,
+) -> Verdict {
+    let record = transaction.record();
+    let action = |index: usize| {
+        let impacts = preview.0.iter().filter(|(step, ..)| *step == index);
+        let disruptions =
+            impacts.flat_map(|(.., own)| with_lost_routes(guard::reasons(own), own)).collect();
+        let step = Step { disruptions, ..record.steps.get(index)?.clone() };
+        Some(Action { id: index + 1, step, depends_on: Vec::new(), outcome: Outcome::Planned })
+    };
+    let lasting =
+        record.standing().into_iter().rev().filter(|&index| transaction.is_in_force(index));
+    let plan = Plan { actions: lasting.filter_map(action).collect(), findings };
+    let conclude = if plan.is_blocked() { Verdict::refused } else { Verdict::observed };
+    conclude(&store.identity().hostname, plan)
 }
 
 /// Undoes an apply that never ended, if there is one. The caller holds the lock.
@@ -118,6 +145,9 @@ pub fn revert(options: &RevertOptions, tell: &mut dyn FnMut(Event<'_>)) -> Verdi
         let transaction = resume(&host, &store, &path, record)?;
         let preview = Preview::of(&host, &transaction).map_err(unobserved)?;
         let mut objections = moved(&transaction).map_err(unobserved)?;
+        if options.dry_run {
+            return Ok(dry_run(&store, &transaction, &preview, objections));
+        }
         if !options.allow_disruption {
             objections.extend(preview.refusals(transaction.record(), guard::reasons));
         }

@@ -14,3 +14,4 @@ mod probe;
 mod rails;
 mod settings;
 mod support;
+mod wording;

@@ -45,6 +45,15 @@ fn the_schemas_are_current() {
 }
 
 #[test]
+fn the_page_of_finding_codes_is_current() {
+    let stored = fs::read_to_string(repository().join("docs/findings.md")).unwrap();
+    assert!(
+        rdmactl(&["explain"]).exits(0).stdout == stored,
+        "run: cargo run -- explain >docs/findings.md"
+    );
+}
+
+#[test]
 fn every_yaml_block_of_the_docs_is_a_valid_config() {
     let block = Regex::new(r"(?s)```yaml\n(.*?)```").unwrap();
     let mut count = 0;
@@ -99,7 +108,7 @@ fn every_finding_code_is_in_use() {
     let read = |path: &PathBuf| fs::read_to_string(path).unwrap();
     let sources: String = files("src").iter().map(read).collect();
     let list = read(&repository().join("src/model/code.rs"));
-    let variant = Regex::new(r"(?m)^    (\w+),$").unwrap();
+    let variant = Regex::new(r#"(?m)^        (\w+): ""#).unwrap();
     let codes: Vec<_> = variant.captures_iter(&list).map(|found| found[1].to_owned()).collect();
     assert!(codes.iter().any(|code| code == "RxeOnVlan"));
     let unused = codes.iter().filter(|code| !sources.contains(&format!("Code::{code}")));

@@ -4,6 +4,7 @@
 //! decoded again, until what is left decodes and every error has been seen.
 
 mod access;
+mod places;
 
 use std::fmt::Display;
 
@@ -253,8 +254,10 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
                 let message = format!("unknown key `{}`", text::shorten(&entry.key));
                 if self.problems.len() < limits::ERRORS {
                     self.problems.push(
-                        Problem::new(Code::UnknownKey, entry.span, message)
-                            .hint(suggestion(&entry.key, fields)),
+                        Problem::new(Code::UnknownKey, entry.span, message).hint(
+                            places::hint(&entry.key, fields)
+                                .unwrap_or_else(|| suggestion(&entry.key, fields)),
+                        ),
                     );
                 }
                 entry.node.value = Value::Refused;

@@ -22,9 +22,9 @@ const NLA_TYPE_MASK: u16 = !(NLA_F_NESTED | NLA_F_NET_BYTEORDER);
 /// A request under construction.
 #[derive(Clone, Debug)]
 pub struct Message {
-    kind: u16,
+    pub(super) kind: u16,
     flags: u16,
-    body: Vec<u8>,
+    pub(super) body: Vec<u8>,
 }
 
 impl Message {

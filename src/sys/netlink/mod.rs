@@ -8,6 +8,7 @@ pub mod ethtool;
 pub mod features;
 mod generic;
 pub mod link;
+mod names;
 pub mod neighbour;
 pub mod nexthop;
 pub mod rdma;

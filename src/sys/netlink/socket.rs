@@ -11,6 +11,7 @@ use nix::sys::socket::{
 use nix::sys::time::TimeVal;
 
 use super::codec::{self, Attributes, Frame, HEADER_LENGTH, Message, flags, uapi};
+use super::names;
 use crate::model::{Failure, While};
 
 uapi!(u16: NLMSG_ERROR, NLMSG_DONE, NLM_F_ACK_TLVS);
@@ -145,6 +146,7 @@ impl Socket {
             let mut wire = Vec::new();
             for (index, message) in batch.iter().enumerate() {
                 self.sequence = self.sequence.wrapping_add(1);
+                log::debug!("send {}", names::describe(self.family, message));
                 // Errors are sent unasked, so only the last needs an acknowledgement.
                 message.encode(
                     self.sequence,
@@ -201,6 +203,7 @@ impl Socket {
     ) -> Result<bool, Failure> {
         self.sequence = self.sequence.wrapping_add(1);
         let sequence = self.sequence;
+        log::debug!("send {}", names::describe(self.family, message));
         let mut wire = Vec::new();
         message.encode(sequence, extra_flags, &mut wire);
         self.send(&wire)?;

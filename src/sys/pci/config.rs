@@ -133,6 +133,10 @@ fn write_bits(
     offset: u64,
     (mask, bits): (u16, u16),
 ) -> Result<(), Failure> {
+    log::debug!(
+        "write {bits:#06x} with the mask {mask:#06x} at {offset:#x} of {}/config",
+        folder.display()
+    );
     let write = || {
         let path = host.locate(folder.join("config"))?;
         let (file, mut bytes) = (OpenOptions::new().read(true).write(true).open(path)?, [0; 2]);

@@ -50,7 +50,8 @@ fn acs_is_cleared_on_each_bridge_once_and_never_above_vfio() {
             [43, 43, 44].map(|bus| format!("adapter/0000:{bus}:00.0 acs-redirect false"));
         assert_eq!(changes(&host, &config(vendor)), expected);
     }
-    host.bind(&rail.gpu, "pci", "vfio-pci", "vfio_pci");
+    host.remove(&format!("{}/driver", rail.gpu));
+    host.link(&rail.gpu, "driver", "sys/bus/pci/drivers/vfio-pci");
     let refused = plan(host.root(), "adapters: {'44:00.0': {acs-redirect: false}}").exits(1);
     assert_mentions(
         &said(&refused, "isolation-needed"),

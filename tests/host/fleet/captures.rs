@@ -22,7 +22,7 @@ fn examine(name: &str) -> Option<Value> {
     let mut status =
         rdmactl(&["status", "--format", "json", "--root", host.root()]).exits(0).json();
     let yaml = round_trip(host.root());
-    assert_eq!(yaml.matches("firmware").count(), status["devices"].as_array().unwrap().len());
+    assert_eq!(yaml.matches("firmware:").count(), status["devices"].as_array().unwrap().len());
     let mut left_out = yaml.lines().filter(|line| line.contains("Left out"));
     assert!(
         left_out.all(|line| line.contains(".expect.rate") || line.contains(".ipoib-mode")),

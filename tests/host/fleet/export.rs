@@ -64,7 +64,7 @@ fn leaves_out_what_is_unknown_or_cannot_be_written() {
     assert_mentions(&yaml, "ens1f0np0: {state: up}\n");
     assert_mentions(&yaml, "2: {expect: {state: down}}");
     assert_mentions(&yaml, "\n# Left out devices.odd\\nname: *.name: ");
-    assert_eq!(yaml.matches("firmware").count(), 1, "{yaml}");
+    assert_eq!(yaml.matches("firmware:").count(), 1, "{yaml}");
 }
 
 #[test]

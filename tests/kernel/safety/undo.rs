@@ -117,3 +117,44 @@ fn files_come_back_with_their_content_mode_and_owner() {
         rm -r /etc/systemd/system.conf.d";
     survives_every_fault(&Guest::fresh(), setup, "system: {memlock: unlimited}", &[]);
 }
+
+#[test]
+fn a_revert_and_a_rollback_show_what_they_do() {
+    let guest = Guest::fresh();
+    let file = guest.config(
+        "interfaces: {eth0: {mtu: 4200, state: up}}\ndevices: {rxe0: {type: rxe, netdev: eth0}}",
+    );
+    let apply = |fault: &str| {
+        guest.try_sh(&format!("RDMACTL_FAULT={fault} rdmactl -v apply -f {}", file.display()))
+    };
+    let applied = apply("").exits(0);
+    for logged in
+        ["change: create rxe0 on eth0", "send RDMA_NLDEV_CMD_NEWLINK", "run /usr/sbin/modprobe"]
+    {
+        assert!(applied.stderr.contains(logged), "{applied}");
+    }
+    let dry = guest.rdmactl(&["apply", "host.yaml", "--dry-run"]).exits(64);
+    assert!(dry.stderr.contains("type this instead: rdmactl plan -f host.yaml"), "{dry}");
+    assert!(guest.sh("rdmactl history 1").contains("mtu 1500 → 4200"));
+    guest.rdmactl(&["history", "2"]).exits(1);
+
+    let (before, holder) = (guest.dump(), guest.hold_device());
+    let foreseen = guest.sh("rdmactl revert --dry-run");
+    assert!(
+        foreseen.starts_with("- device rxe0") && foreseen.contains("mtu 4200 → 1500"),
+        "{foreseen}"
+    );
+    assert!(
+        foreseen.contains(&format!("pid {}", holder.pid()))
+            && foreseen.ends_with("--allow-disruption."),
+        "{foreseen}"
+    );
+    guest.assert_host(&before, "after a dry run");
+    drop(holder);
+    let reverted = guest.sh("rdmactl revert");
+    assert!(reverted.contains("delete rxe0") && reverted.contains("mtu 4200 → 1500"), "{reverted}");
+
+    let failed = apply("fail:2").exits(1).stdout;
+    assert!(failed.split_once("Rolling back:").unwrap().1.contains("mtu 4200 → 1500"), "{failed}");
+    assert!(guest.sh("rdmactl history 2").contains("undone (it failed)"));
+}

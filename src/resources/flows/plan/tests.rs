@@ -25,6 +25,7 @@ impl Bench {
         let parent = Seen::Is("eth1".parse().unwrap());
         let device = Device { software: Seen::Absent, parent, ..Device::default() };
         let topology = Topology {
+            adapters: Default::default(),
             interfaces: [("eth0", 2), ("eth1", 3)]
                 .map(|(name, index)| (name.parse().unwrap(), interface(index)))
                 .into(),

@@ -1,0 +1,64 @@
+//! The command line that was meant, for one that is typed as other tools take it.
+
+use std::ffi::OsString;
+
+use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
+
+use super::CommandLine;
+use crate::model::text::printable;
+
+const DRY_RUN: [&str; 5] = ["--dry-run", "--dryrun", "--check", "--noop", "-n"];
+/// `plan` needs none of these.
+const OF_APPLY: [&str; 4] = ["-y", "--yes", "--allow-disruption", "--no-rollback"];
+
+/// None unless the line is wrong, and the corrected one is right.
+pub fn of(typed: impl Iterator<Item = OsString>) -> Option<String> {
+    let mut words = typed.map(|own| own.into_string().ok()).collect::<Option<Vec<_>>>()?;
+    "rdmactl".clone_into(words.first_mut()?);
+    let mut unknown = unknown_argument(&words).ok()??;
+    for _ in 0..words.len().min(64) {
+        correct(&mut words, &unknown)?;
+        match unknown_argument(&words).ok()? {
+            Some(next) => unknown = next,
+            None => {
+                return Some(
+                    printable(&shlex::try_join(words.iter().map(String::as_str)).ok()?)
+                        .into_owned(),
+                );
+            }
+        }
+    }
+    None
+}
+
+fn unknown_argument(words: &[String]) -> Result<Option<String>, clap::Error> {
+    match CommandLine::try_parse_from(words) {
+        Err(error) if error.kind() == ErrorKind::UnknownArgument => {
+            error.get(ContextKind::InvalidArg).map(|own| Some(own.to_string())).ok_or(error)
+        }
+        parsed => parsed.map(|_| None),
+    }
+}
+
+fn correct(words: &mut Vec<String>, unknown: &str) -> Option<()> {
+    let place = (1..words.len()).find(|&own| words[own] == unknown && words[own - 1] != "-f")?;
+    let command = words.iter().skip(1).position(|own| !own.starts_with('-'))? + 1;
+    let replacement: &[&str] = match (words[command].as_str(), unknown) {
+        (_, "--json") => &["--format", "json"],
+        ("apply", _) if DRY_RUN.contains(&unknown) => {
+            "plan".clone_into(&mut words[command]);
+            &[]
+        }
+        ("plan" | "check" | "validate", _)
+            if DRY_RUN.contains(&unknown) || OF_APPLY.contains(&unknown) =>
+        {
+            &[]
+        }
+        (_, "--config" | "-c") => &["-f"],
+        (_, file) if !file.starts_with('-') => &["-f", file],
+        _ => return None,
+    };
+    words.splice(place..=place, replacement.iter().map(|&own| own.to_owned()));
+    Some(())
+}
