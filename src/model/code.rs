@@ -106,7 +106,7 @@ codes! {
         PciAddressMissing: "warning" => "Nothing matches at an address that `match.pci` lists. Its index stays unused.",
         LinkUnsupported: "blocker" => "The parent cannot have such a link, or what is declared absent is no VLAN or partition.",
         AddressMissing: "blocker" => "The interface of `host-from`, or of a route with a gateway, has no address of that family. `--wait` waits for one.",
-        InterfaceDown: "blocker" => "A route is declared on an interface that stays down.",
+        InterfaceDown: "blocker" => "A route, or with bnxt_en a number of VFs, is declared on an interface that stays down.",
         GatewayUnreachable: "blocker" => "The gateway is in no subnet of the interface, or is the interface's own address.",
         RouteCollision: "blocker, warning" => "Someone else's route or rule has the place, or [comes first](rails.md#routes). Choose another metric or table, or remove theirs.",
         OwnConnection: "warning" => "An action cuts off the SSH connection from which the command runs. Use a console, or `--confirm-within`.",

@@ -162,8 +162,8 @@ impl Key {
     /// An undo restores in this order, as each rank needs those before it.
     pub fn rank(&self) -> u8 {
         match self {
-            Self::Adapter(_, AdapterPart::Driver) => 1,
-            Self::Adapter(..) => 0,
+            Self::Adapter(_, AdapterPart::Driver) => 0,
+            Self::Adapter(..) => 1,
             Self::Link(_) | Self::Functions(_) | Self::Vf(..) | Self::Vfs(_) | Self::Device(_) => 2,
             Self::Mtu(_) => 3,
             // Linux overwrites an interface's IPv6 MTU when its link comes up.

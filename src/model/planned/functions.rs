@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::losses::Fate;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
-    AdapterPart, Interface, InterfaceName, Key, Kind, PciAddress, Role, is_vfio, text,
+    AdapterPart, Cmode, Interface, InterfaceName, Key, Kind, PciAddress, Role, is_vfio, text,
 };
 
 impl Planned {
@@ -18,11 +18,16 @@ impl Planned {
 
     pub(super) fn rebind_vf(&mut self, name: &InterfaceName, number: u16, impact: &mut Impact) {
         let starts = Vec::from_iter(self.vf_address(name, number).map(Node::Function));
+        keep_parameters(
+            self.vf_address(name, number).and_then(|own| own.parse().ok()).iter(),
+            impact,
+        );
         self.recreate(starts, impact);
     }
 
     pub(super) fn reload(&mut self, address: &PciAddress, impact: &mut Impact) {
         keep(Key::Adapter(address.clone(), AdapterPart::Eswitch), impact);
+        keep_parameters(self.topology.vfs_of(address), impact);
         self.recreate(self.with_vfs(address), impact);
         let own = self.topology.interfaces_at(address, &None);
         own.for_each(|(name, _)| keep(Key::Vfs(name.clone()), impact));
@@ -60,6 +65,7 @@ impl Planned {
             _ => {
                 // mlx5 overwrites their link states.
                 impact.reach.keys.extend(own.into_iter().map(Key::Vfs));
+                keep_parameters(topology.vfs_of(address), impact);
                 if switchdev {
                     self.lose_roce(address, impact);
                 }
@@ -146,4 +152,13 @@ impl Planned {
 fn keep(key: Key, impact: &mut Impact) {
     impact.reach.keys.push(key.clone());
     impact.reach.kept.push(key);
+}
+
+/// A driver that is bound again starts with its defaults.
+fn keep_parameters<'a>(functions: impl Iterator<Item = &'a PciAddress>, impact: &mut Impact) {
+    for address in functions {
+        for mode in [Cmode::Driverinit, Cmode::Runtime] {
+            keep(Key::Adapter(address.clone(), AdapterPart::Parameters(mode)), impact);
+        }
+    }
 }

@@ -159,7 +159,9 @@ impl Wanted {
             // Drivers take more parameters in legacy mode.
             let mode = |mode| wanted.eswitch.as_ref().filter(|own| own.value == mode);
             own.add(mode(Eswitch::Legacy), |mode| eswitch::plan(&subject, mode));
-            devlink::plan(&subject, &wanted.parameters, &mut own);
+            let stays_in_switchdev =
+                found.eswitch == Seen::Is(Eswitch::Switchdev) && mode(Eswitch::Legacy).is_none();
+            devlink::plan(&subject, &wanted.parameters, stays_in_switchdev, &mut own);
             let before = own.first.len();
             own.add(mode(Eswitch::Switchdev), |mode| eswitch::plan(&subject, mode));
             // ice changes its mode only without virtual functions, and the others want them made first.

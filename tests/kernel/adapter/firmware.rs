@@ -94,12 +94,7 @@ fn what_cannot_be_written_is_a_blocker() {
 #[test]
 fn the_real_mstconfig_says_why_it_cannot_open_a_card() {
     let guest = with_adapters();
-    let folder = guest.fixture("trixie-packages").join("mstflint").display().to_string();
-    let script = format!(
-        "#!/bin/sh\nLD_LIBRARY_PATH={folder}/usr/lib/x86_64-linux-gnu exec {folder}/usr/bin/mstconfig \"$@\"\n"
-    );
-    guest.write("/usr/local/sbin/mstconfig", &script);
-    guest.sh("chmod +x /usr/local/sbin/mstconfig");
+    guest.sh(&format!("install-mstconfig {}/mstflint", guest.fixture("trixie-packages").display()));
     assert_mentions(
         said(&guest.plan(CARD).exits(1), "firmware-unreadable"),
         "mstconfig says: Failed to open the device",

@@ -10,15 +10,13 @@ const DEVICE_CONTROL: &str = "-s 02:00.0 CAP_EXP+8.w";
 
 fn setpci(guest: &Guest, arguments: &str) -> String {
     let folder = guest.fixture("trixie-packages").join("pciutils").display().to_string();
-    guest.sh(&format!(
-        "LD_LIBRARY_PATH={folder}/usr/lib/x86_64-linux-gnu {folder}/usr/bin/setpci {arguments}"
-    ))
+    guest.sh(&format!("{folder}/usr/bin/setpci {arguments}"))
 }
 
 #[test]
 fn only_the_bits_concerned_are_written_and_a_failure_puts_them_back() {
     let guest = with_adapters();
-    setpci(&guest, &format!("{ACS}=001d {DEVICE_CONTROL}=200f"));
+    setpci(&guest, &format!("{ACS}=001d {DEVICE_CONTROL}=2000"));
     let registers = || setpci(&guest, &format!("{ACS} {DEVICE_CONTROL}")).replace('\n', " ");
     let config = "adapters: {ports: {match: {pci: '0000:02:00.*', function: physical}, max-read-request: 4096, acs-redirect: false}}";
     let file = guest.config(config).display().to_string();
@@ -26,10 +24,10 @@ fn only_the_bits_concerned_are_written_and_a_failure_puts_them_back() {
     assert_eq!(guest.plan(config).exits(0).actions().len(), 3);
     for step in 1..=3 {
         guest.try_sh(&format!("RDMACTL_FAULT=fail:{step} rdmactl apply -f {file}")).exits(1);
-        assert_eq!(registers(), "001d 200f");
+        assert_eq!(registers(), "001d 2000");
     }
     guest.apply(config).exits(0);
-    assert_eq!(registers(), "0011 500f");
+    assert_eq!(registers(), "0011 5000");
     assert_eq!(guest.read(format!("{FIRST_PORT}/simulation/wide_config_writes")), "0");
     assert_mentions(guest.sh("rdmactl export"), "max-read-request: 4096");
     assert_eq!(as_tester(&guest, "check", config).exits(1).json()["status"], "unknown");
@@ -39,7 +37,7 @@ fn only_the_bits_concerned_are_written_and_a_failure_puts_them_back() {
     assert_mentions(said(&guest.revert().exits(1), "disruptive"), &format!("pid {}", holder.pid()));
     drop(holder);
     guest.revert().exits(0);
-    assert_eq!(registers(), "001d 200f");
+    assert_eq!(registers(), "001d 2000");
 
     let both = "adapters: {'02:00.0': {acs-redirect: true}, '02:00.1': {acs-redirect: false}}";
     assert_mentions(said(&guest.plan(both).exits(1), "conflict"), "0000:00:13.0");

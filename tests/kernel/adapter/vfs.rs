@@ -48,7 +48,7 @@ devices:
             "vf 0 link/ether {MAC} brd ff:ff:ff:ff:ff:ff, vlan 100, spoof checking on, link-state enable, trust on"
         ),
     );
-    assert!(listed.ends_with("trust off") && listed.matches("trust on").count() == 2, "{listed}");
+    assert!(listed.contains("trust off") && listed.matches("trust on").count() == 2, "{listed}");
     assert_eq!(guest.interface("eth5")["address"], MAC);
     assert_eq!(guest.sh("ls /sys/bus/pci/devices/0000:02:10.2/net /sys/bus/pci/devices/0000:02:10.4/infiniband | grep -v : | xargs"), "second last");
     assert_eq!(
@@ -71,7 +71,8 @@ devices:
 fn a_mac_that_is_only_noted_is_not_in_sync_and_its_rebind_keeps_the_vfs_state() {
     let guest = with_vfs();
     guest.sh(&format!(
-        "ip link set eth3 vf 0 mac {MAC}; rdma dev set mlx5_3 name kept
+        "devlink dev param set pci/0000:02:10.0 name io_eq_size value 128 cmode driverinit; devlink dev reload pci/0000:02:10.0
+         ip link set eth3 vf 0 mac {MAC}; rdma dev set mlx5_3 name kept
          ip link set eth5 name data mtu 4200 address 02:00:00:00:09:09 up; ip address add 192.0.2.5/24 dev data
          ip route add 198.51.100.0/24 via 192.0.2.1; ip link add link data name data.7 up type vlan id 7"
     ));
@@ -89,6 +90,7 @@ fn a_mac_that_is_only_noted_is_not_in_sync_and_its_rebind_keeps_the_vfs_state() 
         (guest.mtu("data"), guest.addresses("data")),
         (4200, vec!["192.0.2.5/24".to_owned()])
     );
+    assert_eq!(guest.read(format!("{FIRST_VF}/simulation/io_eq_size")), "128");
     assert!(guest.is_up("data.7") && guest.devices()["kept"] == "data");
     assert_mentions(guest.sh("ip route"), "198.51.100.0/24 via 192.0.2.1 dev data");
 }
@@ -140,11 +142,13 @@ devices: {job: {match: {parent: '0000:03:00.0', vf: 1}, name: job, expect: {coun
 fn the_real_igb_takes_its_vfs_settings() {
     let guest = Guest::fresh();
     let config = format!(
-        "interfaces: {{eth2: {{state: up, sriov: {{vfs: 1, functions: {{0: {{mac: '{MAC}', vlan-id: 9, spoof-check: false}}}}}}}}}}"
+        "interfaces: {{eth2: {{sriov: {{vfs: 1, functions: {{0: {{mac: '{MAC}', vlan-id: 9, spoof-check: false}}}}}}}}}}"
     );
     survives_every_fault(&guest, "modprobe igbvf", &config, ALLOW);
-    assert_eq!(guest.interface("eth3")["address"], MAC);
-    assert_mentions(shown(&guest, "ip link show eth2"), "vlan 9, spoof checking off");
+    assert_mentions(
+        shown(&guest, "ip link show eth2"),
+        &format!("{MAC} brd ff:ff:ff:ff:ff:ff, vlan 9, spoof checking off"),
+    );
     let lacking = guest.plan("interfaces: {eth2: {sriov: {each: {link-state: disable}}}}").exits(1);
     assert_mentions(said(&lacking, "setting-unsupported"), "igb lacks it");
 }

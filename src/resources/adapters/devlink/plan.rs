@@ -16,6 +16,7 @@ type Values<'a> = BTreeMap<&'a String, (Declared<Value>, &'a Parameter)>;
 pub(in crate::resources::adapters) fn plan<Op: From<SetParameters>>(
     subject: &Subject<'_>,
     wanted: &Slots<String, KernelValue>,
+    stays_in_switchdev: bool,
     changes: &mut Changes<Op>,
 ) {
     let Some(first) = wanted.values().flatten().next() else { return };
@@ -50,6 +51,15 @@ pub(in crate::resources::adapters) fn plan<Op: From<SetParameters>>(
         return changes.findings.push(
             finding.at(first.key.clone()).hint("declare `enable_iwarp` or `enable_roce` as false"),
         );
+    }
+    let steering = values
+        .get(&"flow_steering_mode".to_owned())
+        .filter(|(wanted, own)| wanted.value != own.value);
+    if let Some((wanted, _)) = steering.filter(|_| stays_in_switchdev) {
+        let message =
+            format!("flow_steering_mode of {} cannot change in switchdev mode", subject.address);
+        let finding = Finding::blocker(Code::SettingUnsupported, message).at(wanted.key.clone());
+        return changes.findings.push(finding.hint("apply it with `eswitch: legacy` first"));
     }
     for mode in [Cmode::Driverinit, Cmode::Runtime, Cmode::Permanent] {
         let mut differing = values.clone();

@@ -42,6 +42,17 @@ fn count_step<Op: From<SetFunctions>>(
 ) -> Result<Option<Step<Op>>, Finding> {
     let found = observed.sriov.get(name).cloned().unwrap_or_default();
     let enabled = enabled(name, count.value, found).map_err(|own| own.at(count.key.clone()))?;
+    // It reports success, and does nothing.
+    if enabled != count.value
+        && interface.driver.as_deref() == Some("bnxt_en")
+        && interface.up == Seen::Is(false)
+    {
+        let finding = Finding::blocker(
+            Code::InterfaceDown,
+            format!("bnxt_en changes the VFs of {name} only while it is up"),
+        );
+        return Err(finding.at(count.key.clone()).hint("declare `state: up`"));
+    }
     let (resource, operation) =
         (Kind::Interface.id(name), SetFunctions { name: name.clone(), count: count.value });
     // A virtual function asks the physical one for its settings as it starts.

@@ -89,10 +89,11 @@ impl SetVf {
 
     /// Each value that is not in place, with what is there instead.
     fn differences(&self, host: &Host) -> Result<Vec<(Value, String)>, Failure> {
-        let noted = host
-            .route(|socket| vf::get(socket, &self.name))?
-            .remove(&self.number)
-            .unwrap_or_default();
+        // One that is gone has nothing to put back.
+        let Some(noted) = host.route(|socket| vf::get(socket, &self.name))?.remove(&self.number)
+        else {
+            return Ok(Vec::new());
+        };
         let in_use = match self.is_in_use && self.values.iter().any(Value::is_set_address) {
             true => pci::addresses::in_use(host, &[self.address(host)?]).pop().unwrap_or_default(),
             false => Seen::Absent,

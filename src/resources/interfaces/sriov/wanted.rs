@@ -91,6 +91,8 @@ impl WantedFunctions {
         let (driver, is_infiniband) =
             (interface.driver.as_deref().unwrap_or("its driver"), interface.is_infiniband());
         let is_guid = matches!(value, Value::NodeGuid(_) | Value::PortGuid(_));
+        const FOR_LEGACY: &str = "remove it, or declare `eswitch: legacy` under `adapters`";
+        let is_switchdev = self.is_switchdev.unwrap_or(settings.is_switchdev);
         let stays = found == Some(value) && settings.is_switchdev;
         let is_of_legacy_mode = !value.is_address() && value != Value::vlan(0) && !stays;
         let (why, hint) = match value {
@@ -101,14 +103,16 @@ impl WantedFunctions {
             Value::Vlan { .. } | Value::SpoofCheck(_) | Value::Trust(_) if is_infiniband => {
                 ("it is InfiniBand".to_owned(), "keep only `guid` and `link-state`")
             }
-            _ if driver == "mlx5_core"
-                && self.is_switchdev.unwrap_or(settings.is_switchdev)
-                && is_of_legacy_mode =>
+            _ if driver == "mlx5_core" && is_switchdev && is_of_legacy_mode => {
+                ("mlx5 has no such setting in switchdev mode".to_owned(), FOR_LEGACY)
+            }
+            Value::Trust(_)
+                if driver == "ice"
+                    && is_switchdev
+                    && found != Some(value)
+                    && (found.is_some() || value == Value::Trust(true)) =>
             {
-                (
-                    "mlx5 has no such setting in switchdev mode".to_owned(),
-                    "remove it, or declare `eswitch: legacy` under `adapters`",
-                )
+                ("ice has no such setting in switchdev mode".to_owned(), FOR_LEGACY)
             }
             Value::LinkState(LinkState::Enable | LinkState::Disable) if driver == "igb" => {
                 (format!("{driver} lacks it"), "remove it")
