@@ -145,9 +145,12 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
                     owed.insert(task.operation.item());
                 }
             }
-            values.extend(
-                tasks.into_iter().filter(|own| !own.is_optional && own.operation.item().is_some()),
-            );
+            // An object that is back may leave again with an earlier step's undo, as a VF does.
+            let needs_reading = |own: &Task<Op>| {
+                let item = own.operation.item();
+                item.is_some() && (own.operation.creates().is_none() || owed.contains(&item))
+            };
+            values.extend(tasks.into_iter().filter(|own| !own.is_optional && needs_reading(own)));
             match is_whole {
                 true => _ = self.write(Line::Undone(index), flush),
                 false => doubtful.push(index),

@@ -181,7 +181,10 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
         if self.defer(&key, resource.clone(), awaited) {
             self.awaits_a_match = true;
         } else if optional != Some(true) {
-            let finding = self.after_reboot(&key.entry()).unwrap_or_else(|| blocker(self));
+            let finding = self
+                .after_reboot(&key.entry())
+                .or_else(|| self.out_of_sight(&key.entry()))
+                .unwrap_or_else(|| blocker(self));
             self.draft.add_finding(finding.on(resource).at(key));
         }
     }

@@ -1,7 +1,8 @@
 //! Virtual functions in containers.
 
 use super::{
-    ALLOW, FIRST_PORT, as_tester, assert_mentions, of_first_port, on_eth3, shown, with_adapters,
+    ALLOW, FIRST_PORT, FIRST_VF, as_tester, assert_mentions, of_first_port, on_eth3, shown,
+    with_adapters,
 };
 use crate::faults::survives_every_fault;
 use crate::guest::{Background, Guest};
@@ -21,7 +22,7 @@ fn inside(guest: &Guest) -> String {
 }
 
 fn hold_inside(guest: &Guest) -> Background {
-    let node = guest.sh(&format!("{INSIDE} ls /sys/class/infiniband_verbs | grep uverbs"));
+    let node = guest.sh(&format!("ls {FIRST_VF}/infiniband_verbs"));
     let holder =
         guest.spawn(&format!("exec {INSIDE} sh -c 'exec sleep 600 </dev/infiniband/{node}'"));
     guest.wait_until("it holds the device", || {

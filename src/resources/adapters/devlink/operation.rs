@@ -101,6 +101,10 @@ impl Display for SetParameters {
 impl Operation<Host> for SetParameters {
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
         let all = read(host, &self.address);
+        // They have gone with their driver, and there is nothing to put back.
+        if all == Seen::Absent {
+            return Ok(Verification::Reached);
+        }
         let all = all.known().map_err(Failure::new)?;
         let difference = self.values.iter().find_map(|(name, wanted)| {
             let Some(Parameter { value, live, .. }) = all.get(name) else {

@@ -21,7 +21,7 @@ pub fn plan<Op: From<SetFunctions> + From<SetVf>>(
             let mut steps = Vec::from_iter(count.transpose()?.flatten());
             for (number, differences) in wanted.differences(name, &interface, observed)? {
                 let is_in_use = wanted.takes_addresses(&interface);
-                steps.push(settings_step(name, number, &differences, is_in_use));
+                steps.push(settings_step((name, number), &differences, observed, is_in_use));
             }
             Ok::<_, Finding>(steps)
         };
@@ -68,9 +68,9 @@ fn count_step<Op: From<SetFunctions>>(
 }
 
 fn settings_step<Op: From<SetVf>>(
-    name: &InterfaceName,
-    number: u16,
+    (name, number): (&InterfaceName, u16),
     differences: &[Difference<'_>],
+    observed: &Observed,
     is_in_use: bool,
 ) -> Step<Op> {
     let values = differences.iter().map(|(own, _)| own.value).collect();
@@ -87,9 +87,16 @@ fn settings_step<Op: From<SetVf>>(
             wanted.value.to_json(),
         );
     }
-    if differences.iter().any(|(own, found)| own.value.is_address() && found.is_some()) {
+    let noted = observed.settings.get(name).and_then(|own| own.get()?.noted.get(&number));
+    let is_noted =
+        |found: Value| found.is_set_address() && noted.is_some_and(|own| own.contains(&found));
+    if differences
+        .iter()
+        .filter_map(|own| own.1)
+        .any(|found| found.is_address() && !is_noted(found))
+    {
         let what = format!(
-            "VF {number} of {name} has the address that {name} notes for it, or a new random one"
+            "VF {number} of {name} may have another address than before, as {name} had not given it that one"
         );
         step.undo_may_miss.push(what);
     }
