@@ -27,7 +27,9 @@ impl Operation {
 
 impl Display for Inside {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} in the namespace {}", self.operation, self.namespace)
+        let is_leaving = matches!(*self.operation, Operation::Move(_));
+        let place = if is_leaving { "from" } else { "in" };
+        write!(formatter, "{} {place} the namespace {}", self.operation, self.namespace)
     }
 }
 

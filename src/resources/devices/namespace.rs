@@ -65,7 +65,7 @@ impl Display for Move {
             Some(namespace) => {
                 write!(formatter, "move {} to the namespace {namespace}", self.address)
             }
-            None => write!(formatter, "take back {}", self.address),
+            None => write!(formatter, "take {} back", self.address),
         }
     }
 }

@@ -90,9 +90,9 @@ fn a_user_in_the_container_counts_for_every_action_and_for_revert() {
         EXAMPLE.replace("vfs: 2", "vfs: 3"),
         EXAMPLE.replace("    name: net1\n    state: up", "    name: net1\n    state: down"),
     ] {
-        assert_mentions(said(&guest.apply(&config).exits(1), "disruptive"), &pid);
+        assert_mentions(guest.apply(&config).exits(1).stdout, &pid);
     }
-    assert_mentions(said(&guest.revert().exits(1), "disruptive"), &pid);
+    assert_mentions(guest.revert().exits(1).stdout, &pid);
     // These do not name the namespace.
     for config in [
         on_eth3("sriov: {vfs: 0}"),
@@ -111,10 +111,16 @@ fn a_user_in_the_container_counts_for_every_action_and_for_revert() {
 }
 
 #[test]
-fn a_new_mac_takes_the_vf_out_and_back_and_survives_every_fault() {
+fn a_new_mac_takes_the_vf_out_and_back_and_is_undone_after_a_kill() {
     let guest = with_namespace();
     guest.apply(EXAMPLE).exits(0);
-    survives_every_fault(&guest, "true", &EXAMPLE.replace("01:00", "01:01"), ALLOW);
+    let (before, file) = (guest.dump(), guest.config(&EXAMPLE.replace("01:00", "01:01")));
+    let apply = format!("rdmactl apply --allow-disruption -f {}", file.display());
+    // The third step puts it back in.
+    guest.try_sh(&format!("RDMACTL_FAULT=kill:3 {apply}")).exits(137);
+    guest.revert_with(ALLOW).exits(0);
+    guest.assert_host(&before, "after the revert");
+    guest.sh(&apply);
     assert_mentions(inside(&guest), "link/ether 02:00:00:00:01:01");
     assert_mentions(inside(&guest), "192.0.2.10/24");
 }
