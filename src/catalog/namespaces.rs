@@ -11,7 +11,7 @@ use super::select::{Label, Origin, Selecting, key};
 use super::snapshot::observe_topology;
 use super::{Circumstances, Links, Scope, Snapshot, Spec};
 use crate::model::{
-    Code, DeviceName, Failure, Finding, KeyPath, Kind, NamespaceName, Seen, Topology,
+    Code, DeviceName, Failure, Finding, KeyPath, Kind, NamespaceName, Pattern, Seen, Topology,
 };
 use crate::resources::common::any_of::AnyOf;
 use crate::resources::common::function::Parents;
@@ -53,7 +53,11 @@ pub(super) fn observe(
     let observe_one = |name: &NamespaceName, host: &Host| {
         let topology = observe_topology(host, false, Detail::default())?;
         if topology.devices.keys().all(|own| outer.devices.contains_key(own)) {
-            return Ok(Snapshot { topology: topology.into(), ..Snapshot::default() });
+            return Ok(Snapshot {
+                identity: identity::observe(host),
+                topology: topology.into(),
+                ..Snapshot::default()
+            });
         }
         let scope = if scope == Scope::Everything { Scope::Settings } else { scope };
         let spec = Inner::of(spec, outer, (name, &topology)).spec;
@@ -134,9 +138,48 @@ impl<'a> Placement<'a> {
             if is_counted && (is_here || names.len() > 1) {
                 placement.findings.push(counted_apart(label, names[0]));
             }
+            placement.findings.extend(
+                spec.outer_reference_to(label)
+                    .filter(|_| !is_here)
+                    .map(|own| out_of_reach(own, label.1, names[0])),
+            );
         }
         placement
     }
+}
+
+impl Spec {
+    /// The first key that refers to this entry, and serves only the caller's namespace.
+    pub fn outer_reference_to(&self, (kind, label): Label<'_>) -> Option<KeyPath> {
+        let refers = |all: Option<&[NameOrReference<Pattern>]>| {
+            all.into_iter().flatten().any(|own| own.label() == Some(label))
+        };
+        if kind == Kind::Interface {
+            let mut entries = self.device_entries(State::Present);
+            return Some(
+                entries
+                    .find(|(.., own)| refers(own.netdev.as_ref().map(std::slice::from_ref)))?
+                    .1
+                    .join("netdev"),
+            );
+        }
+        let lists = [
+            ("nccl", self.nccl.as_ref().and_then(|own| own.devices.as_deref())),
+            ("ucx", self.ucx.as_ref().and_then(|own| own.devices.as_deref())),
+        ];
+        lists
+            .into_iter()
+            .find(|(_, own)| refers(*own))
+            .map(|(section, _)| KeyPath::new(section).join("devices"))
+    }
+}
+
+pub fn out_of_reach(reference: KeyPath, label: &str, namespace: &NamespaceName) -> Finding {
+    let message =
+        format!("{reference} refers to {label}, and does not reach into the namespace {namespace}");
+    Finding::blocker(Code::NamespaceUnsupported, message)
+        .at(reference)
+        .hint("set that up in the container")
 }
 
 fn counted_apart(label: Label<'_>, namespace: &NamespaceName) -> Finding {

@@ -79,6 +79,21 @@ pub fn adapters(
     needs
 }
 
+/// The interfaces of the functions for which an eswitch mode is declared.
+pub fn with_eswitch(
+    spec: &Spec,
+    topology: &Topology,
+    selecting: &Selecting<'_>,
+) -> Vec<InterfaceName> {
+    let entries = spec.adapters.iter().filter(|(_, own)| own.eswitch.is_some());
+    let addresses = Vec::from_iter(entries.flat_map(|(label, _)| selecting.adapters(label)));
+    addresses
+        .iter()
+        .flat_map(|own| topology.interfaces_at(own, &None))
+        .map(|(name, _)| name.clone())
+        .collect()
+}
+
 /// The modules that the config declares or implies, each with whether it may be unloaded.
 pub fn modules(
     spec: &Spec,

@@ -183,7 +183,8 @@ impl Snapshot {
         let files = owned.iter().filter(|record| {
             record.resource.kind == Kind::File && (everything || record.owner == owner)
         });
-        let with_sriov = picked(|entry| entry.sriov.is_some());
+        let with_eswitch = needs::with_eswitch(spec, &topology, &selecting);
+        let with_sriov = [picked(|entry| entry.sriov.is_some()), with_eswitch.clone()].concat();
         let mut functions = interfaces::sriov::observe(host, with_sriov.iter());
         let names = needs::modules(spec, &topology, &functions);
         let mut modules = modules::observe(host, &names, everything, &identity);
@@ -202,8 +203,16 @@ impl Snapshot {
         }
         let with_settings = match every_setting {
             true => topology.interfaces.keys().cloned().collect(),
-            false => picked(|entry| entry.sriov.as_ref().is_some_and(Sriov::has_settings)),
+            false => [
+                picked(|entry| entry.sriov.as_ref().is_some_and(Sriov::has_settings)),
+                with_eswitch,
+            ]
+            .concat(),
         };
+        let may_restart =
+            !with_settings.is_empty() || spec.adapters.values().any(|own| !own.devlink.is_empty());
+        let may_remake =
+            may_restart && topology.devices.values().any(|own| own.software.get().is_some());
         functions.add_settings(host, &topology, with_settings.iter());
         let with_ipv6 = picked(InterfaceSpec::has_ipv6);
         let with_ipv6: Vec<_> = if everything {
@@ -225,7 +234,12 @@ impl Snapshot {
                 && service::is_running(host, devices::RDMA_NDD),
             runs_lldpad: (everything || settings.values().any(|keys| keys.contains(Dcb::KEY)))
                 && service::is_running(host, dcb::LLDPAD),
-            readings: readings::observe(host, &topology, settings, every_setting || may_unload),
+            readings: readings::observe(
+                host,
+                &topology,
+                settings,
+                every_setting || may_unload || may_remake,
+            ),
             system: system::observe(
                 host,
                 spec.system.as_ref(),

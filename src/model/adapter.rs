@@ -53,6 +53,9 @@ pub enum AdapterPart {
     Firmware(Vec<String>),
     /// That it has a driver.
     Driver,
+    /// These two are of a virtual function, and can be restored only once that is there.
+    NoDriver,
+    VfParameters(Cmode),
 }
 
 /// Whether the driver lends the function to a virtual machine, or to a program such as DPDK.

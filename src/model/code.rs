@@ -99,7 +99,7 @@ codes! {
         FirmwareDrift: "pending" => "A firmware setting differs, and `watch` never writes one. Run `apply`.",
         AwaitsReboot: "pending" => "Virtual functions, or what an entry matches, can come only once a firmware setting is live.",
         NamespaceMissing: "blocker" => "`ip netns` lists no such namespace. `--wait` and `watch` wait for it.",
-        NamespaceUnsupported: "blocker" => "The device cannot move: the netns mode is shared, it is in a bond or in switchdev mode, or other links need its interface. Or an entry with a count matches in several namespaces.",
+        NamespaceUnsupported: "error, blocker" => "The device cannot move: the netns mode is shared, it is in a bond or in switchdev mode, or other links need its interface. Or an entry with a count matches in several namespaces, or a library or a software device refers to one that is in another.",
     }
     "Rails" {
         IndexUnknown: "blocker" => "An entry matches another number of objects than `expect.count`, so `{index}` could name the wrong one. Bring back the missing adapter, or list the addresses under `match.pci`.",

@@ -12,7 +12,7 @@ pub struct Draft<Op> {
     pub findings: Vec<Finding>,
     /// Pairs of a resource and one that it depends on, so that `--only` selects both.
     pub reliances: Vec<(ResourceId, ResourceId)>,
-    /// Pairs of an entry's label and an object that it stands for.
+    /// Pairs of a name for `--only`, such as an entry's label, and an object that it also selects.
     pub members: Vec<(ResourceId, ResourceId)>,
     /// The drop-ins that some kind has dealt with. The owner's others are left over.
     pub declared_files: Vec<PathBuf>,

@@ -163,6 +163,7 @@ impl Key {
     pub fn rank(&self) -> u8 {
         match self {
             Self::Adapter(_, AdapterPart::Driver) => 0,
+            Self::Adapter(_, AdapterPart::NoDriver | AdapterPart::VfParameters(_)) => 2,
             Self::Adapter(..) => 1,
             Self::Link(_) | Self::Functions(_) | Self::Vf(..) | Self::Vfs(_) | Self::Device(_) => 2,
             Self::Mtu(_) => 3,

@@ -3,10 +3,12 @@
 use super::Resolver;
 use super::interfaces::with_properties;
 use crate::catalog::Operation;
+use crate::catalog::select::{Origin, PickedDevice};
 use crate::model::{
     Adapter, Cause, Code, Effect, Fact, Finding, KeyPath, Kind, Node, PciAddress, Stage, Step, text,
 };
 use crate::resources::adapters::{AdapterSpec, Changes, Wanted};
+use crate::resources::devices::State;
 
 impl Resolver<'_, '_> {
     pub(super) fn resolve_physical_adapters(&mut self) -> Wanted {
@@ -75,6 +77,16 @@ impl Resolver<'_, '_> {
                 ));
             }
         }
+        for label in self.spec.adapters.keys() {
+            for address in self.selecting.adapters(label) {
+                for other in wanted.sharing(&address, &self.snapshot.adapters) {
+                    self.draft.members.extend(
+                        [label.as_str(), &address]
+                            .map(|own| (Kind::Adapter.id(own), Kind::Adapter.id(other))),
+                    );
+                }
+            }
+        }
         let mut changes = Changes::default();
         wanted.plan(&self.snapshot.adapters, topology, &mut changes);
         changes.first.iter_mut().chain(&mut changes.last).for_each(|own| self.expect_effects(own));
@@ -112,8 +124,13 @@ impl Resolver<'_, '_> {
             key,
         };
         step.needs.push(Fact::Finished(cause.resource.clone(), Stage::Clearing));
+        step.provides.push(Fact::Finished(cause.resource.clone(), Stage::Loading));
         let topology = &self.snapshot.topology;
         for effect in &step.effects {
+            let objection = self
+                .objection_to(effect)
+                .map(|own| own.on(cause.resource.clone()).at(cause.key.clone()));
+            self.draft.findings.extend(objection);
             match effect {
                 Effect::Reload(address) | Effect::Eswitch(address, _) => {
                     [address]
@@ -135,6 +152,39 @@ impl Resolver<'_, '_> {
         }
     }
 
+    /// What would fail only once the adapter has changed.
+    fn objection_to(&self, effect: &Effect) -> Option<Finding> {
+        let topology = &self.snapshot.topology;
+        let address = match effect {
+            Effect::Eswitch(address, true) if topology.adapter(address)?.is_driven_by("ice") => {
+                let settings = topology
+                    .interfaces_at(address, &None)
+                    .find_map(|(name, _)| self.snapshot.functions.settings.get(name)?.get());
+                let message = format!(
+                    "VF {} of {address} is trusted, which ice does not allow in switchdev mode",
+                    settings?.first_trusted()?
+                );
+                return Some(
+                    Finding::blocker(Code::SettingUnsupported, message)
+                        .hint("apply `trust: false` first"),
+                );
+            }
+            Effect::Eswitch(address, true) if topology.adapter(address)?.is_mlx5() => address,
+            Effect::LoseRoce(address) => address,
+            _ => return None,
+        };
+        let is_there = |own: &PickedDevice| matches!(&own.origin, Origin::Present(name) if topology.devices_at(address, &None).any(|own| own.0 == name));
+        let (_, key, _) = self.spec.device_entries(State::Present).find(|(label, _, entry)| {
+            (entry.marking().is_some() || entry.roce.is_some())
+                && self.selecting.devices(label).objects().any(is_there)
+        })?;
+        let finding = Finding::blocker(
+            Code::RoceUnsupported,
+            format!("{key} needs RoCE, which this change takes from {address}"),
+        );
+        Some(finding.at(key).hint("declare `lossless` and `roce` only for devices that keep RoCE, such as its virtual functions"))
+    }
+
     /// A driver makes the function's objects anew. An interface is given back what it had, unless
     /// software devices or flows are on it. A device may come back with other ports.
     pub(super) fn expect_remade(&mut self, address: &PciAddress, cause: &Cause) {
@@ -145,6 +195,9 @@ impl Resolver<'_, '_> {
         };
         let interfaces =
             topology.interfaces_at(address, &None).filter(|(name, _)| carries_more(name));
+        let interfaces = interfaces.inspect(|(name, _)| {
+            self.remade.extend(topology.with_uppers(name).into_iter().cloned())
+        });
         for node in planned
             .objects_at(Kind::Device, address, &None)
             .into_iter()

@@ -239,7 +239,12 @@ impl<'a> Resolver<'a, '_> {
             .interface_entries()
             .filter(|(.., own)| own.sriov.is_some() && !adapters.is_empty())
         {
-            let may_be_ipoib = entry.selector.is_some() || label.starts_with("ib");
+            let may_be_ipoib =
+                entry.selector.as_ref().map_or(label.starts_with("ib"), |selector| {
+                    adapters.iter().any(|own| {
+                        selector.allows_hardware(own.pci.as_deref(), own.driver.as_deref())
+                    })
+                });
             if may_be_ipoib && self.selecting.interfaces(label).members.is_empty() {
                 let implied = Declared::implied(
                     true,

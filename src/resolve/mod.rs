@@ -23,7 +23,7 @@ use std::collections::BTreeSet;
 
 use crate::catalog::select::{Picks, Selecting};
 use crate::catalog::{Circumstances, Desired, Links, Operation, Snapshot, Spec};
-use crate::model::{Code, Draft, Finding, KeyPath, Kind, ResourceId};
+use crate::model::{Code, Draft, Finding, InterfaceName, KeyPath, Kind, ResourceId};
 
 /// The codes of findings that mean "not there yet", which `--wait` waits out.
 pub const ABSENCE_CODES: [Code; 7] = [
@@ -90,6 +90,8 @@ struct Resolver<'a, 'draft> {
     awaits_a_match: bool,
     /// The firmware setting with which the next boot brings interfaces or devices.
     awaits_reboot: Option<KeyPath>,
+    /// The interfaces that go with a driver's restart, and are back when that step ends.
+    remade: BTreeSet<InterfaceName>,
 }
 
 impl<'a, 'draft> Resolver<'a, 'draft> {
@@ -101,7 +103,7 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
         draft: &'draft mut Draft<Operation>,
     ) -> Self {
         let selecting = Selecting::new(spec, &snapshot.topology, BTreeSet::new());
-        let (desired, deferred, awaits_a_match, awaits_reboot) = Default::default();
+        let (desired, deferred, awaits_a_match, awaits_reboot, remade) = Default::default();
         Self {
             spec,
             claimed,
@@ -114,6 +116,7 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
             deferred,
             awaits_a_match,
             awaits_reboot,
+            remade,
         }
     }
 

@@ -96,6 +96,13 @@ impl Resolver<'_, '_> {
                     "make it with `ip netns add {name}`; `--wait` and `watch` wait for it"
                 )),
             ),
+            Seen::Is(own) if own.identity.shares_namespace(&self.snapshot.identity) => Some(
+                Finding::blocker(
+                    Code::NamespaceUnsupported,
+                    format!("{name} is the namespace that rdmactl runs in"),
+                )
+                .hint("leave `namespace` out"),
+            ),
             // Where it is declared, that setting has said what keeps it from changing.
             Seen::Is(_) => (is_shared && !is_declared).then(|| {
                 Finding::blocker(
@@ -175,9 +182,10 @@ impl Resolver<'_, '_> {
             device: is_here,
             interfaces: !interfaces.is_empty(),
             to: Some(namespace.clone()),
+            former_name: None,
         };
         let mut step = Step::new(Verb::Update, resource.clone(), operation.clone())
-            .undo(Operation::from(operation.back()).inside(namespace))
+            .undo(Operation::from(operation.back(&interfaces)).inside(namespace))
             .entry(&home.key)
             .needs(Fact::Finished(resource, Stage::Clearing))
             .in_turn_on(

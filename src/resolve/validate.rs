@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::catalog::Spec;
-use crate::model::{Code, Finding, KeyPath, ModuleName, RdmaMtu, Severity, SoftwareType};
+use crate::catalog::{Spec, namespaces};
+use crate::model::{Code, Finding, KeyPath, Kind, ModuleName, RdmaMtu, Severity, SoftwareType};
 use crate::model::{Declared, Pattern};
 use crate::resources::common::reference::NameOrReference;
 use crate::resources::devices::{DeviceSpec, State};
@@ -14,6 +14,16 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
     errors.extend(super::references::validate(spec));
     let mut carriers = BTreeMap::new();
     for (label, key, entry) in spec.device_entries(State::Present) {
+        if let Some((namespace, reference)) = entry
+            .namespace
+            .as_ref()
+            .and_then(|own| Some((own, spec.outer_reference_to((Kind::Device, label))?)))
+        {
+            errors.push(Finding {
+                severity: Severity::Error,
+                ..namespaces::out_of_reach(reference, label, namespace)
+            });
+        }
         let kept =
             entry.all_settings().filter_map(|setting| Some((setting.module()?, setting.key)));
         for (module, setting) in BTreeMap::from_iter(kept) {

@@ -116,18 +116,27 @@ fn take_back(
                 }
                 None => continue,
             };
-            let interfaces = inside.topology.interfaces_at(&address, &device.role).next().is_some();
+            let interfaces = Vec::from_iter(
+                inside.topology.interfaces_at(&address, &device.role).map(|own| own.0),
+            );
             let away = Move {
-                address,
+                address: address.clone(),
                 role: device.role.clone(),
                 device: true,
-                interfaces,
+                interfaces: !interfaces.is_empty(),
                 to: Some(namespace.clone()),
+                former_name: None,
             };
-            let step =
-                Step::new(Verb::Update, resource, Operation::from(away.back()).inside(namespace));
-            let step =
-                step.undo(away).entry(entry).change("namespace", namespace, ()).reason(reason);
+            let step = Step::new(
+                Verb::Update,
+                resource,
+                Operation::from(away.back(&[])).inside(namespace),
+            );
+            let step = step
+                .undo(away.with_names(&interfaces))
+                .entry(entry)
+                .change("namespace", namespace, ())
+                .reason(reason);
             steps.push(Step {
                 transient: true,
                 ..step.disruptive(format!("{namespace} loses {name}"))

@@ -231,8 +231,7 @@ impl Planned {
                         .chain(self.foreign_links(port))
                 });
                 let users = devices.chain(addresses(None)).chain(foreign).chain(behind);
-                let users =
-                    users.chain(self.functions_behind(name).filter(|_| event == Event::CutOff));
+                let users = users.chain(self.functions_behind(name));
                 // The kernel deletes the nexthop objects of a link that loses its carrier.
                 let flushed = self.routes(name, |own| own.uses_nexthop && event == Event::CutOff);
                 [on(users.chain(above).chain(master.map(node)), event), on(flushed, Event::Removed)]

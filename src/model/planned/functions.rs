@@ -35,6 +35,13 @@ impl Planned {
 
     pub(super) fn lose_roce(&mut self, address: &PciAddress, impact: &mut Impact) {
         let own = self.topology.devices_at(address, &None);
+        let with_roce =
+            self.topology.devices_at(address, &None).filter(|(_, own)| !own.raw_ethernet);
+        impact.notes.extend(
+            with_roce.map(|(name, _)| {
+                format!("{name} comes back without RoCE, and without its settings")
+            }),
+        );
         own.for_each(|(name, _)| keep(Key::Device(name.clone()), impact));
         self.withdraw((Kind::Device, address, &None), impact);
     }
@@ -66,6 +73,11 @@ impl Planned {
                 // mlx5 overwrites their link states.
                 impact.reach.keys.extend(own.into_iter().map(Key::Vfs));
                 keep_parameters(topology.vfs_of(address), impact);
+                let state = if switchdev { "disable" } else { "auto" };
+                let has_vfs = topology.vfs_of(address).next().is_some();
+                impact.notes.extend(
+                    has_vfs.then(|| format!("mlx5 sets the link state of its VFs to {state}")),
+                );
                 if switchdev {
                     self.lose_roce(address, impact);
                 }
@@ -130,7 +142,7 @@ impl Planned {
         let objects = keys.iter().filter(|key| matches!(key, Key::Link(_) | Key::Device(_)));
         let objects = Vec::from_iter(objects.filter_map(Key::resource));
         let names = text::list(objects.iter().map(|own| &own.name));
-        let note = format!("the driver makes {names} anew, and their settings are put back");
+        let note = format!("the driver re-creates {names}; rdmactl restores their configuration");
         all.notes = Vec::from_iter((!objects.is_empty()).then_some(note));
         (all.losses, all.lost_routes) = Default::default();
         self.recreated.extend(objects);
@@ -158,7 +170,7 @@ fn keep(key: Key, impact: &mut Impact) {
 fn keep_parameters<'a>(functions: impl Iterator<Item = &'a PciAddress>, impact: &mut Impact) {
     for address in functions {
         for mode in [Cmode::Driverinit, Cmode::Runtime] {
-            keep(Key::Adapter(address.clone(), AdapterPart::Parameters(mode)), impact);
+            keep(Key::Adapter(address.clone(), AdapterPart::VfParameters(mode)), impact);
         }
     }
 }

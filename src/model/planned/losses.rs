@@ -163,6 +163,12 @@ impl Walk<'_> {
                 .extend([Key::Functions, Key::Vfs].map(|key| key(name.clone())));
         }
         for address in functions.drivers.keys() {
+            let parameters = [Cmode::Driverinit, Cmode::Runtime].map(AdapterPart::VfParameters);
+            let parts = [AdapterPart::NoDriver].into_iter().chain(parameters);
+            self.impact
+                .reach
+                .removed
+                .extend(parts.filter_map(|own| Some(Key::Adapter(address.parse().ok()?, own))));
             if let Some(user) = self.host.unseen_user(address) {
                 self.impact.cut_off.push(format!("{address} may be in use {user}"));
                 self.impact.irreversible.push(format!("the use of {address} {user}"));

@@ -3,9 +3,11 @@
 
 use super::{ResolvedDevices, Resolver};
 use crate::model::Kind;
+use crate::resources::devices::State;
 
 impl<'a> Resolver<'a, '_> {
-    /// Those whose interface goes. An entry that declares one makes it again in a later round.
+    /// Those whose interface goes. One comes back if that does with the same step; otherwise an entry
+    /// that declares it makes it again in a later round.
     pub(super) fn resolve_orphans(&mut self, resolved: &mut ResolvedDevices<'a>) {
         let topology = &self.snapshot.topology;
         for (name, device) in &topology.devices {
@@ -21,6 +23,10 @@ impl<'a> Resolver<'a, '_> {
                 && let Some(deletion) = self.desired.devices.deletions.get_mut(name)
             {
                 deletion.clears.push(cause.resource);
+                let is_unwanted =
+                    self.spec.devices.get(name.as_str()).is_some_and(|own| own.is(State::Absent));
+                deletion.returns_as =
+                    (self.remade.contains(netdev) && !is_unwanted).then(|| name.clone());
             }
         }
     }

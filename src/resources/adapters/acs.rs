@@ -15,9 +15,6 @@ use crate::sys::Host;
 use crate::sys::pci::config::{self, Acs, PCI_ACS_CR, PCI_ACS_RR, REDIRECT};
 use crate::sys::pci::{self, driver, functions};
 
-const ISOLATION_HINT: &str =
-    "stop what uses it and unbind it from vfio, or leave `acs-redirect` out";
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bridge {
@@ -93,7 +90,8 @@ pub(super) fn plan<Op: From<SetRedirect>>(
         }
         subject.require_pcie_writes()?;
         if let Some(why) = bridge.objection(address, bits) {
-            return Err(Finding::blocker(Code::IsolationNeeded, why).hint(ISOLATION_HINT));
+            return Err(Finding::blocker(Code::IsolationNeeded, why)
+                .hint("stop what uses it and unbind it from vfio, or leave `acs-redirect` out"));
         }
         let operation = SetRedirect {
             bridge: address.clone(),
@@ -162,7 +160,7 @@ impl Operation<Host> for SetRedirect {
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
         match Bridge::read(host, &self.bridge).objection(&self.bridge, self.bits) {
-            Some(why) => Err(Failure::new(why).hint(ISOLATION_HINT)),
+            Some(why) => Err(Failure::new(why).hint("stop what uses it, and unbind it from vfio")),
             None => config::set_redirect(host, &pci::entry(&self.bridge), self.bits),
         }
     }

@@ -1,11 +1,11 @@
-//! Giving a function its driver back, where an interrupted step has left it without. No plan asks for this.
+//! Giving a function back its driver, or its lack of one. No plan asks for this.
 
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    AdapterPart, Failure, Item, Key, Lifetime, Operation, PciAddress, Verification,
+    AdapterPart, Failure, Item, Key, Lifetime, Operation, PciAddress, Verification, is_vfio,
 };
 use crate::sys::pci::{self, driver};
 use crate::sys::{Host, udev};
@@ -13,29 +13,43 @@ use crate::sys::{Host, udev};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bind {
     address: PciAddress,
-    driver: String,
+    driver: Option<String>,
 }
 
 pub fn record(host: &Host, address: &PciAddress) -> Option<Bind> {
-    Some(Bind { address: address.clone(), driver: driver::kernels_own(host, address)? })
+    let driver = driver::of(host, address);
+    let is_kept = host.exists(pci::entry(address)) && !driver.as_deref().is_some_and(is_vfio);
+    is_kept.then(|| Bind { address: address.clone(), driver })
 }
 
 impl Display for Bind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "bind {} to {}", self.address, self.driver)
+        match &self.driver {
+            Some(driver) => write!(formatter, "bind {} to {driver}", self.address),
+            None => write!(formatter, "unbind {}", self.address),
+        }
     }
 }
 
 impl Operation<Host> for Bind {
-    /// Another driver is someone's choice.
+    /// Another driver is someone's choice, and so is vfio.
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
-        let is_settled =
-            driver::of(host, &self.address).is_some() || !host.exists(pci::entry(&self.address));
-        Ok(Verification::reached_if(is_settled, || "it has no driver".to_owned()))
+        Ok(match (&self.driver, driver::of(host, &self.address)) {
+            (Some(_), None) if host.exists(pci::entry(&self.address)) => {
+                Verification::Differs("it has no driver".to_owned())
+            }
+            (None, Some(found)) if !is_vfio(&found) => {
+                Verification::Differs(format!("it is bound to {found}"))
+            }
+            _ => Verification::Reached,
+        })
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
-        driver::bind(host, &self.address, &self.driver).map(|()| udev::settle(host))
+        match &self.driver {
+            Some(name) => driver::bind(host, &self.address, name).map(|()| udev::settle(host)),
+            None => driver::unbind(host, &self.address),
+        }
     }
 
     fn lifetime(&self) -> Lifetime {
@@ -43,6 +57,7 @@ impl Operation<Host> for Bind {
     }
 
     fn item(&self) -> Option<Item> {
-        Some(Key::Adapter(self.address.clone(), AdapterPart::Driver).into())
+        let part = if self.driver.is_some() { AdapterPart::Driver } else { AdapterPart::NoDriver };
+        Some(Key::Adapter(self.address.clone(), part).into())
     }
 }

@@ -51,6 +51,9 @@ struct WantedFunction {
     redirect: Option<Declared<bool>>,
     eswitch: Option<Declared<Eswitch>>,
     parameters: Slots<String, KernelValue>,
+    /// The firmware settings that it was the first of its card to declare.
+    firmware: Slots<Name, firmware::Value>,
+    has_firmware: bool,
 }
 
 #[derive(Debug)]
@@ -121,7 +124,9 @@ impl Wanted {
         for (name, value) in entry.firmware.iter().filter(|_| is_physical) {
             let declared = Declared::new(value.clone(), key.join("firmware").join(name.as_typed()));
             let slot = self.cards.entry(card.clone()).or_default().entry(name.clone()).or_default();
-            let conflict = declared.claim(slot, &name.to_string(), Kind::Adapter.id(&card));
+            own.firmware.extend(slot.is_none().then(|| (name.clone(), Some(declared.clone()))));
+            own.has_firmware = true;
+            let conflict = declared.claim(slot, &name.to_string(), resource());
             conflicts.extend(conflict.map(|own| {
                 own.hint("a card's ports share one set of firmware settings; make them agree")
             }));
@@ -176,9 +181,30 @@ impl Wanted {
                 .findings
                 .extend(own.findings.into_iter().map(|own| own.on(Kind::Adapter.id(address))));
         }
-        for (address, wanted) in &self.cards {
-            firmware::plan(address, wanted, observed.cards.get(address), changes);
+        for (address, wanted) in &self.functions {
+            let card = firmware::first_of_card(topology, address);
+            firmware::plan((address, &card), &wanted.firmware, observed.cards.get(&card), changes);
         }
+    }
+
+    /// The other functions whose steps may serve this one too, as they share a card or a bridge.
+    pub fn sharing<'a>(
+        &'a self,
+        address: &'a PciAddress,
+        observed: &'a Observed,
+    ) -> impl Iterator<Item = &'a PciAddress> {
+        let root_port =
+            |address: &PciAddress| observed.functions.get(address)?.bridges.get()?.first();
+        let own = self.functions.get(address);
+        let shares = move |(other, theirs): &(&PciAddress, &WantedFunction)| {
+            let Some(own) = own.filter(|_| *other != address) else { return false };
+            (own.has_firmware && !theirs.firmware.is_empty() && other.card() == address.card())
+                || (own.redirect.is_some()
+                    && theirs.redirect.is_some()
+                    && *other < address
+                    && root_port(other) == root_port(address))
+        };
+        self.functions.iter().filter(shares).map(|(other, _)| other)
     }
 }
 
@@ -251,8 +277,12 @@ pub fn record<Op: Operations>(
         AdapterPart::ReadRequest => all(read_request::record(host, address).map(Some)),
         AdapterPart::Acs => all(acs::record(host, address).map(Some)),
         AdapterPart::Eswitch => all(eswitch::record(host, address).map(Some)),
-        AdapterPart::Parameters(mode) => all(devlink::record(host, address, *mode)),
+        AdapterPart::Parameters(mode) | AdapterPart::VfParameters(mode) => {
+            all(devlink::record(host, address, *mode))
+        }
         AdapterPart::Firmware(names) => all(Seen::Is(firmware::record(host, address, names)?)),
-        AdapterPart::Driver => all(Seen::Is(binding::record(host, address))),
+        AdapterPart::Driver | AdapterPart::NoDriver => {
+            all(Seen::Is(binding::record(host, address)))
+        }
     }
 }

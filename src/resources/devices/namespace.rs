@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::CLASS;
 use crate::model::{
-    Effect, Failure, Kind, Lifetime, NamespaceName, Operation, PciAddress, Role, Seen,
-    Verification, While, text,
+    Effect, Failure, InterfaceName, Kind, Lifetime, NamespaceName, Operation, PciAddress, Role,
+    Seen, Verification, While, text,
 };
 use crate::sys::bus::{self, NET};
 use crate::sys::netlink::{link, rdma};
@@ -24,12 +24,22 @@ pub struct Move {
     pub interfaces: bool,
     /// None for the caller's own.
     pub to: Option<NamespaceName>,
+    /// The name that its one interface had there before. It may have another by now.
+    pub former_name: Option<InterfaceName>,
 }
 
 impl Move {
     /// The same, the other way. It must run in the namespace that this one moves to.
-    pub fn back(&self) -> Self {
-        Self { to: None, ..self.clone() }
+    pub fn back(&self, interfaces: &[&InterfaceName]) -> Self {
+        Self { to: None, ..self.clone() }.with_names(interfaces)
+    }
+
+    /// For a move that takes these interfaces back to where they are now.
+    pub fn with_names(self, interfaces: &[&InterfaceName]) -> Self {
+        Self {
+            former_name: if let [only] = interfaces { Some((*only).clone()) } else { None },
+            ..self
+        }
     }
 
     /// The entries of a class that are still to go.
@@ -42,10 +52,15 @@ impl Move {
         }
     }
 
-    fn move_interface(host: &Host, name: &str, namespace: u32) -> Result<(), Failure> {
+    fn move_interface(&self, host: &Host, name: &str, namespace: u32) -> Result<(), Failure> {
         host.route(|socket| {
             let Some(own) = link::get(socket, name)? else { return Ok(()) };
-            match link::move_to(socket, own.index, namespace, name) {
+            match link::move_to(
+                socket,
+                own.index,
+                namespace,
+                self.former_name.as_deref().unwrap_or(name),
+            ) {
                 // The kernel picks the first free number.
                 Err(failure) if failure.is(Errno::EEXIST) => link::move_to(
                     socket,
@@ -96,7 +111,7 @@ impl Operation<Host> for Move {
         }
         udev::settle(host);
         for name in self.remaining(host, NET) {
-            Self::move_interface(host, &name, descriptor).cannot(format_args!("move {name}"))?;
+            self.move_interface(host, &name, descriptor).cannot(format_args!("move {name}"))?;
         }
         udev::settle(host);
         Ok(())

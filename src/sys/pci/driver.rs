@@ -22,6 +22,10 @@ pub fn bind(host: &Host, address: &PciAddress, driver: &str) -> Result<(), Failu
     host.set_attribute(format!("/sys/bus/pci/drivers/{driver}/bind"), address)
 }
 
+pub fn unbind(host: &Host, address: &PciAddress) -> Result<(), Failure> {
+    host.set_attribute(entry(address).join("driver/unbind"), address)
+}
+
 /// Makes a change while these functions have no driver, and binds them again whatever comes of it.
 pub fn while_unbound<'a>(
     host: &Host,
@@ -29,15 +33,15 @@ pub fn while_unbound<'a>(
     change: impl FnOnce() -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let mut unbound = Vec::new();
-    let unbind = |address: &'a PciAddress| {
+    let release = |address: &'a PciAddress| {
         let Some(driver) = kernels_own(host, address) else { return Ok(()) };
         let classes = ["net", "infiniband"].map(|class| entry(address).join(class));
         let classes = Vec::from_iter(classes.into_iter().filter(|own| host.exists(own)));
-        host.set_attribute(entry(address).join("driver/unbind"), address)?;
+        unbind(host, address)?;
         unbound.push((address, driver, classes));
         Ok::<_, Failure>(())
     };
-    let mut outcome = addresses.iter().try_for_each(unbind).and_then(|()| change());
+    let mut outcome = addresses.iter().try_for_each(release).and_then(|()| change());
     for (address, driver, classes) in &unbound {
         let bound = bind(host, address, driver);
         clock::wait_while(APPEARANCE, || {

@@ -22,6 +22,10 @@ fn mistakes_that_hold_on_any_host_are_refused() {
         (sriov("functions: {0: {guid: '02:00:00:00:00:01'}}"), "is not a GUID"),
         (sriov("each: {vlan-id: 4095}"), "or 0 for none"),
         (sriov("each: {vlan-id: '{index+100}'}"), "`expect.count`"),
+        (
+            "devices: {a: {namespace: job}}\nnccl: {devices: {ref: a}}".to_owned(),
+            "does not reach into the namespace job",
+        ),
         ("devices: {a: {namespace: ../1}}".to_owned(), "network namespace"),
         ("devices: {a: {type: rxe, netdev: eth0, namespace: job}}".to_owned(), "ip netns exec"),
         (
@@ -50,6 +54,9 @@ fn acs_is_cleared_on_each_bridge_once_and_never_above_vfio() {
             [43, 43, 44].map(|bus| format!("adapter/0000:{bus}:00.0 acs-redirect false"));
         assert_eq!(changes(&host, &config(vendor)), expected);
     }
+    // The root port is planned for the GPU, and serves the adapter too.
+    let chosen = run_on("plan", host.root(), &config("0x15b3"), &["--only", "adapter/nics"]);
+    assert_eq!(chosen.exits(0).actions().len(), 3);
     host.remove(&format!("{}/driver", rail.gpu));
     host.link(&rail.gpu, "driver", "sys/bus/pci/drivers/vfio-pci");
     let refused = plan(host.root(), "adapters: {'44:00.0': {acs-redirect: false}}").exits(1);

@@ -81,6 +81,15 @@ fn what_cannot_be_written_is_a_blocker() {
     );
     let too_few = firmware("NUM_OF_VFS: 2") + "\ninterfaces: {eth4: {sriov: {vfs: 3}}}";
     assert_mentions(blocker(&too_few, "conflict"), "allow 2");
+    assert_mentions(
+        blocker(&firmware("ATS_ENABLED: maybe"), "setting-out-of-range"),
+        "true or false",
+    );
+    assert_mentions(blocker(&firmware("NUM_OF_VFS: 010"), "setting-out-of-range"), "leading zero");
+    let second = "adapters: {a: {match: {pci: '02:00.1'}, firmware: {ATS_ENABLED: true}}}";
+    guest.check_with(second, &["--only", "adapter/a"]).exits(2);
+    guest.check_with(CARD, &["--only", "adapter/0000:02:00.1"]).exits(2);
+    guest.apply_with(second, &["--exclude", "adapter/a"]).exits(0);
     guest.write(format!("{STATE}/garbled"), "");
     assert_mentions(blocker(CARD, "firmware-unreadable"), "not understood");
     guest.write(format!("{STATE}/hang"), "");

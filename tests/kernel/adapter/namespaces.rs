@@ -98,6 +98,7 @@ fn a_user_in_the_container_counts_for_every_action_and_for_revert() {
         on_eth3("sriov: {vfs: 0}"),
         on_eth3("sriov: {each: {vlan-id: 7}}"),
         on_eth3("state: down"),
+        on_eth3("mtu: 1500"),
         of_first_port("eswitch: switchdev"),
         of_first_port("devlink: {io_eq_size: 256}"),
         "modules: {simulated_adapter: {state: absent}}".to_owned(),
@@ -149,6 +150,17 @@ fn a_device_goes_from_one_namespace_to_another_and_an_ended_one_leaves_revert_no
 }
 
 #[test]
+fn an_interface_gets_its_name_back_whatever_it_was_called_inside() {
+    let guest = with_namespace();
+    guest.sh(&format!("echo 1 >{FIRST_PORT}/sriov_numvfs; ip link set eth5 name storage; ip -n job1 link add storage type dummy"));
+    let before = guest.dump();
+    guest.apply("devices: {mlx5_3: {namespace: job1}}").exits(0);
+    assert_mentions(inside(&guest), "netdev eth0");
+    guest.revert().exits(0);
+    guest.assert_host(&before, "after the revert");
+}
+
+#[test]
 fn an_infiniband_vf_moves_with_or_without_ipoib() {
     for setup in ["true", "modprobe ib_ipoib"] {
         let guest = with_namespace();
@@ -175,6 +187,9 @@ fn a_missing_namespace_and_shared_mode_are_blockers() {
         said(&guest.apply(config).exits(1), "namespace-unsupported"),
         "netns-mode: exclusive",
     );
+    guest.sh("ip netns attach own 1");
+    let own = guest.plan("devices: {mlx5_3: {namespace: own}}").exits(1);
+    assert_mentions(said(&own, "namespace-unsupported"), "that rdmactl runs in");
 }
 
 #[test]

@@ -105,10 +105,17 @@ fn settings_survive_every_fault() {
 }
 
 #[test]
-fn another_number_of_vfs_is_undone_with_their_settings() {
+fn what_is_not_declared_outlasts_a_rebind_and_an_undone_change_of_their_number() {
     let guest = with_vfs();
+    guest.sh("modprobe rdma_rxe; rdma link add rxe0 type rxe netdev eth5; ip link set eth3 vf 1 vlan 5 qos 3 trust on");
     guest.apply(&with_mac()).exits(0);
-    guest.sh("ip link set eth3 vf 1 vlan 5 trust on");
+    assert_eq!(guest.devices()["rxe0"], "eth5");
+    guest.apply(&on_eth3("sriov: {functions: {1: {vlan-id: 6}}}")).exits(0);
+    assert_mentions(guest.sh("ip link show eth3"), "vlan 6, qos 3");
+
+    guest.sh("devlink dev param set pci/0000:02:10.0 name flow_steering_mode value dmfs cmode runtime
+              devlink dev param set pci/0000:02:10.0 name io_eq_size value 128 cmode driverinit
+              rdma link delete rxe0; devlink dev reload pci/0000:02:10.0; echo 0000:02:10.2 >/sys/bus/pci/drivers/mlx5_core/unbind");
     let before = guest.dump();
     guest.apply_with(&on_eth3("sriov: {vfs: 1}"), ALLOW).exits(0);
     guest.revert_with(ALLOW).exits(0);
@@ -169,6 +176,11 @@ fn what_cannot_work_is_refused_in_the_plan() {
         ),
         (in_switchdev, "setting-unsupported", "switchdev"),
         (
+            of_first_port("eswitch: switchdev") + "\ndevices: {mlx5_0: {lossless: true}}",
+            "roce-unsupported",
+            "takes from",
+        ),
+        (
             "adapters: {'03:00.0': {eswitch: switchdev}}".to_owned(),
             "setting-unsupported",
             "no eswitch",
@@ -214,6 +226,21 @@ fn each_driver_gets_switchdev_mode_in_its_own_order() {
         guest.revert_with(ALLOW).exits(0);
         guest.assert_host(&before, driver);
     }
+}
+
+#[test]
+fn ice_keeps_an_unbound_vf_through_a_change_of_mode_and_refuses_a_trusted_one() {
+    let (guest, config) = (with_driver("ice"), of_first_port("eswitch: switchdev"));
+    guest.sh(&format!("echo 1 >{FIRST_PORT}/sriov_numvfs; ip link set eth3 vf 0 trust on"));
+    assert_mentions(said(&guest.plan(&config).exits(1), "setting-unsupported"), "is trusted");
+    guest.sh(&format!(
+        "ip link set eth3 vf 0 trust off; echo 0000:02:10.0 >{FIRST_VF}/driver/unbind"
+    ));
+    let before = guest.dump();
+    guest.apply(&config).exits(0);
+    guest.sh(&format!("! test -e {FIRST_VF}/driver"));
+    guest.revert_with(ALLOW).exits(0);
+    guest.assert_host(&before, "after the revert");
 }
 
 #[test]

@@ -52,7 +52,7 @@ devices:
   job: {match: {parent: {ref: uplink}, vf: 0}, namespace: job1}
 END
     exits 0 rdmactl apply -f "$config" --format json
-    printed '"reboot_required": true' awaits-reboot
+    printed '"reboot_required":true' awaits-reboot
     is "$(firmware_vfs) $(<"$port/sriov_numvfs")" '1 4 0'
     use_adapter 4
 }
@@ -90,7 +90,7 @@ second_boot() {
 
     proving 'revert writes the former firmware settings, also after the reboot'
     exits 0 rdmactl revert --format json
-    printed '"reboot_required": true'
+    printed '"reboot_required":true'
     is "$(firmware_vfs)" '4 1'
 }
 

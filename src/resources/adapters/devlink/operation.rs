@@ -13,7 +13,7 @@ use crate::model::{
 use crate::resources::adapters::written::Written;
 use crate::sys::kernel_log::KernelLog;
 use crate::sys::netlink::devlink::{Devlink, Value};
-use crate::sys::pci::{driver, functions};
+use crate::sys::pci::{self, driver, functions};
 use crate::sys::{Host, udev};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,7 @@ pub struct SetParameters {
     pub(super) mode: Cmode,
     pub(super) values: BTreeMap<String, Value>,
     pub(super) goal: Goal,
+    pub(super) is_of_vf: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,11 +40,13 @@ pub(super) enum Goal {
 pub fn record(host: &Host, address: &PciAddress, mode: Cmode) -> Seen<Vec<SetParameters>> {
     read(host, address).map(|mut all| {
         all.retain(|_, own| own.mode == mode);
+        let is_of_vf = host.exists(pci::entry(address).join("physfn"));
         let set = |name: &String, value: &Value, goal| SetParameters {
             address: address.clone(),
             mode,
             values: [(name.clone(), value.clone())].into(),
             goal,
+            is_of_vf,
         };
         let reloaded = all.iter().filter(|_| mode == Cmode::Driverinit);
         let live = reloaded
@@ -65,6 +68,11 @@ impl SetParameters {
     pub fn awaits_reboot(&self, host: &Host) -> bool {
         let all = read(host, &self.address).ok().unwrap_or_default();
         self.values.keys().any(|name| all.get(name).is_some_and(|own| own.awaits_reboot))
+    }
+
+    fn key(&self) -> Key {
+        let part = if self.is_of_vf { AdapterPart::VfParameters } else { AdapterPart::Parameters };
+        Key::Adapter(self.address.clone(), part(self.mode))
     }
 
     fn turns_off(&self, name: &str) -> bool {
@@ -153,8 +161,7 @@ impl Operation<Host> for SetParameters {
 
     fn effects(&self) -> Vec<Effect> {
         let address = || self.address.clone();
-        let mut effects =
-            vec![Effect::Write(Key::Adapter(address(), AdapterPart::Parameters(self.mode)))];
+        let mut effects = vec![Effect::Write(self.key())];
         let (withdraw, is_reload) =
             (|kind| Effect::Withdraw(kind, address(), None), self.goal != Goal::Written);
         let is_of_rdma =
@@ -172,10 +179,7 @@ impl Operation<Host> for SetParameters {
     }
 
     fn item(&self) -> Option<Item> {
-        let (key, name) = (
-            Key::Adapter(self.address.clone(), AdapterPart::Parameters(self.mode)),
-            self.values.keys().next()?,
-        );
+        let (key, name) = (self.key(), self.values.keys().next()?);
         Some(Item::new(
             key,
             format_args!("{}{name}", if self.goal == Goal::Written { "" } else { "live " }),

@@ -86,7 +86,13 @@ fn step<Op: From<SetParameters>>(
     let values =
         differing.iter().map(|(&name, (own, _))| (name.clone(), own.value.clone())).collect();
     let goal = if reloads { Goal::KnownLive } else { Goal::Written };
-    let operation = SetParameters { address: subject.address.clone(), mode, values, goal };
+    let operation = SetParameters {
+        address: subject.address.clone(),
+        mode,
+        values,
+        goal,
+        is_of_vf: subject.adapter.vf.is_some(),
+    };
     let mut step = Step::new(Verb::Update, Kind::Adapter.id(subject.address), operation);
     for (name, (Declared { value: wanted, .. }, own)) in differing {
         let before = own.live.as_ref().filter(|live| *live != wanted).unwrap_or(&own.value);
@@ -97,6 +103,19 @@ fn step<Op: From<SetParameters>>(
                 "{name} reads {wanted}, but only a reload makes sure that it is live"
             ));
         }
+    }
+    let all = subject.found.parameters.get().into_iter().flatten();
+    let unknown = Vec::from_iter(
+        all.filter(|(name, own)| reloads && own.live.is_none() && !differing.contains_key(name))
+            .map(|own| own.0),
+    );
+    if !unknown.is_empty() {
+        let unknown = text::list(unknown);
+        step = step.note(format!("any pending value of these becomes live too: {unknown}"));
+        step.undo_may_miss.push(format!(
+            "any value of these that was pending on {} is live now: {unknown}",
+            subject.address
+        ));
     }
     match mode {
         Cmode::Permanent => step.note("it is live after a reboot"),

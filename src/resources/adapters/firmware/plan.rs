@@ -56,14 +56,15 @@ fn declared(wanted: &Slots<Name, Value>) -> impl Iterator<Item = (String, &Decla
     wanted.iter().filter_map(|(name, own)| Some((name.to_string(), own.as_ref()?)))
 }
 
+/// `function` declares them, and `address` is that of its card's first function.
 pub(in crate::resources::adapters) fn plan<Op: From<SetFirmware>>(
-    address: &PciAddress,
+    (function, address): (&PciAddress, &PciAddress),
     wanted: &Slots<Name, Value>,
     card: Option<&Card>,
     changes: &mut Changes<Op>,
 ) {
     let (resource, mut differing, mut pending) =
-        (Kind::Adapter.id(address), Vec::new(), Vec::new());
+        (Kind::Adapter.id(function), Vec::new(), Vec::new());
     for (name, declared) in declared(wanted) {
         let row = match row(address, &name, card) {
             Ok(row) => row,
@@ -86,6 +87,17 @@ pub(in crate::resources::adapters) fn plan<Op: From<SetFirmware>>(
             let finding = Finding::blocker(Code::FirmwareReadOnly, message)
                 .hint("declare that value, or remove the key");
             changes.findings.push(finding.on(resource.clone()).at(declared.key.clone()));
+        } else if let Some(expected) = value::misfit(&argument, &row.next_boot) {
+            let finding = Finding::blocker(
+                Code::SettingOutOfRange,
+                format!("{name} of {address} cannot be {}", declared.value),
+            );
+            changes.findings.push(
+                finding
+                    .on(resource.clone())
+                    .at(declared.key.clone())
+                    .hint(format!("it takes {expected}")),
+            );
         } else {
             differing.push((name, argument, declared, row));
         }

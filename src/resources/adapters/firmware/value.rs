@@ -110,6 +110,21 @@ pub(super) fn argument(shown: &str) -> String {
     number.map_or(shown, |(_, number)| number).to_owned()
 }
 
+/// What a setting that shows this takes, if that is not what the argument is. Only the card knows the names.
+pub(super) fn misfit(argument: &str, shown: &str) -> Option<&'static str> {
+    match (number(argument), shown.parse::<u64>()) {
+        (given, _) if is_switch(shown) => {
+            (!matches!(given, Some(0 | 1))).then_some("true or false")
+        }
+        (None, Ok(_)) => Some("a number, without a leading zero"),
+        _ => None,
+    }
+}
+
+fn is_switch(shown: &str) -> bool {
+    ["True(1)", "False(0)"].contains(&shown)
+}
+
 pub(super) fn number(shown: &str) -> Option<i128> {
     parts(shown).1
 }
@@ -117,10 +132,8 @@ pub(super) fn number(shown: &str) -> Option<i128> {
 impl Value {
     /// What to give to `set`, for a setting that now shows this.
     pub(super) fn argument_like(&self, shown: &str) -> String {
-        let is_switch = ["True(1)", "False(0)"].contains(&shown);
-        scalar::boolean(&self.0)
-            .filter(|_| is_switch)
-            .map_or_else(|| argument(&self.0), |on| u8::from(on).to_string())
+        let switch = scalar::boolean(parts(&self.0).0).filter(|_| is_switch(shown));
+        switch.map_or_else(|| parts(&self.0).0.to_owned(), |on| u8::from(on).to_string())
     }
 
     /// As a config has it.
@@ -164,9 +177,13 @@ mod tests {
         ] {
             assert!(meets(typed, shown), "{typed} {shown}");
         }
-        for (typed, shown) in
-            [("IB", "ETH(2)"), ("off", "True(1)"), ("on", "OFF(1)"), ("true", "1")]
-        {
+        for (typed, shown) in [
+            ("IB", "ETH(2)"),
+            ("ETH(1)", "IB(1)"),
+            ("off", "True(1)"),
+            ("on", "OFF(1)"),
+            ("true", "1"),
+        ] {
             assert!(!meets(typed, shown), "{typed} {shown}");
         }
     }

@@ -74,6 +74,11 @@ impl Selector {
             || by_driver
     }
 
+    /// Whether it could match an interface that this function is yet to get.
+    pub fn allows_hardware(&self, pci: Option<&str>, driver: Option<&str>) -> bool {
+        holds(&self.driver, driver) && allows(&self.pci, |own| own.matches(pci))
+    }
+
     pub fn asks_of_functions(&self) -> bool {
         self.function.is_some() || self.parent.is_some() || self.vf.is_some()
     }

@@ -3,6 +3,7 @@
 use serde_json::{Map, json};
 
 use super::Observed;
+use super::settings::hides_unset_mac;
 use crate::model::{Interface, InterfaceName, Seen};
 use crate::sys::netlink::vf::{LinkState, Value};
 
@@ -20,12 +21,7 @@ pub fn export(
     let settings = observed.settings.get(name).and_then(Seen::get);
     let is_mlx5 = interface.driver.as_deref() == Some("mlx5_core");
     let is_chosen = |value: &&Value| match **value {
-        // These report the VF's own, random address where none is set.
-        Value::Mac(_)
-            if matches!(interface.driver.as_deref(), Some("ice" | "i40e" | "bnxt_en")) =>
-        {
-            false
-        }
+        Value::Mac(_) if hides_unset_mac(interface.driver.as_deref()) => false,
         Value::Mac(_) | Value::NodeGuid(_) => value.is_set_address(),
         Value::Vlan { id, .. } => id != 0,
         Value::SpoofCheck(on) => on == is_mlx5,

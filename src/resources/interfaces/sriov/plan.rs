@@ -69,7 +69,7 @@ fn count_step<Op: From<SetFunctions>>(
 
 fn settings_step<Op: From<SetVf>>(
     (name, number): (&InterfaceName, u16),
-    differences: &[Difference<'_>],
+    differences: &[Difference],
     observed: &Observed,
     is_in_use: bool,
 ) -> Step<Op> {
@@ -77,7 +77,8 @@ fn settings_step<Op: From<SetVf>>(
     let (resource, operation) =
         (Kind::Interface.id(name), SetVf { name: name.clone(), number, values, is_in_use });
     let mut step = Step::new(Verb::Update, resource.clone(), operation)
-        .needs(Fact::Finished(resource, Stage::Clearing))
+        .needs(Fact::Finished(resource.clone(), Stage::Clearing))
+        .provides(Fact::Finished(resource, Stage::Loading))
         .after(Key::State(name.clone()));
     for (wanted, found) in differences {
         let field = format!("sriov.functions.{number}.{}", wanted.value.field());

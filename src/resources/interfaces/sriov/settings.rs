@@ -34,7 +34,19 @@ pub struct SetVf {
     pub is_in_use: bool,
 }
 
+/// Where no address is set for a virtual function, these report the one that it has.
+pub fn hides_unset_mac(driver: Option<&str>) -> bool {
+    matches!(driver, Some("ice" | "i40e" | "bnxt_en"))
+}
+
 impl Settings {
+    pub fn first_trusted(&self) -> Option<u16> {
+        self.noted
+            .iter()
+            .find(|(_, own)| own.contains(&Value::Trust(true)))
+            .map(|(number, _)| *number)
+    }
+
     pub fn read(host: &Host, name: &InterfaceName, address: &PciAddress) -> Result<Self, Failure> {
         let noted = host.route(|socket| vf::get(socket, name))?;
         let has_address = |number: &u16| {
@@ -101,11 +113,17 @@ impl SetVf {
         if let Seen::Unknown(reason) = in_use {
             return Err(Failure::new(reason));
         }
+        let is_hidden = || {
+            let parent = bus::hardware(host, &format!("{NET}/{}", self.name)).driver;
+            hides_unset_mac(parent.as_deref())
+                && self.address(host).is_ok_and(|own| pci::driver::of(host, &own).is_some())
+        };
         let difference = |value: &Value| {
             let used =
                 in_use.get().and_then(|own| value.among(own)).filter(|_| value.is_set_address());
             let found = match (value.among(&noted), used) {
                 (None, _) => format!("{} shows no {} for it", self.name, value.field()),
+                _ if *value == Value::Mac([0; 6]) && is_hidden() => return None,
                 (Some(own), _) if own != *value => format!("its {} is {own}", own.field()),
                 (_, Some(own)) if own != *value => {
                     format!("the VF itself has the {} {own}", own.field())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Observed;
-use super::settings::Settings;
+use super::settings::{Settings, hides_unset_mac};
 use crate::model::{Code, Declared, Finding, Interface, InterfaceName, Kind, Seen};
 use crate::sys::netlink::vf::{LinkState, Value};
 
@@ -21,7 +21,7 @@ pub struct WantedFunctions {
 }
 
 /// A value to set, and the one that is there.
-pub type Difference<'a> = (&'a Declared<Value>, Option<Value>);
+pub type Difference = (Declared<Value>, Option<Value>);
 
 impl WantedFunctions {
     /// By the number of each virtual function that has any.
@@ -30,7 +30,7 @@ impl WantedFunctions {
         name: &InterfaceName,
         interface: &Interface,
         observed: &Observed,
-    ) -> Result<BTreeMap<u16, Vec<Difference<'_>>>, Finding> {
+    ) -> Result<BTreeMap<u16, Vec<Difference>>, Finding> {
         let enabled = observed.sriov.get(name).and_then(Seen::get).map(|own| own.enabled);
         let are_new = self.count.as_ref().is_some_and(|own| Some(own.value) != enabled);
         let (unobserved, mut all) = (Seen::default(), BTreeMap::<_, Vec<_>>::new());
@@ -51,6 +51,14 @@ impl WantedFunctions {
                 observed.settings.get(name).unwrap_or(&unobserved).known().map_err(unknown)?;
             let noted = settings.noted.get(&number).filter(|_| !are_new);
             let mut found = noted.and_then(|own| value.among(own));
+            // Only the id is declared.
+            let value = match (value, found) {
+                (
+                    Value::Vlan { id: id @ 1.., .. },
+                    Some(Value::Vlan { priority, protocol, .. }),
+                ) => Value::Vlan { id, priority, protocol },
+                _ => value,
+            };
             if found == Some(value) && value.is_set_address() && self.takes_addresses(interface) {
                 match settings.in_use.get(&number) {
                     Some(Seen::Unknown(reason)) => return Err(unknown(reason)),
@@ -68,7 +76,7 @@ impl WantedFunctions {
                     .hint(hint));
             }
             if found != Some(value) {
-                all.entry(number).or_default().push((wanted, found));
+                all.entry(number).or_default().push((wanted.clone().map(|_| value), found));
             }
         }
         Ok(all)
@@ -100,6 +108,10 @@ impl WantedFunctions {
                 ("it is Ethernet".to_owned(), "declare `mac`, from which mlx5 makes the GUID")
             }
             Value::Mac(_) if is_infiniband => ("it is InfiniBand".to_owned(), "declare `guid`"),
+            Value::Mac([0, 0, 0, 0, 0, 0]) if hides_unset_mac(Some(driver)) => (
+                format!("{driver} does not show that no address is set"),
+                "declare an address, or remove it",
+            ),
             Value::Vlan { .. } | Value::SpoofCheck(_) | Value::Trust(_) if is_infiniband => {
                 ("it is InfiniBand".to_owned(), "keep only `guid` and `link-state`")
             }
