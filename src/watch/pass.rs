@@ -106,7 +106,9 @@ impl<'a> Repairer<'a> {
                 )
             }
         };
-        let lags = again || findings.iter().any(Assessment::is_lag);
+        let holds_up_boot =
+            |own: &Finding| Assessment::is_absent_hardware(own) || own.severity == Severity::Unmet;
+        let lags = again || findings.iter().any(holds_up_boot);
         let namespaces =
             findings.iter().any(|own| own.code == Code::NamespaceMissing).then_some(namespaces);
         self.tell_news(findings, tell);

@@ -231,7 +231,7 @@ impl Run<'_> {
                 self.assess(
                     Scope::Declared,
                     self.options.wait.max(APPEARANCE),
-                    Assessment::is_absence,
+                    Assessment::is_absent_hardware,
                 )?;
             }
             let mut assessment = self.assess(Scope::Verifying, Duration::ZERO, |_| false)?;

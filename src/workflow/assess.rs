@@ -164,6 +164,11 @@ impl Assessment {
         resolve::ABSENCE_CODES.contains(&finding.code)
     }
 
+    /// That, unless it is a namespace, which may come with a container at any time.
+    pub fn is_absent_hardware(finding: &Finding) -> bool {
+        Self::is_absence(finding) && finding.code != Code::NamespaceMissing
+    }
+
     /// That, or a port, a GID or the like is not as expected yet.
     pub fn is_lag(finding: &Finding) -> bool {
         Self::is_absence(finding) || finding.severity == Severity::Unmet

@@ -284,7 +284,10 @@ impl Walk<'_> {
             if lives_on && !has_lost_source && self.interfaces.is_empty() {
                 let description = &route.description;
                 self.impact.notes.push(format!("the route {description} loses its hop on {name}"));
-                if route.uses_nexthop {
+                // One that died with the last IPv4 address comes alive when the link comes up again.
+                let revives = !route.is_ipv6
+                    && route.hops.iter().any(|hop| Some(hop.index) == own_index && hop.dead);
+                if route.uses_nexthop || revives {
                     self.impact.irreversible.push(format!("the hop of {description} on {name}"));
                 }
                 continue;

@@ -93,6 +93,8 @@ fn bring_back<Op: From<Operation>>(deletion: &Deletion, context: Context<'_>) ->
     };
     let operation = Operation::Restore { device, owner: deletion.owner.clone() }.into();
     let mut step = Step { operation, ..create(&creation, context) };
+    // Its driver stays, or is among those that it waits for.
+    step.needs.retain(|own| !matches!(own, Fact::Loaded(_)));
     step.needs.extend(
         deletion.clears.iter().map(|module| Fact::Finished(module.clone(), Stage::Loading)),
     );

@@ -1,7 +1,8 @@
 //! devlink parameters, and the reload that some need.
 
 use super::{
-    ALLOW, FIRST_PORT, assert_mentions, bond, of_first_port, shown, with_adapters, with_driver,
+    ALLOW, FIRST_PORT, assert_mentions, bond, observed, of_first_port, shown, with_adapters,
+    with_driver,
 };
 use crate::faults::survives_every_fault;
 use crate::guest::Guest;
@@ -73,7 +74,7 @@ fn roce_is_turned_off_and_on_with_what_is_declared_of_the_device() {
         &[],
     );
     assert!(!has_gids());
-    assert_mentions(guest.sh("rdmactl export"), "enable_roce: false");
+    assert_mentions(observed(&guest, "rdmactl export"), "enable_roce: false");
     guest
         .apply(
             &(of_first_port("devlink: {enable_roce: on}") + "\ndevices: {rail0: {lossless: true}}"),

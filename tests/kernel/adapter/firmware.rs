@@ -1,6 +1,6 @@
 //! Firmware settings, through the stand-in for mstconfig.
 
-use super::{ALLOW, as_tester, assert_mentions, of_first_port, shown, with_adapters};
+use super::{ALLOW, as_tester, assert_mentions, observed, of_first_port, shown, with_adapters};
 use crate::guest::Guest;
 use crate::soft_roce::said;
 
@@ -34,7 +34,7 @@ fn a_card_is_written_once_is_pending_until_the_reboot_and_is_put_back() {
 
     guest.sh("mstconfig --stand-in-reboot");
     guest.check(CARD).exits(0);
-    assert_mentions(guest.sh("rdmactl export"), "ATS_ENABLED: true");
+    assert_mentions(observed(&guest, "rdmactl export"), "ATS_ENABLED: true");
     assert_eq!(as_tester(&guest, "check", CARD).exits(1).json()["status"], "unknown");
     assert_eq!(guest.revert().exits(0).json()["reboot_required"], true);
     assert_eq!(vfs(&guest), "NUM_OF_VFS 7 4 7");

@@ -49,6 +49,11 @@ fn of_first_port(fields: &str) -> String {
     format!("adapters: {{'0000:02:00.0': {{{fields}}}}}")
 }
 
+/// For `export` and `snapshot`. UCX may hang on a device whose queues it cannot map, as are the simulated ones.
+fn observed(guest: &Guest, script: &str) -> String {
+    guest.sh(&format!("unshare -m sh -ec 'mount -t tmpfs none /dev/infiniband; {script}'"))
+}
+
 /// Runs a command on a config as a user without root.
 fn as_tester(guest: &Guest, command: &str, config: &str) -> Run {
     let file = guest.config(config);

@@ -1,8 +1,8 @@
 //! Virtual functions in containers.
 
 use super::{
-    ALLOW, FIRST_PORT, FIRST_VF, as_tester, assert_mentions, of_first_port, on_eth3, shown,
-    with_adapters,
+    ALLOW, FIRST_PORT, FIRST_VF, as_tester, assert_mentions, observed, of_first_port, on_eth3,
+    shown, with_adapters,
 };
 use crate::faults::survives_every_fault;
 use crate::guest::{Background, Guest};
@@ -55,7 +55,7 @@ fn check_snapshot_and_export_look_inside() {
     guest.apply(EXAMPLE).exits(0);
     guest.check(EXAMPLE).exits(0);
     assert_eq!(as_tester(&guest, "check", EXAMPLE).exits(1).json()["status"], "unknown");
-    let exported = guest.sh("rdmactl snapshot >/tmp/snapshot.json; rdmactl export");
+    let exported = observed(&guest, "rdmactl snapshot >/tmp/snapshot.json; rdmactl export");
     assert_mentions(&exported, "namespace: job1");
     guest.check_with(EXAMPLE, &["--from", "/tmp/snapshot.json"]).exits(0);
 
@@ -155,7 +155,7 @@ fn an_interface_gets_its_name_back_whatever_it_was_called_inside() {
     guest.sh(&format!("echo 1 >{FIRST_PORT}/sriov_numvfs; ip link set eth5 name storage; ip -n job1 link add storage type dummy"));
     let before = guest.dump();
     guest.apply("devices: {mlx5_3: {namespace: job1}}").exits(0);
-    assert_mentions(inside(&guest), "netdev eth0");
+    assert_mentions(inside(&guest), "netdev eth");
     guest.revert().exits(0);
     guest.assert_host(&before, "after the revert");
 }

@@ -1,6 +1,6 @@
 //! The read request size and ACS, with setpci as the witness.
 
-use super::{FIRST_PORT, as_tester, assert_mentions, of_first_port, with_adapters};
+use super::{FIRST_PORT, as_tester, assert_mentions, observed, of_first_port, with_adapters};
 use crate::guest::Guest;
 use crate::soft_roce::said;
 
@@ -29,7 +29,7 @@ fn only_the_bits_concerned_are_written_and_a_failure_puts_them_back() {
     guest.apply(config).exits(0);
     assert_eq!(registers(), "0011 5000");
     assert_eq!(guest.read(format!("{FIRST_PORT}/simulation/wide_config_writes")), "0");
-    assert_mentions(guest.sh("rdmactl export"), "max-read-request: 4096");
+    assert_mentions(observed(&guest, "rdmactl export"), "max-read-request: 4096");
     assert_eq!(as_tester(&guest, "check", config).exits(1).json()["status"], "unknown");
 
     // The root complex may refuse a running job's traffic.

@@ -1,8 +1,8 @@
 //! The settings of virtual functions, picking them, and the eswitch mode.
 
 use super::{
-    ALLOW, FIRST_PORT, FIRST_VF, INFINIBAND, assert_mentions, of_first_port, on_eth3, shown,
-    with_adapters, with_driver,
+    ALLOW, FIRST_PORT, FIRST_VF, INFINIBAND, assert_mentions, observed, of_first_port, on_eth3,
+    shown, with_adapters, with_driver,
 };
 use crate::faults::survives_every_fault;
 use crate::guest::Guest;
@@ -57,9 +57,9 @@ devices:
     );
     assert_eq!(guest.apply(&config).exits(0).actions().len(), 0);
 
-    let exported = guest.sh("rdmactl export");
+    let exported = observed(&guest, "rdmactl export");
     assert_mentions(&exported, MAC);
-    guest.sh("rdmactl snapshot >/tmp/snapshot.json; ip link set eth3 vf 0 vlan 7");
+    observed(&guest, "rdmactl snapshot >/tmp/snapshot.json; ip link set eth3 vf 0 vlan 7");
     assert_eq!(
         guest.check(&exported).exits(2).actions()[0]["changes"][0]["field"],
         "sriov.functions.0.vlan-id"
@@ -210,7 +210,7 @@ fn each_driver_gets_switchdev_mode_in_its_own_order() {
             "2"
         );
         assert_eq!(guest.addresses("eth3"), ["192.0.2.1/24"]);
-        assert_mentions(guest.sh("rdmactl export"), "eswitch: switchdev");
+        assert_mentions(observed(&guest, "rdmactl export"), "eswitch: switchdev");
 
         // The virtual functions stay, with their settings.
         guest.apply_with(&config("legacy"), ALLOW).exits(0);

@@ -66,7 +66,7 @@ second_boot() {
     printed 02:00:00:00:01:00 192.0.2.10/24
     systemctl stop rdmactl
     ip netns delete job1
-    eventually rdma link show mlx5_3
+    eventually ip link show net1
 
     proving 'a VF that is bound to vfio is a user, and keeps its bridge isolating'
     modprobe vfio-pci
@@ -80,7 +80,8 @@ second_boot() {
     done
     refuses 'adapters: {"02:00.0": {eswitch: switchdev}}' 'by a virtual machine'
     exits 0 rdmactl apply -f - <<<'adapters: {"03:00.0": {acs-redirect: false}}'
-    exits 0 rdmactl export
+    # UCX may hang on a device whose queues it cannot map, as are the simulated ones.
+    exits 0 unshare -m sh -c 'mount -t tmpfs none /dev/infiniband; rdmactl export'
     printed 'acs-redirect: false'
     exits 0 rdmactl revert
 
