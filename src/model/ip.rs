@@ -193,6 +193,8 @@ pub struct Hop {
     pub on_link: bool,
     /// Its interface is down.
     pub dead: bool,
+    /// Its interface has no carrier.
+    pub link_down: bool,
 }
 
 /// A permanent or a proxy entry of the neighbour table.

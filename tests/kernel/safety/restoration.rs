@@ -219,6 +219,43 @@ fn an_ipv6_hop_that_only_waits_for_its_link_counts_as_restored() {
 }
 
 #[test]
+fn ipv6_revives_a_hop_that_had_no_carrier() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 2001:db8:1::1/64 dev d0
+         address add 2001:db8:2::1/64 dev d1
+         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe
+         link set d0 carrier off",
+    );
+    guest.wait_until("the hop has no carrier", || {
+        guest.sh("ip -6 route").contains("weight 1 linkdown")
+    });
+    undo_restores_the_host(&guest, &[DOWN]);
+    assert!(!guest.sh("ip -6 route").contains("dead"));
+}
+
+#[test]
+fn a_gateway_whose_subnet_is_only_in_another_table_is_announced() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 10.1.0.7/24 dev d0
+         route add 172.31.0.0/16 via 10.1.0.1
+         route add 10.1.0.0/24 dev d0 table 130
+         route add 172.30.0.0/16 via 10.1.0.1 table 130
+         route delete 10.1.0.0/24",
+    );
+    let lost = irreversible(&guest, DOWN);
+    assert!(lost.contains("172.31.0.0/16") && !lost.contains("172.30."), "{lost}");
+    guest.apply_with(DOWN, &[ALLOW]).exits(0);
+    assert!(
+        warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored").contains("172.31.0.0/16")
+    );
+    assert!(guest.sh("ip route show table 130").contains("172.30.0.0/16"));
+}
+
+#[test]
 fn ipv6_sysctls_come_back_after_an_mtu_change() {
     let guest = Guest::fresh();
     dummies(&guest, "link add d0.7 link d0 up type vlan id 7");

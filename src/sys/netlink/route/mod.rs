@@ -4,6 +4,8 @@ mod lookup;
 mod origin;
 pub mod plain;
 
+use std::collections::BTreeMap;
+
 use ipnet::IpNet;
 use linux_raw_sys::netlink::{self as raw, RTM_F_CLONED, rtattr_type_t};
 use nix::errno::Errno;
@@ -19,7 +21,7 @@ use crate::model::{Address, Failure, Hop, Route};
 use crate::sys::clock;
 
 uapi!(u16: RTM_NEWROUTE, RTM_DELROUTE, RTM_GETROUTE);
-uapi!(u8: RTNH_F_DEAD, RTNH_F_ONLINK);
+uapi!(u8: RTNH_F_DEAD, RTNH_F_ONLINK, RTNH_F_LINKDOWN);
 const RTA_EXPIRES: u16 = rtattr_type_t::RTA_EXPIRES as u16;
 const RTA_NH_ID: u16 = rtattr_type_t::RTA_NH_ID as u16;
 const RTMSG_LENGTH: usize = size_of::<raw::rtmsg>();
@@ -86,25 +88,29 @@ pub fn interfaces(route: &Route, addresses: &[(u32, Address)]) -> impl Iterator<
 /// Those of `wanted` that the kernel lacks. Each hop of an IPv6 route is a route of its own to the
 /// kernel, which may have some of them.
 pub fn missing(socket: &mut Socket, wanted: &[Route]) -> Result<Vec<Route>, Failure> {
-    let mut present = Vec::from_iter(list(socket)?.iter().flat_map(parts));
-    present.retain(|route| !stays_dead(socket, route));
-    let present: std::collections::BTreeSet<_> = present.iter().map(identity).collect();
+    let present = list(socket)?;
+    let present = BTreeMap::from_iter(
+        present
+            .iter()
+            .flat_map(parts)
+            .map(|own| (identity(&own), own.is_ipv6 && own.hops.iter().any(|hop| hop.dead))),
+    );
     let now = clock::since_boot().as_secs();
     let wanted = wanted.iter().filter(|route| route.valid_until.is_none_or(|until| until > now));
-    Ok(wanted.flat_map(parts).filter(|route| !present.contains(&identity(route))).collect())
+    let is_missing = |route: &Route| match present.get(&identity(route)) {
+        Some(&is_dead) => is_dead && route.hops.iter().any(|hop| stays_dead(socket, hop)),
+        None => true,
+    };
+    Ok(wanted.flat_map(parts).filter(is_missing).collect())
 }
 
-/// IPv6 takes no notice when a bond's member comes up. Other hops return with their links.
-fn stays_dead(socket: &mut Socket, route: &Route) -> bool {
-    let mut is_running_member = |index| {
-        let link = link::at_index(socket, index).ok()?;
-        let master = link::at_index(socket, link.master?).ok()?;
-        Some(master.interface.is_bond() && link.interface.up.get() == Some(&true))
-    };
-    route
-        .hops
-        .iter()
-        .any(|hop| route.is_ipv6 && hop.dead && is_running_member(hop.index) == Some(true))
+/// IPv6 revives a hop only when its link is up and has a carrier, and never on a bond's member.
+/// `hop` is as it was before.
+fn stays_dead(socket: &mut Socket, hop: &Hop) -> bool {
+    let Ok(link) = link::at_index(socket, hop.index) else { return false };
+    let mut master = || link::at_index(socket, link.master?).ok();
+    link.interface.up.get() == Some(&true)
+        && (hop.link_down || master().is_some_and(|own| own.interface.is_bond()))
 }
 
 pub fn add(socket: &mut Socket, route: &Route) -> Result<(), Failure> {
@@ -200,8 +206,9 @@ pub fn from_message(header: [u8; RTMSG_LENGTH], attributes: Vec<(u16, Vec<u8>)>)
     let mut route = Route { is_ipv6, header, attributes, ..Route::default() };
     let ip_in = |kind| route.attribute(kind).and_then(ip_address);
     let hop = |index, gateway, flags: u8| {
-        let [on_link, dead] = [RTNH_F_ONLINK, RTNH_F_DEAD].map(|flag| flags & flag != 0);
-        Hop { index, gateway, on_link, dead }
+        let [on_link, dead, link_down] =
+            [RTNH_F_ONLINK, RTNH_F_DEAD, RTNH_F_LINKDOWN].map(|flag| flags & flag != 0);
+        Hop { index, gateway, on_link, dead, link_down }
     };
     let several = hops(route.attribute(RTA_MULTIPATH).unwrap_or_default()).filter_map(|bytes| {
         let gateway = Attributes::after(bytes, RTNEXTHOP_LENGTH).get(RTA_GATEWAY);

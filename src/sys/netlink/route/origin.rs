@@ -24,11 +24,15 @@ pub fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec
     }
     let direct = all.iter().filter(|route| is_direct(route));
     let direct: Vec<_> = direct
-        .filter_map(|route| Some((route.hops.first()?.index, route.destination()?)))
+        .filter_map(|route| Some((route.hops.first()?.index, route.table(), route.destination()?)))
         .collect();
-    let is_reachable = |hop: &Hop| {
+    // The kernel looks for a gateway in the route's own table, and then with no source address.
+    let is_reachable = |route: &Route, hop: &Hop| {
+        let tables = [route.table(), RT_TABLE_MAIN.into()];
         let covers = |gateway| {
-            direct.iter().any(|(index, net)| *index == hop.index && net.contains(&gateway))
+            direct.iter().any(|(index, table, net)| {
+                *index == hop.index && tables.contains(table) && net.contains(&gateway)
+            })
         };
         let is_link_local =
             matches!(hop.gateway, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local());
@@ -52,7 +56,9 @@ pub fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec
         let reason = match () {
             () if route.uses_nexthop => "it uses a nexthop object",
             () if route.hops.iter().any(|hop| hop.dead) => "one of its interfaces is down",
-            () if !route.hops.iter().all(is_reachable) => "no subnet holds its gateway",
+            () if !route.hops.iter().all(|hop| is_reachable(route, hop)) => {
+                "no subnet holds its gateway"
+            }
             () => continue,
         };
         route.irreversible = Some(reason.to_owned());
