@@ -14,7 +14,6 @@ import zlib
 import sysctls
 import witness
 from commands import read, run
-from function_witness import function_facts
 
 # The kernel tests put overlays on these folders, so the upper layers list every file that was touched.
 OVERLAID, LAYERS, IMAGE = ["/etc", "/opt", "/usr"], "/guest/overlays", "/guest/image"
@@ -87,7 +86,6 @@ READERS = [
     *witness.READERS,
     other_sysctl_facts,
     ethtool_facts,
-    function_facts,
     module_facts,
     file_facts,
     ownership_facts,

@@ -56,7 +56,7 @@ def passes(seed):
             print(*(f"    {line}" for line in trial.story), sep="\n", flush=True)
             return False
         except Exception as error:
-            error.add_note(f"at seed {seed}")
+            error.add_note("\n    ".join([f"at seed {seed}", *trial.story]))
             raise
         finally:
             hosts.remove_all()

@@ -26,6 +26,8 @@ class Plan:
         self.words = words_of(actions)
         changes = (change for action in actions for change in action["changes"])
         self.names = {change["before"]: change["after"] for change in changes if change["field"] == "name"}
+        # No plan knows the names of the VFs and representors that it brings.
+        self.adds_functions = bool({"sriov.vfs", "eswitch"} & self.words)
         # A bridge that is set back after a port has dragged it along follows no port again, so later applies drag less.
         self.ends_following = any(action["reason"] == "a bridge may follow its ports' MTU" for action in actions)
 
@@ -69,7 +71,7 @@ class Plan:
             if key[0] == "link":
                 old, new = before.get(key, {}), after.get(key, {})
                 is_same = all(old.get(field) == new.get(field) for field in ("mtu", "up"))
-                return is_same or key[1] in self.words
+                return is_same or key[1] in self.words or (not old and self.adds_functions)
             if key[0] in ("address", "route") and key not in after:
                 return key[2] in self.words
             return key[0] != "filter"

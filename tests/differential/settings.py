@@ -12,6 +12,7 @@ import random
 import re
 
 from commands import read, run, write
+from functions import FUNCTIONS
 from rails import RAILS
 from setting import Setting, entries, entry_at, sysctl
 from tuning import TUNING
@@ -237,6 +238,7 @@ SETTINGS = [
     Memlock(),
     *RAILS,
     *TUNING,
+    *FUNCTIONS,
 ]
 
 

@@ -104,6 +104,8 @@ class Ethtool(Setting):
     def compare(self, config: Config, facts: Any) -> Rows:
         labels = {"rx": "RX", "tx": "TX", "combined": "Combined", **FEATURES}
         for name, entry in entries(config, "interfaces"):
+            if entry.get("state") == "absent":
+                continue
             for kind in ["rings", "channels", "pause", "features", "private-flags"]:
                 for field, value in entries(entry, kind):
                     wanted = on_off(value) if isinstance(value, bool) else str(value)

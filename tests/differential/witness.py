@@ -12,6 +12,7 @@ import re
 
 import sysctls
 from commands import queries, read
+from function_witness import function_facts
 from tuning_witness import tuning_facts
 
 CONFIGFS = "/sys/kernel/config"
@@ -177,7 +178,7 @@ def settings_files():
         yield ("file", path), read(path)
 
 
-READERS = [network_facts, device_facts, filter_facts, sysctl_facts, settings_files, tuning_facts]
+READERS = [network_facts, device_facts, filter_facts, sysctl_facts, settings_files, tuning_facts, function_facts]
 
 
 def witness(readers=READERS):
