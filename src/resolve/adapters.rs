@@ -175,14 +175,15 @@ impl Resolver<'_, '_> {
         };
         let is_there = |own: &PickedDevice| matches!(&own.origin, Origin::Present(name) if topology.devices_at(address, &None).any(|own| own.0 == name));
         let (_, key, _) = self.spec.device_entries(State::Present).find(|(label, _, entry)| {
-            (entry.marking().is_some() || entry.roce.is_some())
-                && self.selecting.devices(label).objects().any(is_there)
+            entry.needs_roce() && self.selecting.devices(label).objects().any(is_there)
         })?;
         let finding = Finding::blocker(
             Code::RoceUnsupported,
             format!("{key} needs RoCE, which this change takes from {address}"),
         );
-        Some(finding.at(key).hint("declare `lossless` and `roce` only for devices that keep RoCE, such as its virtual functions"))
+        Some(finding.at(key).hint(
+            "declare RoCE settings only for devices that keep RoCE, such as its virtual functions",
+        ))
     }
 
     /// A driver makes the function's objects anew. An interface is given back what it had, unless

@@ -57,6 +57,13 @@ impl<'a> Resolver<'a, '_> {
     fn with_sriov(&mut self) -> Vec<(&'a InterfaceName, Vec<Asker<'a>>)> {
         let (topology, observed) = (&self.snapshot.topology, &self.snapshot.functions);
         let mut all: BTreeMap<&str, (_, Vec<_>)> = BTreeMap::new();
+        // A step of its adapter gives it back at once, and the eswitch mode must follow the VFs.
+        let stays = |resolver: &Self, name: &InterfaceName| {
+            let remover = resolver.draft.planned.remover(Kind::Interface, name);
+            remover.is_none_or(|own| {
+                own.resource.kind == Kind::Adapter && resolver.remade.contains(name)
+            })
+        };
         for (label, key, entry) in self.spec.interface_entries() {
             let Some(sriov) =
                 entry.sriov.as_ref().filter(|own| own.vfs.is_some() || own.has_settings())
@@ -68,9 +75,7 @@ impl<'a> Resolver<'a, '_> {
             let selected = Vec::from_iter(picks.iter().filter_map(|(own, index)| {
                 Some((topology.interfaces.get_key_value(own)?, *index))
             }));
-            if sriov.vfs > Some(0)
-                && !selected.iter().any(|((name, _), _)| self.stays(Kind::Interface, name))
-            {
+            if sriov.vfs > Some(0) && !selected.iter().any(|((name, _), _)| stays(self, name)) {
                 for cause in self.draft.planned.bringers(Kind::Interface, None) {
                     self.draft.planned.expect_arrivals(Kind::Device, &cause);
                 }
@@ -78,8 +83,7 @@ impl<'a> Resolver<'a, '_> {
             for ((name, own), index) in selected {
                 // A match that picks an adapter picks its virtual functions and their representors too.
                 let is_physical = !observed.virtual_functions.contains(name) && own.role.is_none();
-                if !self.stays(Kind::Interface, name) || !(entry.selector.is_none() || is_physical)
-                {
+                if !stays(self, name) || !(entry.selector.is_none() || is_physical) {
                     continue;
                 }
                 if let Some(role) = &own.role {

@@ -192,6 +192,12 @@ impl DeviceSpec {
         self.lossless?.marking()
     }
 
+    pub fn needs_roce(&self) -> bool {
+        let of_port = |own: &PortSpec| own.roce.is_some() || own.traffic_class.is_some();
+        let own = [self.roce.is_some(), self.traffic_class.is_some(), self.ecn.is_some()];
+        own.contains(&true) || self.marking().is_some() || self.ports.values().any(of_port)
+    }
+
     pub fn is(&self, state: State) -> bool {
         self.state.unwrap_or_default() == state
     }

@@ -181,6 +181,12 @@ fn what_cannot_work_is_refused_in_the_plan() {
             "takes from",
         ),
         (
+            of_first_port("eswitch: switchdev")
+                + "\ndevices: {mlx5_0: {ports: {1: {roce: {tos: 96}}}}}",
+            "roce-unsupported",
+            "takes from",
+        ),
+        (
             "adapters: {'03:00.0': {eswitch: switchdev}}".to_owned(),
             "setting-unsupported",
             "no eswitch",
@@ -258,4 +264,18 @@ fn switchdev_mode_survives_every_fault_and_heeds_a_vfs_user() {
     survives_every_fault(&guest, setup, &config, ALLOW);
     assert!(guest.devices().contains_key("rail0"));
     assert_mentions(guest.sh("dcb pfc show dev eth3"), "3:on");
+}
+
+#[test]
+fn flows_do_not_put_the_number_of_vfs_off_until_after_the_eswitch_mode() {
+    let guest = with_vfs();
+    let flows = "flows: {a: {interface: eth3, matchers: {m: {priority: 1, rules: [{match: {ip-version: 4}, action: pass}]}}}}";
+    let config =
+        [&of_first_port("eswitch: switchdev"), &on_eth3("sriov: {vfs: 1}"), flows].join("\n");
+
+    guest.apply_with(&config, &[ALLOW]).exits(0);
+
+    assert_eq!(guest.read(format!("{FIRST_PORT}/sriov_numvfs")), "1");
+    assert_mentions(&mode(&guest), "mode switchdev");
+    assert_mentions(&guest.sh("tc filter show dev eth3 ingress"), "flower");
 }
