@@ -14,6 +14,8 @@ use crate::model::{Failure, While};
 use crate::sys::identity;
 
 const LINK_LIMIT: usize = 40;
+const SYS_UID_MAX: u32 = 999;
+const NO_LOGIN: [&str; 5] = ["nologin", "false", "sync", "shutdown", "halt"];
 
 /// As root, refuses a path that another user can write or replace. Other users load what they like.
 pub fn check(path: &Path) -> Result<(), Failure> {
@@ -108,13 +110,25 @@ fn has_access_list(path: &Path) -> bool {
     size.is_ok_and(|size| size > 0)
 }
 
+/// RHEL gives group 0 to sync, shutdown, halt and operator, as whom nobody can run a program.
 fn root_is_alone_in_its_group(users: &str, groups: &str) -> bool {
-    fn third_and_fourth(table: &str) -> impl Iterator<Item = (&str, &str)> {
-        table.lines().filter_map(|line| line.split(':').nth(2).zip(line.split(':').nth(3)))
-    }
-    third_and_fourth(users).all(|(user, group)| user == "0" || group != "0")
-        && third_and_fourth(groups)
-            .all(|(group, members)| group != "0" || matches!(members, "" | "root"))
+    let rows =
+        |table| Vec::from_iter(str::lines(table).map(|line| Vec::from_iter(line.split(':'))));
+    let (users, groups) = (rows(users), rows(groups));
+    let is_harmless = |user: &Vec<&str>| match user[..] {
+        [_, _, "0", ..] => true,
+        [_, _, id, _, _, _, shell] => {
+            id.parse().is_ok_and(|id: u32| id <= SYS_UID_MAX)
+                && NO_LOGIN.iter().any(|own| Path::new(shell).ends_with(own))
+        }
+        _ => false,
+    };
+    let own_groups = groups.iter().filter(|group| group.get(2) == Some(&"0"));
+    let mut members = own_groups.filter_map(|group| group.get(3)).flat_map(|own| own.split(','));
+    users.iter().filter(|user| user.get(3) == Some(&"0")).all(is_harmless)
+        && members.all(|name| {
+            name.is_empty() || users.iter().find(|user| user[0] == name).is_some_and(is_harmless)
+        })
 }
 
 #[cfg(test)]
@@ -149,6 +163,20 @@ mod tests {
         let root = "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/:/bin/sh\n";
         assert!(root_is_alone_in_its_group(root, "root:x:0:\nadm:x:4:ann\n"));
         assert!(!root_is_alone_in_its_group(root, "root:x:0:ann\n"));
-        assert!(!root_is_alone_in_its_group("operator:x:11:0::/:/bin/sh\n", "root:x:0:\n"));
+        assert!(!root_is_alone_in_its_group(root, "root:x:0:root,from-ldap\n"));
+    }
+
+    #[test]
+    fn only_system_accounts_without_a_login_may_share_group_root() {
+        let rhel = "root:x:0:0:root:/root:/bin/bash
+sync:x:5:0:sync:/sbin:/bin/sync
+shutdown:x:6:0:shutdown:/sbin:/sbin/shutdown
+halt:x:7:0:halt:/sbin:/sbin/halt
+operator:x:11:0:operator:/root:/sbin/nologin
+";
+        assert!(root_is_alone_in_its_group(rhel, "root:x:0:root,operator\n"));
+        for other in ["op:x:12:0::/:/bin/sh", "op:x:12:0::/:", "app:x:1001:0::/:/sbin/nologin"] {
+            assert!(!root_is_alone_in_its_group(&format!("{rhel}{other}"), "root:x:0:"), "{other}");
+        }
     }
 }
