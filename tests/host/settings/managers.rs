@@ -1,7 +1,19 @@
 //! Network managers that would put another MTU back, or go by the name of a link.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use super::told;
 use crate::support::{Scratch, plan};
+
+/// NetworkManager loads no other.
+fn write_private(host: &Scratch, path: &str, text: &str) -> String {
+    let file = host.write(path, text);
+    fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
+    file
+}
+
+const KEYFILE: &str = "[connection]\nuuid=1\ninterface-name=ens1f0np0\n[ethernet]\nmtu=1500\n";
 
 #[test]
 fn names_the_file_that_declares_another_mtu() {
@@ -23,8 +35,20 @@ fn names_the_file_that_declares_another_mtu() {
             "iface lo inet loopback\niface ens1f0np0 inet manual\n mtu 1500\n",
         ),
         ("etc/sysconfig/network-scripts/ifcfg-a", "DEVICE=ens1f0np0\nMTU=\"1500\"\n"),
+        ("etc/sysconfig/network-scripts/ifcfg-ens1f0np0", "#MTU=9000\nMTU=1500 # old\n"),
+        ("etc/sysconfig/network-scripts/ifcfg-b", "HWADDR=B8:3F:D2:20:40:00\nexport MTU=1500\n"),
+        (
+            "etc/netplan/70.yaml",
+            "network: {ethernets: {renderer: networkd, ens1f0np0: {mtu: '1500'}}}",
+        ),
+        ("run/NetworkManager/system-connections/a.nmconnection", KEYFILE),
+        ("usr/lib/NetworkManager/system-connections/a.nmconnection", KEYFILE),
+        (
+            "etc/NetworkManager/system-connections/rails",
+            "[match]\ninterface-name=ens1f*;!ens1f1*;\n[ethernet]\nmtu=1500\n",
+        ),
     ] {
-        let file = host.write(path, text);
+        let file = write_private(&host, path, text);
         let warnings =
             |config| plan(host.root(), config).exits(0).findings("mtu-managed-elsewhere");
         let differing = plan(host.root(), "interfaces: {ens1f0np0: {mtu: 9000}}").exits(0);
@@ -32,7 +56,7 @@ fn names_the_file_that_declares_another_mtu() {
         assert!(warning.contains(&format!("/{path} declares an MTU of 1500")), "{warning}");
         assert_eq!(warnings("devices: {mlx5_0: {mtu: 4096}}").len(), 1, "{path}");
         assert!(warnings("devices: {mlx5_0: {mtu: 1024}}").is_empty(), "{path}");
-        std::fs::remove_file(file).unwrap();
+        fs::remove_file(file).unwrap();
     }
 }
 
@@ -48,6 +72,40 @@ fn only_the_declaration_that_counts_is_told() {
     assert!(planned.findings("mtu-managed-elsewhere").is_empty(), "{planned}");
 }
 
+#[test]
+fn a_file_that_its_manager_does_not_use_raises_no_alarm() {
+    let host = Scratch::copy_of("roce-storage");
+    let count = || {
+        let planned = plan(host.root(), "interfaces: {ens1f0np0: {mtu: 9000}}").exits(0);
+        planned.findings("mtu-managed-elsewhere").len()
+    };
+    let keyfile = |root, name| format!("{root}/NetworkManager/system-connections/{name}");
+    let script = |name| format!("etc/sysconfig/network-scripts/ifcfg-{name}");
+    for name in ["a.nmconnection~", "a.nmconnection.rpmnew", "a.X1y2Z3"] {
+        write_private(&host, &keyfile("etc", name), KEYFILE);
+    }
+    write_private(&host, &keyfile("run", "no-ending"), KEYFILE);
+    let shared = host.write(&keyfile("etc", "shared.nmconnection"), KEYFILE);
+    fs::set_permissions(shared, Permissions::from_mode(0o640)).unwrap();
+    for name in ["a.rpmnew", "a.rej", "a.augnew", "a.augtmp", "a.bak", "a~"] {
+        host.write(&script(name), "DEVICE=ens1f0np0\nMTU=1500\n");
+    }
+    host.write(&script("ens1f0np0"), "MTU=1500\nONBOOT=no\n");
+    assert_eq!(count(), 0);
+
+    write_private(&host, &keyfile("usr/lib", "a.nmconnection"), KEYFILE);
+    write_private(
+        &host,
+        &keyfile("etc", "same-uuid.nmconnection"),
+        &KEYFILE.replace("1500", "9000"),
+    );
+    assert_eq!(count(), 0);
+
+    host.write("etc/netplan/10.yaml", "network: {ethernets: {ens1f0np0: {mtu: 1500}}}");
+    write_private(&host, &keyfile("run", "netplan-ens1f0np0.nmconnection"), KEYFILE);
+    assert_eq!(count(), 1);
+}
+
 /// What the running manager is said to match, if ens1f0np0 is renamed to rdma0.
 fn rename_warning(unit: &str, files: &[(&str, &str)]) -> Option<String> {
     let host = Scratch::copy_of("roce-storage");
@@ -55,7 +113,7 @@ fn rename_warning(unit: &str, files: &[(&str, &str)]) -> Option<String> {
     let link = host.path(&format!("run/systemd/units/invocation:{unit}.service"));
     std::os::unix::fs::symlink("0", link).unwrap();
     for (path, text) in files {
-        host.write(path, text);
+        write_private(&host, path, text);
     }
     let config = "interfaces: {it: {match: {mac: 'b8:3f:d2:20:40:00'}, name: rdma0}}";
     let warnings = plan(host.root(), config).exits(0).findings("managed-elsewhere");

@@ -4,6 +4,7 @@
 mod names;
 mod netplan;
 mod networkd;
+mod profiles;
 mod running;
 mod simple;
 
@@ -27,7 +28,7 @@ pub struct ManagedMtu {
     pub mtu: u32,
 }
 
-/// Files that cannot be read or understood are passed over: this only feeds warnings.
+/// Files that cannot be read or understood are skipped: this only feeds warnings.
 pub fn observe(host: &Host, topology: &Topology) -> Observed {
     let mut found = Found { host, topology, observed: Observed::new() };
     found.netplan();
@@ -64,19 +65,28 @@ struct Found<'a> {
 
 impl Found<'_> {
     fn text(&self, path: &str) -> String {
-        let bytes = self.host.bytes(path, 1 << 20).ok().unwrap_or_default();
-        String::from_utf8_lossy(&bytes).into_owned()
+        text(self.host, path)
     }
 
     fn add(&mut self, interface: &str, manager: &str, file: &str, mtu: u32) {
         // Zero leaves the MTU alone.
+        // A file that netplan made says nothing new.
         if let Some((name, _)) = self.topology.interface(interface)
             && mtu != 0
+            && !(is_from_netplan(file) && self.observed.contains_key(name))
         {
             let declared = ManagedMtu { manager: manager.to_owned(), file: file.to_owned(), mtu };
             self.observed.entry(name.clone()).or_default().push(declared);
         }
     }
+}
+
+fn is_from_netplan(file: &str) -> bool {
+    file.starts_with("/run/") && file.contains("netplan-")
+}
+
+fn text(host: &Host, path: &str) -> String {
+    String::from_utf8_lossy(&host.bytes(path, 1 << 20).ok().unwrap_or_default()).into_owned()
 }
 
 fn globs<'a>(words: impl Iterator<Item = &'a str>) -> Vec<Pattern> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::networkd::{self, Condition};
 use super::running::{FOREIGN_RULES, network_file, removes, which_run, with_drop_ins};
-use super::{any_matches, globs};
+use super::{any_matches, globs, profiles};
 use crate::model::{
     Code, Draft, Finding, Interface, InterfaceName, Kind, NameMatch, NameMatches, Topology, scalar,
 };
@@ -169,27 +169,20 @@ impl DeviceList {
 
 /// Those that name a link, but for the ones that only mirror what someone else has set up.
 fn profiles(host: &Host) -> Vec<NameMatch> {
-    let folders = ["/run", "/etc", "/usr/lib"]
-        .map(|root| format!("{root}/NetworkManager/system-connections"));
-    let scripts = drop_ins::paths(host, &["/etc/sysconfig/network-scripts"], "");
-    let of_file = |file: String| {
-        let text = host.text(&file).ok()?;
-        let value = |section, key| drop_ins::value(&text, section, key);
-        let listed = value("connection", "interface-name")
-            .or(value("match", "interface-name"))
-            .or(value("", "DEVICE"))
-            .filter(|_| value(".nmmeta", "external") != Some("true"))?;
-        let items = || listed.split(';').map(|own| own.trim_matches(['"', '\'', '|', '&', ' ']));
-        let any_of = globs(items().filter(|own| !own.starts_with('!')));
-        Some(NameMatch {
-            manager: NETWORK_MANAGER.to_owned(),
-            any_of: (!any_of.is_empty()).then_some(any_of),
-            none_of: globs(items().filter_map(|own| own.strip_prefix('!'))),
-            is_final: false,
-            removes_rules: false,
-            file,
-        })
+    let keyfiles = profiles::keyfiles(host).into_iter();
+    let keyfiles = keyfiles.filter(|own| own.value(".nmmeta", "external") != Some("true"));
+    let keyfiles = keyfiles.filter_map(|own| Some((own.names()?, own.path)));
+    let scripts = profiles::scripts(host, "/etc/sysconfig/network-scripts").into_iter();
+    let scripts = scripts.filter_map(|own| {
+        Some(([globs(std::iter::once(own.variable("DEVICE")?.as_str())), Vec::new()], own.path))
+    });
+    let of_file = |([any_of, none_of], file): ([Vec<_>; 2], _)| NameMatch {
+        manager: NETWORK_MANAGER.to_owned(),
+        any_of: (!any_of.is_empty()).then_some(any_of),
+        none_of,
+        is_final: false,
+        removes_rules: false,
+        file,
     };
-    let scripts = scripts.into_iter().filter(|own| own.contains("/ifcfg-"));
-    drop_ins::paths(host, &folders, "").into_iter().chain(scripts).filter_map(of_file).collect()
+    keyfiles.chain(scripts).map(of_file).collect()
 }

@@ -13,7 +13,8 @@ struct Document {
     network: Network,
 }
 
-type Definitions = BTreeMap<String, Definition>;
+/// A `renderer` may stand among the definitions.
+type Definitions = BTreeMap<String, serde_yaml::Value>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -27,7 +28,8 @@ struct Network {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 struct Definition {
-    mtu: Option<String>,
+    /// A number, perhaps in quotes.
+    mtu: Option<serde_yaml::Value>,
     set_name: Option<String>,
     r#match: Option<Match>,
     #[serde(skip)]
@@ -45,7 +47,7 @@ struct Match {
 
 impl Found<'_> {
     pub(super) fn netplan(&mut self) {
-        let mut merged = Definitions::new();
+        let mut merged = BTreeMap::<String, Definition>::new();
         let folders = ["/run/netplan", "/etc/netplan", "/lib/netplan"];
         for path in drop_ins::paths(self.host, &folders, ".yaml") {
             let Ok(Document { network }) = serde_yaml::from_str(&self.text(&path)) else {
@@ -53,6 +55,7 @@ impl Found<'_> {
             };
             let Network { ethernets, bonds, bridges, vlans } = network;
             for (id, later) in [ethernets, bonds, bridges, vlans].into_iter().flatten() {
+                let Ok(later) = Definition::deserialize(later) else { continue };
                 let earlier = merged.entry(id).or_default();
                 if later.mtu.is_some() {
                     (earlier.mtu, earlier.file) = (later.mtu, path.clone());
@@ -62,7 +65,11 @@ impl Found<'_> {
             }
         }
         for (id, definition) in &merged {
-            let Some(Ok(mtu)) = definition.mtu.as_deref().map(str::parse) else { continue };
+            let number = |own: &serde_yaml::Value| match own.as_str() {
+                Some(quoted) => quoted.parse().ok(),
+                None => own.as_u64()?.try_into().ok(),
+            };
+            let Some(mtu) = definition.mtu.as_ref().and_then(number) else { continue };
             for name in self.defined_by(id, definition) {
                 self.add(&name, "netplan", &definition.file, mtu);
             }

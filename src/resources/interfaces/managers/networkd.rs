@@ -33,10 +33,7 @@ impl Found<'_> {
                         && conditions.iter().all(|one| one.holds(name, interface) == Some(true))
                 });
                 for (name, _) in matching {
-                    // Name the file that netplan made this one from.
-                    let is_told =
-                        |own: &str| own.contains("-netplan-") && self.observed.contains_key(name);
-                    if let Some((own, mtu)) = declared.filter(|(own, _)| !is_told(own)) {
+                    if let Some((own, mtu)) = declared {
                         self.add(name, manager, own, mtu);
                     }
                 }

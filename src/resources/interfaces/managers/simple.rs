@@ -1,27 +1,30 @@
-//! The managers whose files name an interface outright.
+//! The MTUs in the files of NetworkManager, ifupdown and the network scripts.
 
-use super::Found;
+use super::{Found, any_matches, profiles};
+use crate::model::{Interface, scalar};
 use crate::sys::drop_ins;
 
 impl Found<'_> {
     pub(super) fn network_manager(&mut self) {
-        for path in drop_ins::paths(self.host, &["/etc/NetworkManager/system-connections"], "") {
-            let text = self.text(&path);
+        for profile in profiles::keyfiles(self.host) {
             let of_link = |key| {
                 let sections = ["ethernet", "802-3-ethernet", "infiniband"];
-                sections.into_iter().find_map(|section| drop_ins::value(&text, section, key))
+                sections.into_iter().find_map(|section| profile.value(section, key))
             };
-            let by_address = || {
-                let mac = Some(of_link("mac-address")?.to_lowercase());
-                let mut interfaces = self.topology.interfaces.iter();
-                let found = interfaces.find(|(_, own)| own.driver.is_some() && own.mac == mac);
-                found.map(|(name, _)| name.as_str())
-            };
-            let name = drop_ins::value(&text, "connection", "interface-name").or_else(by_address);
-            if let (Some(name), Some(Ok(mtu))) = (name, of_link("mtu").map(str::parse))
-                && drop_ins::value(&text, "connection", "autoconnect") != Some("false")
-            {
-                self.add(name, "NetworkManager", &path, mtu);
+            let Some(Ok(mtu)) = of_link("mtu").map(str::parse) else { continue };
+            let (names, mac) = (profile.names(), of_link("mac-address"));
+            let starts = profile.value("connection", "autoconnect").and_then(scalar::boolean);
+            if starts == Some(false) || (names.is_none() && mac.is_none()) {
+                continue;
+            }
+            for (name, interface) in &self.topology.interfaces {
+                let is_named = names.as_ref().is_none_or(|[included, excluded]| {
+                    (included.is_empty() || any_matches(included, Some(name)))
+                        && !any_matches(excluded, Some(name))
+                });
+                if is_named && mac.is_none_or(|mac| has_address(interface, mac)) {
+                    self.add(name, "NetworkManager", &profile.path, mtu);
+                }
             }
         }
     }
@@ -45,14 +48,34 @@ impl Found<'_> {
 
     pub(super) fn ifcfg(&mut self) {
         let folders = ["/etc/sysconfig/network-scripts", "/etc/sysconfig/network"];
-        for path in drop_ins::paths(self.host, &folders, "") {
-            let Some((_, suffix)) = path.rsplit_once("/ifcfg-") else { continue };
-            let text = self.text(&path);
-            let value = |key| Some(drop_ins::value(&text, "", key)?.trim_matches(['"', '\'']));
-            let is_backup = ["~", ".bak", ".old", ".orig"].iter().any(|end| path.ends_with(end));
-            if !is_backup && let Some(Ok(mtu)) = value("MTU").map(str::parse) {
-                self.add(value("DEVICE").unwrap_or(suffix), "ifcfg", &path, mtu);
+        for script in folders.iter().flat_map(|folder| profiles::scripts(self.host, folder)) {
+            let Some(Ok(mtu)) = script.variable("MTU").map(|own| own.parse()) else { continue };
+            // SUSE has the second.
+            let [on_boot, mode] =
+                ["ONBOOT", "STARTMODE"].map(|own| script.variable(own).unwrap_or_default());
+            if scalar::boolean(&on_boot) == Some(false)
+                || ["off", "manual"].contains(&mode.as_str())
+            {
+                continue;
+            }
+            let name = script.variable("DEVICE").or_else(|| match script.variable("HWADDR") {
+                Some(mac) => {
+                    let mut interfaces = self.topology.interfaces.iter();
+                    interfaces
+                        .find(|(_, own)| has_address(own, &mac))
+                        .map(|(name, _)| name.to_string())
+                }
+                None => script.path.rsplit_once("/ifcfg-").map(|(_, own)| own.to_owned()),
+            });
+            if let Some(name) = name {
+                self.add(&name, "ifcfg", &script.path, mtu);
             }
         }
     }
+}
+
+/// A VLAN or a bond has its hardware's address too.
+fn has_address(interface: &Interface, mac: &str) -> bool {
+    interface.driver.is_some()
+        && interface.mac.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(mac))
 }
