@@ -12,6 +12,7 @@ mod persistence;
 mod plans;
 mod probe;
 mod rails;
+mod schema;
 mod settings;
 mod support;
 mod wording;

@@ -21,8 +21,10 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
     found
 }
 
-fn pages() -> Vec<(PathBuf, String)> {
-    let paths = files("docs").into_iter().chain([repository().join("README.md")]);
+pub fn pages() -> Vec<(PathBuf, String)> {
+    let paths = files("docs")
+        .into_iter()
+        .chain(["README.md", "CHANGELOG.md"].map(|own| repository().join(own)));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 

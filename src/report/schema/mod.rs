@@ -1,5 +1,7 @@
 //! JSON Schemas of the config, of results and of probes.
 
+mod spellings;
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -7,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::catalog::Spec;
 
-/// Describes canonical spelling and the shorthands. rdmactl itself takes more, such as `MTU`.
+/// Editors offer the canonical spelling, and accept the shorthands and the other spellings.
 pub fn config() -> Value {
     let mut schema = generate::<Spec>(
         SchemaSettings::draft07().with_transform(RecursiveTransform(allow_shorthands)),
@@ -16,8 +18,9 @@ pub fn config() -> Value {
         let names = json!({"type": ["array", "string"], "items": {"type": ["string", "object"]}});
         *modules = json!({"description": modules["description"], "anyOf": [modules, names]});
     }
-    schema["patternProperties"] =
-        json!({"^x-": {"description": "Room for anchors; rdmactl passes over it."}});
+    spellings::allow(&mut schema, "#");
+    schema["patternProperties"]["^[Xx][-_]"] =
+        json!({"description": "Room for anchors; rdmactl ignores it."});
     schema
 }
 
