@@ -1,4 +1,4 @@
-//! modprobe.d: the parameters that modules get at the next boot.
+//! modprobe.d: what modules get at the next boot, and which ones do not load.
 
 use std::time::SystemTime;
 

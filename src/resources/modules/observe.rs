@@ -51,6 +51,9 @@ pub struct Module {
     pub is_lost: bool,
     /// The parameters that modprobe.d and the kernel's command line give to it.
     pub configured: BTreeMap<String, String>,
+    /// The file that gives each of those, or /proc/cmdline.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub configured_by: BTreeMap<String, String>,
     /// When each of those was written, where that is certain.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub written: BTreeMap<String, Written>,

@@ -12,6 +12,7 @@ use crate::model::ModuleName;
 use crate::model::text::words;
 use crate::sys::{Host, clock, drop_ins};
 
+pub const COMMAND_LINE: &str = "/proc/cmdline";
 const FOLDERS: [&str; 5] = [
     "/etc/modprobe.d",
     "/run/modprobe.d",
@@ -29,30 +30,33 @@ pub enum Written {
     AfterLoad,
 }
 
-/// Fills in `configured` and `written`. Of two values for one parameter, the later wins.
+/// Fills in `configured`, `configured_by` and `written`. Of two values for one parameter, the later wins.
 pub fn observe(host: &Host, kernel: &str, modules: &mut BTreeMap<ModuleName, Module>) {
     let booted = SystemTime::now().checked_sub(clock::since_boot());
     let settled = initramfs(host, kernel).map_or(booted, |(built, _)| booted.min(Some(built)));
-    let mut add =
-        |name: &str, word: &str, (time, changed): (Option<SystemTime>, Option<SystemTime>)| {
-            let Some(((parameter, value), name)) =
-                word.split_once('=').zip(name.parse::<ModuleName>().ok())
-            else {
-                return;
-            };
-            let Some(module) = modules.get_mut(&name) else { return };
-            // Its folder gets a time when someone first looks at it, which is never before the load.
-            let seen = || modified(host, &format!("/sys/module/{name}"));
-            let written = match time.filter(|_| host.is_live()) {
-                Some(time) if changed.max(Some(time)) < settled => Some(Written::BeforeBoot),
-                Some(time) if seen().is_some_and(|seen| seen < time) => Some(Written::AfterLoad),
-                _ => None,
-            };
-            let parameter = parameter.replace('-', "_");
-            module.written.remove(&parameter);
-            module.written.extend(written.map(|written| (parameter.clone(), written)));
-            module.configured.insert(parameter, value.trim_matches('"').to_owned());
+    let mut add = |name: &str,
+                   word: &str,
+                   path: &str,
+                   (time, changed): (Option<SystemTime>, Option<SystemTime>)| {
+        let Some(((parameter, value), name)) =
+            word.split_once('=').zip(name.parse::<ModuleName>().ok())
+        else {
+            return;
         };
+        let Some(module) = modules.get_mut(&name) else { return };
+        // Its folder gets a time when someone first looks at it, which is never before the load.
+        let seen = || modified(host, &format!("/sys/module/{name}"));
+        let written = match time.filter(|_| host.is_live()) {
+            Some(time) if changed.max(Some(time)) < settled => Some(Written::BeforeBoot),
+            Some(time) if seen().is_some_and(|seen| seen < time) => Some(Written::AfterLoad),
+            _ => None,
+        };
+        let parameter = parameter.replace('-', "_");
+        module.written.remove(&parameter);
+        module.written.extend(written.map(|written| (parameter.clone(), written)));
+        module.configured_by.insert(parameter.clone(), path.to_owned());
+        module.configured.insert(parameter, value.trim_matches('"').to_owned());
+    };
     for path in drop_ins::paths(host, &FOLDERS, ".conf") {
         let text = host.text(&path).ok().unwrap_or_default();
         // Packages and `cp -p` give a new file an old time, but cannot set that of its inode.
@@ -60,14 +64,14 @@ pub fn observe(host: &Host, kernel: &str, modules: &mut BTreeMap<ModuleName, Mod
         let changed =
             changed.and_then(|own| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(own)));
         let time = (modified(host, &path), changed);
-        for line in text.replace("\\\n", " ").lines() {
+        for line in text.replace("\\\n", "").lines() {
             if let ["options", module, given @ ..] = words(line).as_slice() {
-                given.iter().for_each(|word| add(module, word, time));
+                given.iter().for_each(|word| add(module, word, &path, time));
             }
         }
     }
-    let command_line = host.text("/proc/cmdline").ok().unwrap_or_default();
+    let command_line = host.text(COMMAND_LINE).ok().unwrap_or_default();
     for (module, word) in words(&command_line).into_iter().filter_map(|word| word.split_once('.')) {
-        add(module, word, (Some(SystemTime::UNIX_EPOCH), None));
+        add(module, word, COMMAND_LINE, (Some(SystemTime::UNIX_EPOCH), None));
     }
 }

@@ -114,7 +114,13 @@ pub fn observe_parameters(
     observing: Observing<'_>,
     observed: &mut Observed,
 ) {
-    if observing.everything || spec.values().any(|entry| !entry.parameters.is_empty()) {
+    let has_parameters = spec.values().any(|entry| !entry.parameters.is_empty());
+    // `system.netns-mode` is a parameter of ib_core at boot.
+    let has_drop_in = observing.persist
+        && (has_parameters
+            || observed.modules.contains_key("ib_core")
+            || spec.values().any(|entry| entry.is(State::Absent)));
+    if observing.everything || has_parameters || has_drop_in {
         options::observe(host, &observing.identity.kernel, &mut observed.modules);
     }
     let mut unloadable = Vec::new();
@@ -145,9 +151,7 @@ pub fn observe_parameters(
     if !visited.is_empty() {
         observe_reloadable(host, &visited, &observing.identity.kernel, observed);
     }
-    let has_options = observed.modules.contains_key("ib_core")
-        || spec.values().any(|entry| !entry.parameters.is_empty());
-    if observing.everything || (observing.persist && has_options) {
+    if observing.everything || has_drop_in {
         observed.drop_in = Some(DropIn::read(host, observing));
     }
 }

@@ -126,6 +126,48 @@ system: {netns-mode: exclusive}";
 }
 
 #[test]
+fn a_persisted_absent_module_is_blacklisted() {
+    let host = Scratch::copy_of("bare");
+    let config = "persist: true\nmodules: {mlx5-ib: {state: absent}}";
+    let shown = diff_of(host.root(), config, "/etc/modprobe.d/rdmactl-default.conf");
+    assert!(shown.contains("+blacklist mlx5_ib\n"), "{shown}");
+    assert!(plan(host.root(), &config.replace("true", "false")).actions().is_empty());
+}
+
+#[test]
+fn names_what_gives_a_persisted_parameter_another_value_at_boot() {
+    let config = "persist: true\nmodules: {ib_core: {parameters: {send_queue_size: 256}}}
+system: {netns-mode: exclusive}";
+    let later = "options ib-core recv_queue_size=512 \\\n send-queue-\\\nsize=64";
+    for (path, text, winner) in [
+        (
+            "etc/modprobe.d/zz.conf",
+            later,
+            Some("send_queue_size=64, not 256, because /etc/modprobe.d/zz.conf"),
+        ),
+        (
+            "usr/lib/modprobe.d/s.conf",
+            "options ib_core netns_mode=1",
+            Some("/usr/lib/modprobe.d/s.conf"),
+        ),
+        ("proc/cmdline", "ro ib-core.send_queue_size=64", Some("on the kernel's command line")),
+        ("etc/modprobe.d/mlx.conf", later, None),
+        ("etc/modprobe.d/zz.conf.bak", later, None),
+        ("etc/modprobe.d/zz.conf", "options ib_core send_queue_size=256", None),
+    ] {
+        let host = Scratch::copy_of("bare");
+        host.write(path, text);
+        let planned = plan(host.root(), config);
+        match winner {
+            Some(winner) => {
+                assert!(told(&planned, "parameter-overridden").contains(winner), "{planned}")
+            }
+            None => assert!(planned.findings("parameter-overridden").is_empty(), "{planned}"),
+        }
+    }
+}
+
+#[test]
 fn memlock_is_written_only_where_the_hosts_own_files_say_otherwise() {
     let host = Scratch::copy_of("bare");
     host.write("etc/security/limits.conf", "* - memlock unlimited # RDMA\nroot - memlock -1\n");

@@ -1,20 +1,26 @@
-//! With `persist`, the file that gives modules their parameters before rdmactl runs at boot.
+//! With `persist`, the file that acts on modules before rdmactl runs at boot.
 
-use super::Parameters;
+use std::path::Path;
+
 use super::parameters::spelled;
+use super::{Parameters, Wanted};
 use crate::model::{Code, Context, Draft, Finding, Kind, ModuleName};
 use crate::resources::common::file::FileOperation;
 use crate::resources::common::value::KernelValue;
-use crate::resources::modules::{Observed, Operation};
+use crate::resources::modules::options::COMMAND_LINE;
+use crate::resources::modules::{Module, Observed, Operation};
 
 pub fn plan<Op: From<FileOperation>>(
+    wanted: &Wanted,
     parameters: &Parameters,
     observed: &Observed,
     context: Context<'_>,
     draft: &mut Draft<Op>,
 ) {
-    let first = parameters.declared.values().flat_map(|declared| declared.values()).next();
-    let (true, Some(key)) = (context.persist, first.map(|declared| &declared.key)) else { return };
+    let absent = || wanted.iter().filter(|(_, present)| !present.value);
+    let values = parameters.declared.values().flat_map(|declared| declared.values());
+    let first = values.map(|own| &own.key).chain(absent().map(|(_, own)| &own.key)).next();
+    let (true, Some(key)) = (context.persist, first) else { return };
     let Some(drop_in) = observed.drop_in.as_ref().filter(|own| own.is_of(context.owner)) else {
         let finding =
             Finding::unobserved("the file in modprobe.d", "the snapshot does not cover it");
@@ -28,9 +34,15 @@ pub fn plan<Op: From<FileOperation>>(
         for (parameter, wanted) in declared {
             let value = module.map(|module| spelled(module, parameter, &wanted.value));
             content += &line(name, parameter, value.as_ref().unwrap_or(&wanted.value));
+            let found = module.and_then(|own| {
+                overridden((name, own), (parameter, &wanted.value), &drop_in.file.path)
+            });
+            draft.findings.extend(found.map(|own| own.at(wanted.key.clone())));
         }
         draft.relies(Kind::Module.id(name), resource.clone());
     }
+    // An `install` line would also stop the modprobe of an undo.
+    content.extend(absent().map(|(name, _)| format!("blacklist {name}\n")));
 
     let rebuild = |image| {
         let family = |id: &String| ["debian", "ubuntu"].contains(&id.as_str());
@@ -56,4 +68,31 @@ pub fn plan<Op: From<FileOperation>>(
 
 fn line(module: &ModuleName, name: &str, value: &KernelValue) -> String {
     format!("options {module} {}\n", Operation::argument(name, value))
+}
+
+/// modprobe passes the options of all files in the order of their names, and then the kernel's
+/// command line. The last value wins.
+fn overridden(
+    (name, module): (&ModuleName, &Module),
+    (parameter, wanted): (&str, &KernelValue),
+    own_file: &Path,
+) -> Option<Finding> {
+    let value = module.configured.get(parameter).filter(|value| !wanted.is(value))?;
+    let (source, hint) = match module.configured_by.get(parameter)?.as_str() {
+        COMMAND_LINE => (
+            format!("{name}.{parameter} on the kernel's command line"),
+            "remove that argument in the boot loader".to_owned(),
+        ),
+        path if Path::new(path).file_name() > own_file.file_name() => (
+            path.to_owned(),
+            format!(
+                "remove that option, or give the file a name that sorts before {}",
+                own_file.file_name()?.display()
+            ),
+        ),
+        _ => return None,
+    };
+    let message =
+        format!("at boot {name} gets {parameter}={value}, not {wanted}, because {source} wins");
+    Some(Finding::warning(Code::ParameterOverridden, message).hint(hint).on(Kind::Module.id(name)))
 }

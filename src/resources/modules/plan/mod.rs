@@ -44,7 +44,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
         let present = parameters.reloads.get(name).unwrap_or(present);
         Planner { name, present, wanted, parameters, observed, context }.plan(draft);
     }
-    boot::plan(parameters, observed, context, draft);
+    boot::plan(wanted, parameters, observed, context, draft);
 }
 
 struct Planner<'a> {
