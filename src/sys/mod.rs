@@ -10,6 +10,8 @@ pub mod detach;
 pub mod drop_ins;
 pub mod events;
 pub mod files;
+#[cfg(test)]
+mod headers;
 mod host;
 pub mod identity;
 pub mod kernel_log;

@@ -9,6 +9,7 @@ mod promotion;
 mod providers;
 mod select;
 mod spec;
+mod values;
 pub mod version;
 
 pub use observe::observe;

@@ -59,8 +59,7 @@ fn observe_copies(
         }
     }
 
-    let chosen =
-        if spec.selects() { observed.best_match(spec).map(|copy| copy.file.clone()) } else { None };
+    let chosen = spec.selects().then(|| choose(host, spec, observed)).flatten();
     let is_settled = observed.default.get().is_some_and(|default| observed.is_settled_on(default));
     let default = match &mut observed.default {
         Probe::Works(default) if !is_settled => Some(default),
@@ -76,6 +75,27 @@ fn observe_copies(
         }
         copy.promotion = Some(promotion::try_out(host, copy));
     });
+}
+
+/// Lists the providers of the highest matches, until one has some. Gives that one's file.
+fn choose(host: &Host, spec: &Spec, observed: &mut Observed) -> Option<PathBuf> {
+    let files = Vec::from_iter(observed.matches(spec).map(|copy| copy.file.clone()));
+    let default = match &mut observed.default {
+        Probe::Works(default) => Some((PathBuf::from(SONAME), default)),
+        _ => None,
+    };
+    let others = observed.others.iter_mut().map(|copy| (copy.path.clone(), copy));
+    let mut copies = Vec::from_iter(default.into_iter().chain(others));
+    files.into_iter().find(|file| {
+        let mut same =
+            copies.iter_mut().filter(|(_, own)| own.file == *file && own.version().is_some());
+        same.any(|(request, copy)| {
+            if matches!(copy.providers, Probe::Unknown(_)) {
+                load(host, copy, request, true);
+            }
+            !copy.lacks_providers(spec)
+        })
+    })
 }
 
 /// Finds and loads the other copies, and with them the default if it is given a depth.

@@ -113,13 +113,18 @@ impl Observed {
         self.default.get().into_iter().chain(&self.others)
     }
 
-    /// The highest copy that the spec allows. Of equal ones, the loader's order decides.
-    pub(super) fn best_match(&self, spec: &Spec) -> Option<&Installation> {
-        let matches = self.copies().filter_map(|copy| {
+    /// The copies that the spec allows, the highest first. Of equal ones, the loader's order decides.
+    pub(super) fn matches(&self, spec: &Spec) -> impl Iterator<Item = &Installation> {
+        let mut matches = Vec::from_iter(self.copies().filter_map(|copy| {
             let version = copy.version().filter(|version| spec.allows(version))?;
             Some((copy, Version::read(version)?))
-        });
-        matches.min_by(|(_, one), (_, other)| other.rank(one)).map(|(copy, _)| copy)
+        }));
+        matches.sort_by(|(_, one), (_, other)| other.rank(one));
+        matches.into_iter().map(|(copy, _)| copy)
+    }
+
+    pub(super) fn best_match(&self, spec: &Spec) -> Option<&Installation> {
+        self.matches(spec).find(|copy| !copy.lacks_providers(spec))
     }
 
     /// Whether programs get this copy, and still will after the next ldconfig.
@@ -136,6 +141,12 @@ impl Observed {
 impl Installation {
     pub fn version(&self) -> Option<&str> {
         self.identity.get().map(|identity| identity.version.as_str())
+    }
+
+    /// Intel MPI's finds its providers only through a variable that its own scripts set.
+    pub(super) fn lacks_providers(&self, spec: &Spec) -> bool {
+        self.providers.get().is_some_and(Providers::has_no_core)
+            && !spec.settings().contains_key("FI_PROVIDER_PATH")
     }
 
     /// Why the loader takes it, given that it does.

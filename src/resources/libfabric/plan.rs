@@ -5,7 +5,7 @@ use std::path::Path;
 use super::observed::{Installation, Observed};
 use super::spec::key;
 use super::version::meets;
-use super::{BLOCKS, Operation, SONAME, Spec, default_resource, providers, select};
+use super::{BLOCKS, Operation, SONAME, Spec, default_resource, providers, select, values};
 use crate::model::{Code, Context, Draft, Finding, KeyPath, Kind, text};
 use crate::resources::common::block;
 use crate::resources::common::file::FileOperation;
@@ -121,6 +121,14 @@ fn plan_settings<'a, Op: From<Operation>>(
     let step = BLOCKS.edit(file, &settings, context, draft, |block, _| Operation::Settings(block));
     draft.add_steps(step);
     draft.relies(BLOCKS.resource(), default_resource());
+
+    for (name, value) in &settings {
+        let kind = copy.providers.get().and_then(|known| known.setting_types.get(*name));
+        let misfit = kind.and_then(|kind| values::misfit(name, value, *kind));
+        draft
+            .findings
+            .extend(misfit.map(|own| own.on(BLOCKS.resource()).at(BLOCKS.key().join(name))));
+    }
 
     // Only warnings, as a provider defines its settings only once it starts.
     let is_final = !draft.planned.changes_any(&providers::BRING_PROVIDERS);

@@ -11,6 +11,9 @@ use crate::resources::common::file::FileOperation;
 use crate::sys::files::FileState;
 use crate::sys::libraries::Probe;
 
+const PROVIDER_PATH: &str =
+    "it needs FI_PROVIDER_PATH, the folder of its providers; declare that under `settings`";
+
 /// Gives the copy that programs get once the plan is applied, unless a finding says why none.
 pub fn plan<'a, Op: From<Operation>>(
     spec: &Spec,
@@ -27,7 +30,7 @@ pub fn plan<'a, Op: From<Operation>>(
         Ok(chosen)
     });
     if let Ok(chosen) = planned {
-        draft.findings.extend(passed_over(observed, chosen));
+        draft.findings.extend(skipped(spec, observed, chosen));
     }
     let field = if spec.version.is_some() { "version" } else { "select" };
     planned.map_err(|finding| draft.add_finding(finding.on(default_resource()).at(key(field)))).ok()
@@ -44,6 +47,10 @@ fn choose<'a>(spec: &Spec, observed: &'a Observed) -> Result<&'a Installation, B
         return Err(Finding::unobserved(what, "the snapshot did not look there").into());
     }
     observed.best_match(spec).ok_or_else(|| {
+        if let Some(copy) = observed.matches(spec).next() {
+            let message = format!("libfabric {copy} is the best match, but it finds no provider");
+            return Finding::blocker(Code::LibfabricNoMatch, message).hint(PROVIDER_PATH).into();
+        }
         let wanted = spec.version.as_ref().map(|wanted| format!(" matches {wanted}"));
         let wanted = wanted.unwrap_or_else(|| " works".to_owned());
         let message =
@@ -207,19 +214,23 @@ fn downgrade(observed: &Observed, chosen: &Installation) -> Option<Finding> {
     })
 }
 
-/// A copy that cannot be loaded may be the one that was meant.
-fn passed_over<'a>(
-    observed: &'a Observed,
-    chosen: &'a Installation,
-) -> impl Iterator<Item = Finding> + 'a {
+/// A copy that does not work may be the one that was meant.
+fn skipped(spec: &Spec, observed: &Observed, chosen: &Installation) -> Vec<Finding> {
+    let warning = |message: String, hint| {
+        let finding = Finding::warning(Code::LibfabricCopySkipped, message);
+        Finding { hint, ..finding.on(default_resource()).at(key("select")) }
+    };
     let broken =
         observed.copies().filter(|copy| copy.version().is_none() && copy.file != chosen.file);
-    broken.map(|copy| {
+    let broken = broken.map(|copy| {
         let hint = copy.identity.or_finding("").err().and_then(|finding| finding.hint);
-        let finding =
-            Finding::warning(Code::LibfabricCopySkipped, format!("{copy} was not considered"));
-        Finding { hint, ..finding.on(default_resource()).at(key("select")) }
-    })
+        warning(format!("{copy} was not considered"), hint)
+    });
+    let higher = observed.matches(spec).take_while(|copy| copy.lacks_providers(spec)).map(|copy| {
+        let message = format!("{copy} was not considered, as it finds no provider");
+        warning(message, Some(PROVIDER_PATH.to_owned()))
+    });
+    broken.chain(higher).collect()
 }
 
 impl Selection {

@@ -1,4 +1,4 @@
-//! Asking a libfabric for its version, its providers and the names of its settings.
+//! Asking a libfabric for its version, its providers and its settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_char, c_int, c_void};
@@ -46,6 +46,27 @@ pub struct Providers {
     pub error: Option<String>,
     /// The `FI_*` names that it and its providers define.
     pub settings: BTreeSet<String>,
+    /// Of those that are not text.
+    pub setting_types: BTreeMap<String, SettingType>,
+}
+
+impl Providers {
+    /// Whether all that started only work on top of another, as hooks and `ofi_rxm` do.
+    pub fn has_no_core(&self) -> bool {
+        self.registered
+            .iter()
+            .all(|own| own.starts_with("ofi_") || own.starts_with("off_") || own == "lnx")
+    }
+}
+
+/// `enum fi_param_type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::FromRepr)]
+#[serde(rename_all = "snake_case")]
+#[repr(i32)]
+pub enum SettingType {
+    Int = 1,
+    Bool = 2,
+    SizeT = 3,
 }
 
 pub fn identify(library: &Library) -> Probe<Identity> {
@@ -195,7 +216,10 @@ fn providers(library: &Loaded) -> Result<Providers, LoadError> {
             providers.error = Some(format!("{} ({status})", text.unwrap_or_default()));
         }
     }
-    providers.settings = setting_names(library).unwrap_or_default();
+    for (name, kind) in settings(library).unwrap_or_default() {
+        providers.setting_types.extend(SettingType::from_repr(kind).map(|own| (name.clone(), own)));
+        providers.settings.insert(name);
+    }
     Ok(providers)
 }
 
@@ -234,7 +258,7 @@ fn offers(library: &Loaded, flags: u64) -> Result<(c_int, Vec<Offer>), LoadError
     }
 }
 
-fn setting_names(library: &Loaded) -> Option<BTreeSet<String>> {
+fn settings(library: &Loaded) -> Option<Vec<(String, c_int)>> {
     type GetParameters = unsafe extern "C" fn(*mut *mut Parameter, *mut c_int) -> c_int;
     let (mut list, mut count) = (null_mut(), 0);
     // SAFETY: the type is that of rdma/fabric.h. After a success the list holds `count` items.
@@ -245,9 +269,26 @@ fn setting_names(library: &Loaded) -> Option<BTreeSet<String>> {
             return None;
         }
         let parameters = std::slice::from_raw_parts(list, count.try_into().ok()?);
-        Some(parameters.iter().filter_map(|parameter| string(parameter.name)).collect())
+        Some(parameters.iter().filter_map(|own| Some((string(own.name)?, own.kind))).collect())
     }
 }
 
-#[cfg(target_pointer_width = "64")]
-const _: () = assert!(std::mem::offset_of!(Info, domain) == 96);
+#[test]
+fn matches_the_real_header() {
+    use crate::sys::headers::{offsets, require};
+    let claims = [
+        offsets!(Info = "struct fi_info" { next: next, address_format: addr_format, domain: domain_attr, fabric: fabric_attr }),
+        offsets!(DomainAttributes = "struct fi_domain_attr" { name: name }),
+        offsets!(FabricAttributes = "struct fi_fabric_attr" { provider: prov_name }),
+        offsets!(Parameter = "struct fi_param" { name: name, kind: type }),
+        vec![
+            format!("sizeof(struct fi_param) == {}", size_of::<Parameter>()),
+            format!("FI_PARAM_INT == {}", SettingType::Int as i32),
+            format!("FI_PARAM_BOOL == {}", SettingType::Bool as i32),
+            format!("FI_PARAM_SIZE_T == {}", SettingType::SizeT as i32),
+            format!("FI_TYPE_VERSION == {FI_TYPE_VERSION}"),
+            format!("FI_PROV_ATTR_ONLY == {FI_PROV_ATTR_ONLY}ull"),
+        ],
+    ];
+    require("rdma/fabric.h", &claims.concat());
+}

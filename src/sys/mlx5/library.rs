@@ -138,3 +138,18 @@ fn unloadable(cause: String) -> Failure {
     Failure::new(format!("cannot load {SONAME}: {cause}"))
         .hint("install ibverbs-providers (Debian, Ubuntu) or libibverbs (Fedora, RHEL)")
 }
+
+#[test]
+fn matches_the_real_header() {
+    use crate::sys::headers::{offsets, require};
+    let claims = [
+        offsets!(ContextAttributes = "struct mlx5dv_context_attr" { flags: flags, rest: comp_mask }),
+        offsets!(MatchParameters = "struct mlx5dv_flow_match_parameters" { length: match_sz, bytes: match_buf }),
+        offsets!(Layout = "struct mlx5dv_dr_matcher_layout" { flags: flags, logarithm_of_rules: log_num_of_rules_hint }),
+        vec![
+            format!("sizeof(struct mlx5dv_context_attr) <= {}", size_of::<ContextAttributes>()),
+            format!("sizeof(struct mlx5dv_dr_matcher_layout) == {}", size_of::<Layout>()),
+        ],
+    ];
+    require("infiniband/mlx5dv.h", &claims.concat());
+}

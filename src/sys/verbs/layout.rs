@@ -1,10 +1,7 @@
 //! Has the C compiler check `abi.rs` against the real headers.
 
-use std::fmt::Write as _;
-use std::io::Write as _;
-use std::process::{Command, Stdio};
-
 use super::abi;
+use crate::sys::headers;
 
 pub struct Layout {
     pub name: &'static str,
@@ -42,37 +39,22 @@ fn claims(layout: &Layout) -> Vec<String> {
     claims
 }
 
-/// The compiler's complaints, if any claim is false.
-fn compile(claims: &[String]) -> Result<(), String> {
-    let mut source = "#include <stddef.h>\n#include <rdma/rdma_cma.h>\n".to_owned();
-    for claim in claims {
-        writeln!(source, "_Static_assert({claim}, \"{claim}\");").unwrap();
-    }
-    let mut compiler = Command::new("cc")
-        .args(["-fsyntax-only", "-x", "c", "-"])
-        .stdin(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .expect("this test needs a C compiler and librdmacm-dev");
-    compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-    let output = compiler.wait_with_output().unwrap();
-    if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
-}
-
 #[test]
-fn structs_and_constants_match_the_real_header() {
+fn matches_the_real_header() {
     let mut all: Vec<String> = abi::layouts().iter().flat_map(claims).collect();
     all.extend(abi::CONSTANTS.iter().map(|(name, value)| {
         let prefix = if name.starts_with("RDMA_") { "" } else { "IBV_" };
         format!("{prefix}{name} == {value}")
     }));
     all.push(format!("(size_t)__VERBS_ABI_IS_EXTENDED == {}u", abi::ABI_IS_EXTENDED));
-    compile(&all).unwrap_or_else(|complaints| panic!("{complaints}"));
+    headers::require("rdma/rdma_cma.h", &all);
 }
 
 #[test]
 fn a_misplaced_field_is_noticed() {
     let wrong =
         Layout { name: "struct ibv_sge", size: 16, alignment: 8, fields: vec![("lkey", 8, 4)] };
-    assert!(compile(&claims(&wrong)).unwrap_err().contains("lkey) == 8"));
+    assert!(
+        headers::compile("rdma/rdma_cma.h", &claims(&wrong)).unwrap_err().contains("lkey) == 8")
+    );
 }

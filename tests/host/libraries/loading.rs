@@ -108,3 +108,12 @@ fn a_ucx_that_has_event_moderation_accepts_it() {
     let absent = stand_ins.check(&config.replace("ucx/", "none/"));
     absent.finds("blocker", "library-not-found", &[]);
 }
+
+#[test]
+fn a_ucx_that_reads_no_file_takes_no_settings() {
+    let config =
+        "ucx: {library: '@/ucx-1.10/libucp.so.0', settings: {UCX_IB_TX_EVENT_MOD_PERIOD: 1ms}}";
+    let outcome = StandIns::new().check(config).exits(2);
+    outcome.finds("blocker", "ucx-no-config-file", &["1.10.1", "came with 1.11"]);
+    assert!(outcome.actions().is_empty());
+}

@@ -108,6 +108,49 @@ fn refuses_a_selection_that_could_not_work() {
 }
 
 #[test]
+fn names_what_would_beat_the_selection_or_keep_it_from_being_made() {
+    let guest = Guest::fresh();
+    guest.sh(&(install_amazon(&guest) + &install(&guest, "1.9", "/opt/old")));
+    let refused = |cause: &str| {
+        guest.apply(SELECT_1_9).exits(1).finds("blocker", "libfabric-unselectable", &[cause]);
+        guest.sh(&format!("test ! -e {DROP_IN}"));
+    };
+
+    guest.sh("echo /opt/amazon/efa/lib/libfabric.so.1 >/etc/ld.so.preload");
+    refused("named in /etc/ld.so.preload");
+    guest.sh("rm /etc/ld.so.preload");
+
+    let hwcaps = "/usr/lib/x86_64-linux-gnu/glibc-hwcaps/x86-64-v2";
+    guest.sh(&(install(&guest, "with-helper", hwcaps) + "ldconfig"));
+    assert_eq!(version_that_programs_get(&guest), "1.30.0");
+    refused("in a glibc-hwcaps folder");
+
+    guest.sh(&format!("rm -r {hwcaps}; ldconfig; mv /usr/sbin/ldconfig /tmp"));
+    refused("ldconfig is not installed");
+    guest.sh("mv /tmp/ldconfig /usr/sbin");
+}
+
+#[test]
+fn skips_a_copy_that_finds_no_provider() {
+    let guest = Guest::fresh();
+    guest.sh(&install(&guest, "intel", "/opt/intel/oneapi/mpi/2021.14/opt/mpi/libfabric/lib"));
+    let texts = ["2.9.0-impi", "finds no provider", "FI_PROVIDER_PATH"];
+
+    let applied = guest.apply("libfabric: {select: true}").exits(0);
+    let refused = guest.apply("libfabric: {select: true, version: 2.9}").exits(1);
+
+    applied.finds("warning", "libfabric-copy-skipped", &texts);
+    refused.finds("blocker", "libfabric-no-match", &texts);
+    assert_eq!(version_that_programs_get(&guest), debian_version(&guest));
+
+    // It is no better when programs get it already.
+    guest.sh("echo /opt/intel/oneapi/mpi/*/opt/mpi/libfabric/lib >/etc/ld.so.conf.d/000_intel.conf; ldconfig");
+    assert_eq!(version_that_programs_get(&guest), "2.9.0-impi");
+    guest.apply("libfabric: {select: true}").exits(0);
+    assert_eq!(version_that_programs_get(&guest), debian_version(&guest));
+}
+
+#[test]
 fn a_provider_that_crashes_hides_no_version_and_is_not_selected() {
     let guest = Guest::fresh();
     guest.sh(&(install_amazon(&guest) + &install(&guest, "provider-crash", "/opt/old")));

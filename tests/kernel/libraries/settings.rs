@@ -18,6 +18,10 @@ fn settings_reach_the_file_that_the_copy_reads() {
     }
     guest.write(file, "FI_PROVIDER=tcp\n");
 
+    let mistyped = "FI_MR_CACHE_MAX_SIZE: 4G, FI_FORK_UNSAFE: y";
+    (guest.plan(&config.replace("FI_LOG_LEVLE: warn", mistyped)).exits(1))
+        .finds("blocker", "libfabric-invalid-value", &["MAX_SIZE", "write 4294967296"])
+        .finds("blocker", "libfabric-invalid-value", &["FI_FORK_UNSAFE", "write 1"]);
     let applied = guest.apply_with(&config, flags.as_slice()).exits(0);
 
     applied.finds("warning", "libfabric-unknown-setting", &["FI_LOG_LEVEL?"]);

@@ -24,6 +24,10 @@ fn ucx_shows_the_settings_and_other_lines_stay() {
     }
     assert!(guest.read(FILE).contains("# END rdmactl default\n[Other hosts]"));
 
+    let exported = guest.rdmactl(&["export"]).exits(0).stdout;
+    assert!(exported.contains("UCX_NET_DEVICES: \"rxe0:1\""), "{exported}");
+    guest.check(&exported).exits(0);
+
     guest.apply_with("ucx: {}", &["--prune"]).exits(0);
     assert_eq!(guest.read(FILE), theirs);
     assert_eq!(guest.sh(&format!("stat -c %a {FILE}")), "640");
@@ -69,4 +73,16 @@ fn a_setting_that_does_not_take_effect_is_rolled_back() {
 
     assert!(failed.stdout.contains("UCX has UCX_NET_DEVICES="), "{failed}");
     assert_eq!(guest.read(FILE), theirs);
+}
+
+#[test]
+fn a_setting_that_has_stopped_taking_effect_is_drift() {
+    let guest = Guest::fresh();
+    let config = "ucx: {settings: {UCX_NET_DEVICES: eth0}}";
+    guest.apply(config).exits(0);
+
+    guest.sh(&format!("echo ' eth1' >>{FILE}"));
+
+    assert!(guest.sh("ucx_info -c").lines().any(|line| line == "UCX_NET_DEVICES=eth1"));
+    guest.check(config).exits(2).finds("unmet", "ucx-setting-ineffective", &["eth1", FILE]);
 }

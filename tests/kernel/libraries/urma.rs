@@ -35,6 +35,11 @@ fn explains_each_thing_between_a_device_and_its_programs() {
     no_kernel.finds("unmet", "urma-module-missing", &["ubcore, uburma"]);
     no_kernel.finds("unmet", "urma-device-missing", &["udma2"]);
 
+    let with_module = format!("modules: [ib_umad]\n{yaml}");
+    let waiting = guest.plan(&with_module).exits(0);
+    waiting.finds("deferred", "urma-deferred", &["once the modules are loaded"]).has_findings(1);
+    guest.apply(&with_module).exits(2).finds("unmet", "urma-device-missing", &["udma2"]);
+
     let no_provider = with_devices(&guest, &check).exits(2);
     no_provider.finds("unmet", code, &["udma2", "is not installed"]);
     no_provider.finds("warning", "urma-device-unusable", &["bonding_dev_0", "cannot open"]);
@@ -46,6 +51,10 @@ fn explains_each_thing_between_a_device_and_its_programs() {
 
     guest.sh("chmod 755 /usr/local/lib/urma/*; touch /tmp/nodes/{udma2,bonding_dev_0}");
     with_devices(&guest, &check).exits(0).has_findings(0);
+
+    let exported = with_devices(&guest, "export").exits(0).stdout;
+    assert!(exported.contains("[ubagg, udma]") && exported.contains("eids: 1"), "{exported}");
+    with_devices(&guest, &format!("check -f {}", guest.config(&exported).display())).exits(0);
 }
 
 #[test]
