@@ -89,7 +89,8 @@ pub fn draft(
         draft.findings.extend(settings::list::dcb::warn_of_lldpad(&desired.settings));
     }
     devices::warn_of_rdma_ndd(&desired.devices, snapshot.runs_rdma_ndd, draft);
-    flows::plan(spec.flows.as_ref(), &snapshot.flows, context, draft);
+    let new_holder = persist::service_to_start(&snapshot.persist, context);
+    flows::plan(spec.flows.as_ref(), &snapshot.flows, new_holder, context, draft);
     libfabric::plan(spec.libfabric.as_ref(), &snapshot.libfabric, context, draft);
     nccl::plan(spec.nccl.as_ref(), &desired.nccl, &snapshot.nccl, context, draft);
     ucx::plan(spec.ucx.as_ref(), &desired.ucx, &snapshot.ucx, context, draft);

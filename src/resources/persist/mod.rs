@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use observe::{Observed, observe};
 pub use operation::Operation;
-pub use plan::plan;
+pub use plan::{plan, service_to_start};
 
 use crate::model::{KeyPath, Owner, Step};
 use crate::sys::Host;

@@ -40,6 +40,11 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     }
 }
 
+/// The service, if `plan` will start it.
+pub fn service_to_start(observed: &Observed, context: Context<'_>) -> Option<ResourceId> {
+    (context.persist && observed.systemd == Some(Systemd::ServiceStopped)).then(service)
+}
+
 struct Planner<'a, Op> {
     observed: &'a Observed,
     context: Context<'a>,

@@ -21,6 +21,9 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
         let Some(device) = &flow.device else { return Ok(Vec::new()) };
         let resource = Kind::Device.id(device);
         self.draft.relies(Kind::Flow.id(name), resource);
+        if let Some(service) = &self.new_holder {
+            self.draft.relies(Kind::Flow.id(name), service.clone());
+        }
         let at_device = |finding: Finding| finding.at(spec::key(name).join("device"));
         let devices = self.context.final_devices;
         if !devices.contains(device) {
@@ -84,17 +87,17 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
             (Some(refusal), _) => {
                 return vec![Finding::failed(Code::FlowDeviceRefuses, refusal.clone().into())];
             }
-            (None, Seen::Absent) => Some(
-                Finding::blocker(
+            (None, Seen::Absent) => Some(match &self.new_holder {
+                Some(service) => Finding::deferred(
+                    Code::FlowDeferred,
+                    format!("the flow waits for {}, which will hold its rules", service.name),
+                ),
+                None => Finding::blocker(
                     Code::FlowNoHolder,
                     "direct rules die with their process, and none holds them",
                 )
-                .hint(if self.context.persist {
-                    "start rdmactl.service with `rdmactl apply --only file --only system`, then apply the rest"
-                } else {
-                    client::HOW_TO_START
-                }),
-            ),
+                .hint(client::HOW_TO_START),
+            }),
             (None, _) => return Vec::new(),
         };
         // Where the library cannot be asked, the driver tells.

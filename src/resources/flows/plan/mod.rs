@@ -14,7 +14,9 @@ use super::observe::Observed;
 use super::operation::{Effect, Operation, Recording};
 use super::record::Record;
 use super::spec::{self, Backend, Flow, Spec, State};
-use crate::model::{Code, Context, Draft, Fact, Finding, Kind, Owned, Stage, Step, Verb, text};
+use crate::model::{
+    Code, Context, Draft, Fact, Finding, Kind, Owned, ResourceId, Stage, Step, Verb, text,
+};
 use crate::sys::steering::Hook;
 
 /// A change of a flow's rules in one place.
@@ -34,6 +36,8 @@ struct Move {
 
 struct Planner<'a, Op> {
     observed: &'a Observed,
+    /// The service that the plan starts, which then holds direct rules.
+    new_holder: Option<ResourceId>,
     context: Context<'a>,
     draft: &'a mut Draft<Op>,
     /// The flows that this plan removes.
@@ -57,6 +61,7 @@ struct Space {
 pub fn plan<Op: From<Operation>>(
     spec: Option<&Spec>,
     observed: &Observed,
+    new_holder: Option<ResourceId>,
     context: Context<'_>,
     draft: &mut Draft<Op>,
 ) {
@@ -74,7 +79,8 @@ pub fn plan<Op: From<Operation>>(
 
     let (claims, edited) = Default::default();
     let declared = declared.as_slice();
-    let mut planner = Planner { observed, context, draft, leaving, claims, declared, edited };
+    let mut planner =
+        Planner { observed, new_holder, context, draft, leaving, claims, declared, edited };
     for &(name, flow) in declared {
         let outcome = planner.converge(name, flow);
         planner.report(name, outcome);

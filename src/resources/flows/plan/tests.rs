@@ -59,7 +59,7 @@ impl Bench {
         let (resource, key) = (Kind::Module.id("driver"), KeyPath::new("modules"));
         let cause = Cause { action: "loading driver".to_owned(), resource, key };
         self.awaited.iter().for_each(|&kind| draft.planned.expect_arrivals(kind, &cause));
-        plan(Some(&spec), &self.observed, context, &mut draft);
+        plan(Some(&spec), &self.observed, None, context, &mut draft);
         draft
     }
 
