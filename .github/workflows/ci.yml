@@ -23,15 +23,3 @@ jobs:
           echo "$RUNNER_TEMP/micromamba" >>"$GITHUB_PATH"
           if [ -e /dev/kvm ]; then sudo chmod a+rw /dev/kvm; fi
       - run: .ci/run
-
-  # On the oldest runner, as the packages need a glibc as new as their builder's.
-  package:
-    runs-on: ubuntu-22.04
-    timeout-minutes: 30
-    steps:
-      - uses: actions/checkout@v5
-      - run: scripts/package -o packages
-      - uses: actions/upload-artifact@v4
-        with:
-          name: packages
-          path: packages
