@@ -273,7 +273,7 @@ fn flows_do_not_put_the_number_of_vfs_off_until_after_the_eswitch_mode() {
     let config =
         [&of_first_port("eswitch: switchdev"), &on_eth3("sriov: {vfs: 1}"), flows].join("\n");
 
-    guest.apply_with(&config, &[ALLOW]).exits(0);
+    guest.apply_with(&config, ALLOW).exits(0);
 
     assert_eq!(guest.read(format!("{FIRST_PORT}/sriov_numvfs")), "1");
     assert_mentions(&mode(&guest), "mode switchdev");
