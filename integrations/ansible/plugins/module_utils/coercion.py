@@ -1,9 +1,6 @@
 """Finding values that Ansible's YAML 1.1 reader may have changed, going by their type."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Iterator
 
 CURE = "quote it, or pass the whole config as text (`config: |`)"
 # YAML 1.1 reads digits with colons as a number in base 60.
@@ -12,7 +9,7 @@ IDENTIFIERS = {"mac", "src-mac", "dst-mac", "guid", "pci"}
 VERBATIM = {"settings", "parameters", "sysctl"}
 
 
-def scalars(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+def scalars(value: Any, path: "tuple[str, ...]" = ()) -> "Iterator[tuple[tuple[str, ...], Any]]":
     """Each scalar, with the keys above it. The items of a list have the list's keys."""
     if isinstance(value, dict):
         for key, inner in value.items():
@@ -24,13 +21,13 @@ def scalars(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
         yield path, value
 
 
-def boolean_fields(schema: Any) -> set[str]:
+def boolean_fields(schema: Any) -> "set[str]":
     return {
         path[-2] for path, value in scalars(schema) if value == "boolean" and path[-3:-2] == ("properties",)
     }
 
 
-def suspects(config: dict[str, Any], booleans: set[str]) -> Iterator[str]:
+def suspects(config: "dict[str, Any]", booleans: "set[str]") -> Iterator[str]:
     for path, value in scalars(config):
         fields = [key.lower().replace("_", "-") for key in path]
         place = ".".join(path)

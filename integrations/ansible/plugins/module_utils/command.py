@@ -1,6 +1,7 @@
-"""Running rdmactl on the managed host."""
+"""Running rdmactl on the managed host.
 
-from __future__ import annotations
+What runs there must suit RHEL 8's Python 3.6, so type hints that it cannot evaluate are quoted.
+"""
 
 import json
 from typing import Any
@@ -10,7 +11,7 @@ from ansible.module_utils.basic import AnsibleModule
 COMMON_ARGUMENTS = {"executable": {"type": "path", "default": "rdmactl"}, "root": {"type": "path"}}
 
 
-def run(module: AnsibleModule, arguments: list[str], stdin: str | None = None) -> tuple[int, dict[str, Any]]:
+def run(module: AnsibleModule, arguments: "list[str]", stdin: "str | None" = None) -> "tuple[int, dict[str, Any]]":
     """Gives the exit code and the JSON that was printed. Fails the task if there is none."""
     name = module.params["executable"]
     program = name if "/" in name else module.get_bin_path(name, opt_dirs=["/usr/local/bin"])
@@ -24,5 +25,5 @@ def run(module: AnsibleModule, arguments: list[str], stdin: str | None = None) -
     return code, document
 
 
-def root_option(module: AnsibleModule) -> list[str]:
+def root_option(module: AnsibleModule) -> "list[str]":
     return [f"--root={module.params['root']}"] if module.params["root"] else []

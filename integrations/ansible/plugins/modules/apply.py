@@ -1,7 +1,5 @@
 #!/usr/bin/python
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: apply
 short_description: Make a host's RDMA stack match an rdmactl config
@@ -90,7 +88,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.rdmactl.rdma.plugins.module_utils import coercion, command
 
-ARGUMENTS: dict[str, dict[str, Any]] = {
+ARGUMENTS: "dict[str, dict[str, Any]]" = {
     "config": {"type": "raw"},
     "src": {"type": "path"},
     "paths": {"type": "list", "elements": "path", "default": []},
@@ -107,7 +105,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 UNMET = 2
 
 
-def config_text(module: AnsibleModule) -> str | None:
+def config_text(module: AnsibleModule) -> "str | None":
     config = module.params["config"]
     if config is None or isinstance(config, str):
         return config
@@ -120,7 +118,7 @@ def config_text(module: AnsibleModule) -> str | None:
     return json.dumps(config, indent=1, ensure_ascii=False)
 
 
-def command_line(module: AnsibleModule, has_text: bool) -> list[str]:
+def command_line(module: AnsibleModule, has_text: bool) -> "list[str]":
     options = module.params
     line = ["plan", *command.root_option(module)] if module.check_mode else ["apply", "--yes"]
     line += ["--format=json", *(f"--{name}={selection}" for name in ("only", "exclude") for selection in options[name])]
@@ -132,14 +130,14 @@ def command_line(module: AnsibleModule, has_text: bool) -> list[str]:
     return line
 
 
-def describe(finding: dict[str, Any]) -> str:
+def describe(finding: "dict[str, Any]") -> str:
     source = finding.get("source")
     place = f"{source['file']}:{source['line']}: " if source else ""
     hint = f"; {finding['hint']}" if finding.get("hint") else ""
     return f"{place}{finding['message']}{hint} [{finding['code']}]"
 
 
-def difference(action: dict[str, Any]) -> dict[str, str]:
+def difference(action: "dict[str, Any]") -> "dict[str, str]":
     if action.get("diff"):
         return {"prepared": action["diff"]}
     existence = {"before": action["operation"] != "create", "after": action["operation"] != "delete"}

@@ -1,7 +1,5 @@
 #!/usr/bin/python
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: facts
 short_description: Gather a host's interfaces and RDMA devices
