@@ -48,7 +48,7 @@
         - config:
             libfabric: {version: 1.20}
             ucx: {settings: {UCX_A: on}}
-            interfaces: {no: {mtu: 1500}, lab: {match: {mac: 52:54:00:12:34:56}}}
+            interfaces: {no: {mtu: 1500}, lab: {match: {mac: 525400123456}}}
           causes: [libfabric.version, ucx.settings.UCX_A, interfaces.false.mtu, interfaces.lab.match.mac]
 
     - name: A number that was read in base 8 fails

@@ -18,6 +18,8 @@ OTHER_BASE = re.compile(r"[-+]?(0[0-7_]+|[1-9][0-9_]*(:[0-5]?[0-9])+)")
 
 class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        # Not a class attribute: ansible-core 2.14 resets it in each instance.
+        self._supports_async = True
         result = super().run(tmp, task_vars)
         arguments = dict(self._task.args)
         source = arguments.pop("src", None)
@@ -28,7 +30,8 @@ class ActionModule(ActionBase):
         elif isinstance(arguments.get("config"), Mapping):
             files = {self._task.get_path().rpartition(":")[0], *map(origin, (task_vars or {}).values())}
             refuse_other_bases(arguments["config"], filter(None, files))
-        result.update(self._execute_module("rdmactl.rdma.apply", module_args=arguments, task_vars=task_vars))
+        wrap_async = bool(self._task.async_val) and not self._connection.has_native_async
+        result.update(self._execute_module("rdmactl.rdma.apply", arguments, task_vars=task_vars, wrap_async=wrap_async))
         return result
 
     def _read(self, source: str) -> str:

@@ -60,6 +60,7 @@ options:
     type: path
     default: rdmactl
 attributes:
+  async: {description: Can run in the background., support: full}
   check_mode: {description: Plans and changes nothing., support: full}
   diff_mode: {description: Shows each field and file that changes., support: full}
 """
