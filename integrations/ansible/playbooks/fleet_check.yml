@@ -13,10 +13,13 @@
   vars:
     rdmactl_folder: "{{ rdmactl_snapshots | default('rdmactl-snapshots') | realpath }}"
   tasks:
+    # The role installs a lone binary in /usr/local/bin, which sudo leaves out of PATH on RHEL.
+    # Ansible would paste $PATH into the script's text, but leaves ${PATH-} to the shell.
     - name: Take a snapshot
       ansible.builtin.command:
         argv: >-
-          {{ [rdmactl_executable | default('rdmactl'), 'snapshot']
+          {{ ['sh', '-c', 'PATH=/usr/local/bin:${PATH-} exec "$0" "$@"',
+              rdmactl_executable | default('rdmactl'), 'snapshot']
              + (['--root', rdmactl_root] if rdmactl_root is defined else []) }}
       register: rdmactl_snapshot
       changed_when: false
