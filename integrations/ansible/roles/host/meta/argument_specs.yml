@@ -11,4 +11,7 @@ argument_specs:
       rdmactl_prune: {type: bool, default: false, description: Delete what is no longer declared.}
       rdmactl_allow_disruption: {type: bool, default: false, description: Allow actions that cut off users.}
       rdmactl_wait: {type: str, description: "How long to wait for interfaces, ports and GIDs."}
+      rdmactl_confirm_within:
+        type: str
+        description: Undo the apply unless the role can connect again and confirm it within this time.
       rdmactl_root: {type: path, description: "In check mode, a captured tree to plan against."}
