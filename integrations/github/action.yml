@@ -1,10 +1,12 @@
 name: rdmactl
-description: Give a Linux runner Soft-RoCE, or check a host for drift from its RDMA config
+description: Give a self-hosted Linux runner Soft-RoCE, or check a host for drift from its RDMA config
 author: The rdmactl maintainers
 
 inputs:
   mode:
-    description: "`soft-roce` applies the config and sends test traffic. `check` fails on drift."
+    description: >-
+      `soft-roce` applies the config and sends test traffic. It needs the module rdma_rxe, which GitHub's
+      hosted runners lack. `check` fails on drift.
     default: soft-roce
   config:
     description: A config file or folder. Without one, `soft-roce` creates rxe0, and `check` reads /etc/rdmactl/.

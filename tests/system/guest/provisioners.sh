@@ -38,6 +38,27 @@ ip -batch - <<<'link set eth1 up
     route add default dev eth1'
 echo 'devices: {rxe0: {type: rxe, netdev: eth1}}' >rdma.yaml
 
+proving 'the GitHub action says what to do on a kernel without rdma_rxe'
+# The stand-in for apt logs its calls, and has a package with rdma_rxe only once /root/is-ubuntu exists.
+module=$(modinfo -n rdma_rxe) extra=linux-modules-extra-$(uname -r)
+mv "$module" rxe.ko
+mv /etc/libibverbs.d/rxe.driver .
+cat >/usr/local/bin/apt-get <<END
+#!/bin/sh
+echo "\$*" >>/root/apt-calls
+case \$* in
+    *ibverbs-providers*) cp /root/rxe.driver /etc/libibverbs.d/ ;;
+    *$extra*) [ -e /root/is-ubuntu ] && cp /root/rxe.ko $module ;;
+esac
+END
+chmod +x /usr/local/bin/apt-get
+exits 1 action
+printed "::error title=rdmactl::the kernel $(uname -r) has no module rdma_rxe" self-hosted
+is "$(<apt-calls)" "$(printf -- '-q %s\n' update 'install --yes '{ibverbs-providers,"$extra"})"
+exits 1 action config=rdma.yaml
+printed '::notice' self-hosted
+touch is-ubuntu
+
 proving 'the GitHub action finds drift, gives the runner Soft-RoCE, and then finds none'
 exits 2 action mode=check config=rdma.yaml
 printed ::error rxe0
@@ -45,6 +66,11 @@ exits 0 action
 is "$(</sys/class/infiniband/rxe0/parent) $(tail -n 1 outputs)" 'eth1 binary=/guest/bin/rdmactl'
 exits 0 runuser -u tester -- ibv_devinfo -d rxe0
 exits 0 action mode=check config=rdma.yaml
+mkdir snapshots
+rdmactl snapshot >snapshots/runner.json
+echo 'interfaces: {eth1: {mtu: 9000}}' >jumbo.yaml
+exits 2 action mode=check config=jumbo.yaml snapshots=snapshots
+printed ::error 9000
 exits 1 action "interface=eth0'}, rxe9: {"
 
 proving 'so do the GitLab jobs'
