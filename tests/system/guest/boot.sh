@@ -37,9 +37,10 @@ seed_cloud_init() {
     mkdir -p $seed
     cp /mnt/*.deb /root/rdmactl.deb
     echo 'instance-id: test' >$seed/meta-data
+    # The example would also take eth1, which the other owner has.
     sed -e "s|url=.*|url=copy:/root/rdmactl.deb|; s|sha256=.*|sha256=$(sha256sum </root/rdmactl.deb | cut -d' ' -f1)|" \
-        "$repository/integrations/cloud-init/user-data.yaml" >$seed/user-data
-    # The modules that the user-data does not use only take time.
+        -e 's|"e\*"|"e*0"|' "$repository/integrations/cloud-init/user-data.yaml" >$seed/user-data
+    # The guest has no mirror for package_update, and the other modules only take time.
     printf '%s\n' 'network: {config: disabled}' 'cloud_init_modules: [write_files]' \
         'cloud_config_modules: [runcmd]' 'cloud_final_modules: [scripts_user]' \
         >/etc/cloud/cloud.cfg.d/99-test.cfg
@@ -96,7 +97,7 @@ at_the_first_boot_of_cloud_init() {
     exits 0 cloud-init schema --config-file "$repository/integrations/cloud-init/user-data.yaml"
 
     proving 'a missing interface stopped neither the boot nor the rest, and two owners share the service'
-    is "$(devices)" 'rxe0@eth0 rxe1@eth1'
+    is "$(devices)" 'rxe1@eth1 rxe_eth0@eth0'
     exits 0 journalctl -b -u rdmactl
     printed 'rxe on eth1' 'watching 2 configs'
     exits 0 rdmactl check -f /etc/rdmactl/host.yaml
@@ -111,7 +112,7 @@ at_the_first_boot_of_cloud_init() {
 
 with_the_package() {
     proving 'a later boot brings the devices back, and cloud-init stays clean'
-    is "$(devices)" 'rxe0@eth0 rxe1@eth1'
+    is "$(devices)" 'rxe1@eth1 rxe_eth0@eth0'
     is "$(service_program)" /usr/bin/rdmactl
     is "$(</sys/class/net/eth1/mtu)" 4200
     pings 198.51.100.1 198.51.100.1
@@ -135,9 +136,9 @@ with_the_package() {
     exits 4 systemctl status rdmactl
     is "$(find /etc/systemd /usr/bin -name '*rdmactl*')" ''
     has_lab_devices
-    rdma link del rxe0
+    rdma link del rxe_eth0
     exits 0 dpkg --install /root/*.deb
-    is "$(systemctl is-enabled rdmactl) $(devices)" 'enabled rxe0@eth0 rxe1@eth1 rxe_va@va rxe_vb@vb'
+    is "$(systemctl is-enabled rdmactl) $(devices)" 'enabled rxe1@eth1 rxe_eth0@eth0 rxe_va@va rxe_vb@vb'
 
     proving 'pruning the last owner stops the service, and a purge leaves only what the user wrote'
     exits 0 rdmactl apply --prune -f - <<<'owner: lab'
