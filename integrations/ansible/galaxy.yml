@@ -1,6 +1,6 @@
 namespace: rdmactl
 name: rdma
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 description: Apply and check the RDMA configuration of Linux hosts with rdmactl
 authors: [The rdmactl maintainers]

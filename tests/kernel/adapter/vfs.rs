@@ -276,6 +276,6 @@ fn flows_do_not_put_the_number_of_vfs_off_until_after_the_eswitch_mode() {
     guest.apply_with(&config, ALLOW).exits(0);
 
     assert_eq!(guest.read(format!("{FIRST_PORT}/sriov_numvfs")), "1");
-    assert_mentions(&mode(&guest), "mode switchdev");
-    assert_mentions(&guest.sh("tc filter show dev eth3 ingress"), "flower");
+    assert_mentions(mode(&guest), "mode switchdev");
+    assert_mentions(guest.sh("tc filter show dev eth3 ingress"), "flower");
 }
