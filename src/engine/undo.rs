@@ -135,8 +135,20 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             tasks.retain(|task| {
                 !owed.contains(&task.operation.item()) || changed.contains(&task.operation.item())
             });
+            let mut failures = self.attempt_all(&tasks, &strangers, &mut progress);
+            // The objects that it has brought back must have outlasted the rest of it.
+            let has_failed = |own: &Task<Op>| {
+                failures.iter().any(|(task, _)| task.operation.item() == own.operation.item())
+            };
+            let is_back = |own: &&Task<Op>| {
+                own.operation.item().is_some()
+                    && own.operation.creates().is_some()
+                    && !has_failed(own)
+            };
+            let objects = Vec::from_iter(tasks.iter().filter(is_back).cloned());
+            failures.extend(self.attempt_all(&objects, &strangers, &mut progress));
             let mut is_whole = true;
-            for (task, failure) in self.attempt_all(&tasks, &strangers, &mut progress) {
+            for (task, failure) in failures {
                 is_whole &= task.is_optional;
                 // Values get a second try below.
                 if task.is_optional || task.operation.item().is_none() {

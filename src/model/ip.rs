@@ -195,6 +195,8 @@ pub struct Hop {
     pub dead: bool,
     /// Its interface has no carrier.
     pub link_down: bool,
+    /// No subnet holds its gateway any more, so the kernel would not take it again.
+    pub unreachable: bool,
 }
 
 /// A permanent or a proxy entry of the neighbour table.

@@ -18,7 +18,11 @@ pub struct Bind {
 
 pub fn record(host: &Host, address: &PciAddress) -> Option<Bind> {
     let driver = driver::of(host, address);
-    let is_kept = host.exists(pci::entry(address)) && !driver.as_deref().is_some_and(is_vfio);
+    // A physical function with no driver only waits for its module, which an undo may be about to load.
+    let is_kept = match &driver {
+        Some(driver) => !is_vfio(driver),
+        None => host.exists(pci::entry(address).join("physfn")),
+    };
     is_kept.then(|| Bind { address: address.clone(), driver })
 }
 

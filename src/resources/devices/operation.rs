@@ -95,9 +95,10 @@ impl Binding {
             && named.map_or_else(|| from_netlink().unwrap_or(true), |named| named == self.netdev)
     }
 
-    /// A device whose deletion is blocked lingers in sysfs, but not in netlink.
+    /// A device whose deletion is blocked lingers in sysfs, and netlink still finds it by its index.
+    /// Only the list of all leaves it out.
     fn is_registered(&self, host: &Host) -> Result<bool, Failure> {
-        Ok(host.rdma_device(&self.name)?.is_some())
+        Ok(rdma::devices(&mut host.rdma()?)?.iter().any(|own| own.name == self.name))
     }
 
     fn create(&self, host: &Host) -> Result<(), Failure> {

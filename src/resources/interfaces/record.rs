@@ -39,7 +39,7 @@ pub fn record<Op: From<Operation> + From<Restore>>(
             }
             Key::Routes(_) => {
                 let routes = route::of_interface(socket, link.index)?.into_iter();
-                let restorable = routes.filter(|own| own.irreversible.is_none());
+                let restorable = routes.flat_map(route::restorable);
                 let mut all = deleted_prefix_routes(socket, &link)?;
                 all.extend(restorable.map(|own| Restored::Routes(vec![own])));
                 restorations(all)

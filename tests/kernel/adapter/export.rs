@@ -1,6 +1,6 @@
 //! `export`, applied to a twin that has just booted.
 
-use super::{INFINIBAND, assert_mentions, start_ipoib, with_adapters};
+use super::{INFINIBAND, assert_mentions, observed, start_ipoib, with_adapters};
 
 #[test]
 fn an_export_makes_a_twin_the_same_host() {
@@ -17,7 +17,7 @@ fn an_export_makes_a_twin_the_same_host() {
     let owned =
         "interfaces: {eth3: {addresses: [192.0.2.1/24]}}\ndevices: {mlx5_1: {roce: {tos: 106}}}";
     guest.apply(owned).exits(0);
-    let (yaml, wanted) = (guest.sh("rdmactl export"), guest.dump());
+    let (yaml, wanted) = (observed(&guest, "rdmactl export"), guest.dump());
     assert!(!yaml.contains("Left out"), "{yaml}");
     assert_mentions(&yaml, "eth5:\n    match: {pci: ");
 
@@ -38,7 +38,7 @@ fn an_export_pins_no_fault_and_names_what_it_leaves_out() {
          ip route add 10.0.0.0/8 via 192.0.2.254 proto bgp"
     ));
 
-    let yaml = guest.sh("rdmactl export");
+    let yaml = observed(&guest, "rdmactl export");
 
     for line in [
         "devices.mlx5_1.expect.rate: port 1 runs at 100 Gb/s, and a like port at 400",
@@ -65,7 +65,7 @@ fn swapped_names_and_a_flow_end_on_the_same_functions_of_a_twin() {
               link set eth3 mtu 9000'");
     let flow = "flows: {a: {interface: eth3, matchers: {m: {priority: 1, rules: {match: {ip-version: 4, protocol: udp}, action: drop}}}}}";
     guest.apply(flow).exits(0);
-    let yaml = guest.sh("rdmactl export");
+    let yaml = observed(&guest, "rdmactl export");
     let function = "readlink /sys/class/net/eth3/device";
     let wanted = guest.sh(function);
 

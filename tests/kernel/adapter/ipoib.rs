@@ -1,6 +1,6 @@
 //! IPoIB: its modes, its partitions, and a fabric whose broadcast group has an MTU of 2048.
 
-use super::{INFINIBAND, assert_mentions, start_ipoib, with_adapters};
+use super::{INFINIBAND, assert_mentions, observed, start_ipoib, with_adapters};
 use crate::faults::survives_every_fault;
 use crate::soft_roce::said;
 
@@ -115,7 +115,7 @@ fn the_link_local_address_is_the_kernels_also_where_nothing_marks_it() {
     guest.wait_until("it has its address", || guest.sh("ip address show ib0").contains(own));
     guest.sh(&format!("ip address del {own} dev ib0; ip address add {own} dev ib0; ip address add fe80::5/64 dev ib0"));
 
-    assert_mentions(guest.sh("rdmactl export"), "addresses: [\"fe80::5/64\"]");
+    assert_mentions(observed(&guest, "rdmactl export"), "addresses: [\"fe80::5/64\"]");
 }
 
 #[test]

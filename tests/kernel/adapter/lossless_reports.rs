@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Guest, assert_mentions, doctor, findings, status_of, with_driver};
+use super::{Guest, assert_mentions, doctor, findings, observed, status_of, with_driver};
 use crate::soft_roce::said;
 
 /// As the vendor's recipe does it.
@@ -46,7 +46,12 @@ fn doctor_names_the_host_that_differs_from_the_fleet() {
     let guest = with_driver("mlx5");
     set_up(&guest, "mlx5_0", "eth3");
     let save = |name: &str| {
-        guest.sh(&format!("mkdir -p /tmp/fleet; unshare -u sh -c 'hostname {name}; rdmactl snapshot >/tmp/fleet/{name}.json'"))
+        observed(
+            &guest,
+            &format!(
+                r#"mkdir -p /tmp/fleet; unshare -u sh -c "hostname {name}; rdmactl snapshot >/tmp/fleet/{name}.json""#
+            ),
+        )
     };
     let fleet = || guest.try_sh("rdmactl doctor --from /tmp/fleet");
     ["one", "two", "three"].into_iter().for_each(|name| _ = save(name));
@@ -86,7 +91,7 @@ fn export_writes_lossless_only_where_the_settings_amount_to_it() {
     guest.sh("dcb app add dev eth3 dscp-prio 8:2; ethtool -A eth4 rx on
               dcb ets set dev eth3 tc-tsa all:strict 0:ets 3:ets tc-bw all:0 0:30 3:70
               ethtool -K eth3 lro on gro off; ethtool -L eth3 combined 4");
-    let (yaml, wanted) = (guest.sh("rdmactl export"), guest.dump());
+    let (yaml, wanted) = (observed(&guest, "rdmactl export"), guest.dump());
 
     assert_mentions(&yaml, "mlx5_0:\n    lossless: true\n");
     assert_mentions(&yaml, "mlx5_1:\n    roce: {mode: v2, tos: 106}\n");

@@ -1,6 +1,6 @@
 //! `offload: auto` on an interface that takes filters into hardware, but for those with SCTP ports.
 
-use super::with_adapters;
+use super::{observed, with_adapters};
 use crate::faults::survives_every_fault;
 use crate::guest::Guest;
 use crate::soft_roce::said;
@@ -36,10 +36,10 @@ fn a_flow_goes_to_hardware_whole_and_only_if_it_means_the_same_there() {
         assert_eq!(in_hardware(&guest), [offloaded; 3], "{first}");
         assert!(guest.check(&config).exits(0).actions().is_empty());
     }
-    assert!(!guest.sh("rdmactl export").contains(" offload:"));
+    assert!(!observed(&guest, "rdmactl export").contains(" offload:"));
     guest.apply(&flow("never", UDP)).exits(0);
     assert_eq!(in_hardware(&guest), [false; 3]);
-    assert!(guest.sh("rdmactl export").contains("offload: never"));
+    assert!(observed(&guest, "rdmactl export").contains("offload: never"));
     guest.apply(&flow("auto", UDP)).exits(0);
     assert_eq!(in_hardware(&guest), [true; 3]);
 }

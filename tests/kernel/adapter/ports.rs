@@ -1,6 +1,6 @@
 //! Ports with no link, SMI devices, and VLANs that are too small.
 
-use super::{INFINIBAND, assert_mentions, doctor, findings, with_adapters};
+use super::{INFINIBAND, assert_mentions, doctor, findings, observed, with_adapters};
 use crate::soft_roce::{outline, said};
 
 #[test]
@@ -38,7 +38,10 @@ fn an_smi_device_is_left_out_unless_it_is_named() {
         [&probed["probes"][0]["sender"]["device"], &probed["probes"][0]["status"]],
         ["a_smi", "skipped"]
     );
-    assert_mentions(guest.sh("rdmactl export"), "# Left out devices.a_smi: it is an SMI device");
+    assert_mentions(
+        observed(&guest, "rdmactl export"),
+        "# Left out devices.a_smi: it is an SMI device",
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Virtual functions, and switchdev mode, where representors share their function's address.
 
-use super::{FIRST_PORT, assert_mentions, doctor, status_of, with_adapters};
+use super::{FIRST_PORT, assert_mentions, doctor, observed, status_of, with_adapters};
 use crate::faults::survives_every_fault;
 use crate::guest::Guest;
 use crate::soft_roce::{outline, said};
@@ -47,10 +47,10 @@ fn a_representor_has_no_virtual_functions_of_its_own() {
         outline(&guest.plan(all).exits(0)),
         ["a0", "a1", "eth3"].map(|name| format!("update interface/{name}"))
     );
-    let exported = guest.sh("rdmactl export");
+    let exported = observed(&guest, "rdmactl export");
     assert_eq!(exported.matches("vfs: 2").count(), 1, "{exported}");
     assert!(!exported.contains("a0"), "{exported}");
-    assert_mentions(exported, "# Left out devices.mlx5_0.eswitch: ");
+    assert_mentions(exported, "\"0000:02:00.0\": {eswitch: switchdev}");
 }
 
 #[test]

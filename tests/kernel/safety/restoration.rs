@@ -236,6 +236,27 @@ fn ipv6_revives_a_hop_that_had_no_carrier() {
 }
 
 #[test]
+fn ipv6_hops_come_back_one_by_one_if_another_has_lost_its_subnet() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 2001:db8:1::1/64 dev d0
+         address add 2001:db8:2::1/64 dev d1
+         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe
+         address delete 2001:db8:2::1/64 dev d1",
+    );
+    let route = || guest.sh("ip -6 route show 2001:db8:9::/48");
+    guest.apply_with("interfaces: {d0: {mtu: 1200}}", &[ALLOW]).exits(0);
+    assert!(!route().contains("dev d0"));
+    guest.revert_with(&[ALLOW]).exits(0);
+    assert!(route().contains("dev d0") && route().contains("dev d1"));
+    assert!(
+        irreversible(&guest, "interfaces: {d1: {mtu: 1200}}")
+            .contains("the hop of 2001:db8:9::/48")
+    );
+}
+
+#[test]
 fn a_gateway_whose_subnet_is_only_in_another_table_is_announced() {
     let guest = Guest::fresh();
     dummies(

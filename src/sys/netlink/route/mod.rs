@@ -52,6 +52,19 @@ pub fn of_interface(socket: &mut Socket, index: u32) -> Result<Vec<Route>, Failu
     Ok(routes)
 }
 
+/// What can be added again of a route. Each hop of an IPv6 route can be by itself.
+pub fn restorable(route: Route) -> Vec<Route> {
+    if route.irreversible.is_none() {
+        return vec![route];
+    }
+    if route.uses_nexthop || route.hops.iter().any(|hop| hop.dead) {
+        return Vec::new();
+    }
+    let mut parts = parts(&route);
+    parts.retain(|part| !part.hops.iter().any(|hop| hop.unreachable));
+    parts
+}
+
 /// The routes to these addresses' subnets that the kernel added with them.
 pub fn of_prefixes(
     socket: &mut Socket,
@@ -208,7 +221,7 @@ pub fn from_message(header: [u8; RTMSG_LENGTH], attributes: Vec<(u16, Vec<u8>)>)
     let hop = |index, gateway, flags: u8| {
         let [on_link, dead, link_down] =
             [RTNH_F_ONLINK, RTNH_F_DEAD, RTNH_F_LINKDOWN].map(|flag| flags & flag != 0);
-        Hop { index, gateway, on_link, dead, link_down }
+        Hop { index, gateway, on_link, dead, link_down, unreachable: false }
     };
     let several = hops(route.attribute(RTA_MULTIPATH).unwrap_or_default()).filter_map(|bytes| {
         let gateway = Attributes::after(bytes, RTNEXTHOP_LENGTH).get(RTA_GATEWAY);

@@ -27,8 +27,8 @@ pub fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec
         .filter_map(|route| Some((route.hops.first()?.index, route.table(), route.destination()?)))
         .collect();
     // The kernel looks for a gateway in the route's own table, and then with no source address.
-    let is_reachable = |route: &Route, hop: &Hop| {
-        let tables = [route.table(), RT_TABLE_MAIN.into()];
+    let is_reachable = |table: u32, hop: &Hop| {
+        let tables = [table, RT_TABLE_MAIN.into()];
         let covers = |gateway| {
             direct.iter().any(|(index, table, net)| {
                 *index == hop.index && tables.contains(table) && net.contains(&gateway)
@@ -53,12 +53,12 @@ pub fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec
     };
     let mut routes: Vec<_> = all.iter().filter(|route| is_configured(route)).cloned().collect();
     for route in &mut routes {
+        let table = route.table();
+        route.hops.iter_mut().for_each(|hop| hop.unreachable = !is_reachable(table, hop));
         let reason = match () {
             () if route.uses_nexthop => "it uses a nexthop object",
             () if route.hops.iter().any(|hop| hop.dead) => "one of its interfaces is down",
-            () if !route.hops.iter().all(|hop| is_reachable(route, hop)) => {
-                "no subnet holds its gateway"
-            }
+            () if route.hops.iter().any(|hop| hop.unreachable) => "no subnet holds its gateway",
             () => continue,
         };
         route.irreversible = Some(reason.to_owned());
