@@ -1,5 +1,6 @@
 //! Any operation, in a named network namespace.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -23,6 +24,32 @@ impl Operation {
     pub fn inside(self, namespace: &NamespaceName) -> Self {
         Inside { namespace: namespace.clone(), operation: self.into() }.into()
     }
+}
+
+/// A device may have left its namespace, or that may have lost its name. A move back then moves
+/// nothing, and the device may still be in use wherever it is.
+pub fn limit_moves_back<'a>(
+    host: &Host,
+    operations: impl Iterator<Item = &'a mut Operation>,
+) -> Result<(), Failure> {
+    let mut moved = BTreeSet::new();
+    for operation in operations {
+        match operation {
+            Operation::Move(own) => _ = moved.insert(own.address.clone()),
+            Operation::Inside(Inside { namespace, operation }) => {
+                if let Operation::Move(own) = &mut **operation
+                    && moved.insert(own.address.clone())
+                {
+                    let found =
+                        namespaces::enter(host, namespace, |host| Ok(own.of_what_is_here(host)))?;
+                    *own =
+                        found.unwrap_or(Move { device: false, interfaces: false, ..own.clone() });
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 impl Display for Inside {
@@ -56,7 +83,7 @@ impl model::Operation<Host> for Inside {
     /// Those on the caller's namespace. The guard plays the others where they happen.
     fn effects(&self) -> Vec<Effect> {
         match &*self.operation {
-            Operation::Move(Move { address, to: None, .. }) => {
+            Operation::Move(Move { address, to: None, device: true, .. }) => {
                 vec![Effect::Return(address.clone())]
             }
             _ => Vec::new(),

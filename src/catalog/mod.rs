@@ -18,7 +18,7 @@ mod spec;
 mod usage;
 
 pub use condition::{Condition, Example};
-pub use inside::Inside;
+pub use inside::{Inside, limit_moves_back};
 pub use links::{Circumstances, Links};
 pub use operation::Operation;
 pub use plan::{Desired, draft};

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::graph;
-use crate::model::{Code, Draft, Fact, Finding, KeyPath, Kind, ResourceId, Severity, Step, text};
+use crate::model::{
+    Code, Draft, Fact, Finding, KeyPath, Kind, ResourceId, Severity, Shared, Step, text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -72,7 +74,7 @@ impl<Op> Plan<Op> {
         [only, exclude]: [&[Selection]; 2],
         holds: impl Fn(&Fact) -> bool,
     ) -> Self {
-        let Draft { mut findings, mut reliances, members, .. } = draft;
+        let Draft { mut findings, mut reliances, members, shared, .. } = draft;
         let actions = graph::order(steps, holds, &mut findings);
         let mut plan = Self { actions, findings };
         if !only.is_empty() {
@@ -81,7 +83,7 @@ impl<Op> Plan<Op> {
             plan.narrow(only, chosen.map(|(_, object)| object).collect(), &mut reliances);
         }
         if !exclude.is_empty() {
-            plan.exclude(exclude, &reliances);
+            plan.exclude(exclude, &reliances, &shared);
         }
         plan.findings.sort_by_key(|finding| finding.severity);
         plan
@@ -157,8 +159,31 @@ impl<Op> Plan<Op> {
         reliances.retain(|(from, _)| stays(from));
     }
 
+    /// The blocker for a shared field that is not as declared, when one of its objects is excluded.
+    fn split(&self, Shared { own, theirs, field }: &Shared) -> Option<Finding> {
+        let of_actions = self
+            .actions
+            .iter()
+            .filter_map(|own| Some((&own.step.resource, own.step.entry.as_ref()?)));
+        let serious = self.findings.iter().filter(|own| own.severity != Severity::Warning);
+        let of_findings =
+            serious.filter_map(|own| Some((own.resource.as_ref()?, own.keys.first()?)));
+        let (_, key) = of_actions.chain(of_findings).find(|(resource, key)| {
+            [own, theirs].contains(resource) && key.keys().any(|own| own == *field)
+        })?;
+        let message = format!("{own} shares `{field}` with {theirs}, which --exclude leaves out");
+        let finding =
+            Finding::blocker(Code::ExcludedNeeded, message).on(own.clone()).at(key.clone());
+        Some(finding.hint(format!("add `--exclude {own}`, or exclude less")))
+    }
+
     /// An action that needs an excluded one cannot run, and must not pass for done.
-    fn exclude(&mut self, exclude: &[Selection], reliances: &[(ResourceId, ResourceId)]) {
+    fn exclude(
+        &mut self,
+        exclude: &[Selection],
+        reliances: &[(ResourceId, ResourceId)],
+        shared: &[Shared],
+    ) {
         let is_named = |resource: &ResourceId| exclude.iter().any(|own| own.covers(resource));
         let is_label = |on: &ResourceId| self.actions.iter().all(|own| own.step.resource != *on);
         let of_labels = reliances
@@ -180,7 +205,12 @@ impl<Op> Plan<Op> {
         ));
         let is_excluded = |resource: &ResourceId| is_named(resource) || labelled.contains(resource);
         let is_left_out = |own: &mut Finding| own.resource.as_ref().is_some_and(is_excluded);
+        let is_split = |own: &&Shared| !is_excluded(&own.own) && is_excluded(&own.theirs);
+        let mut split =
+            Vec::from_iter(shared.iter().filter(is_split).filter_map(|own| self.split(own)));
+        split.dedup();
         let left_out = Vec::from_iter(self.findings.extract_if(.., is_left_out));
+        self.findings.extend(split);
         // What refers to an entry that stands for nothing certain leaves it to that one to say so.
         let open = [Code::IndexUnknown, Code::NoMatch, Code::DeviceMissing];
         for finding in left_out.iter().filter(|own| open.contains(&own.code)) {

@@ -14,8 +14,17 @@ pub struct Draft<Op> {
     pub reliances: Vec<(ResourceId, ResourceId)>,
     /// Pairs of a name for `--only`, such as an entry's label, and an object that it also selects.
     pub members: Vec<(ResourceId, ResourceId)>,
+    pub shared: Vec<Shared>,
     /// The drop-ins that some kind has dealt with. The owner's others are left over.
     pub declared_files: Vec<PathBuf>,
+}
+
+/// A field that has one value for two objects, so that `--exclude` cannot leave out just one.
+#[derive(Debug)]
+pub struct Shared {
+    pub own: ResourceId,
+    pub theirs: ResourceId,
+    pub field: &'static str,
 }
 
 impl<Op> Default for Draft<Op> {
@@ -32,6 +41,7 @@ impl<Op> Draft<Op> {
             findings: Vec::new(),
             reliances: Vec::new(),
             members: Vec::new(),
+            shared: Vec::new(),
             declared_files: Vec::new(),
         }
     }

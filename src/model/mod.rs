@@ -43,7 +43,7 @@ pub use context::{Context, HostIdentity, Observing};
 pub use counters::{CARRIER_DOWN_COUNT, CounterKind, Counters, Rise, is_saturated};
 pub use declared::Declared;
 pub use device::*;
-pub use draft::Draft;
+pub use draft::{Draft, Shared};
 pub use fact::{Fact, Slot, Stage};
 pub use failure::{Failure, While};
 pub use finding::{Finding, Severity, Source};

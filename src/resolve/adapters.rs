@@ -5,7 +5,8 @@ use super::interfaces::with_properties;
 use crate::catalog::Operation;
 use crate::catalog::select::{Origin, PickedDevice};
 use crate::model::{
-    Adapter, Cause, Code, Effect, Fact, Finding, KeyPath, Kind, Node, PciAddress, Stage, Step, text,
+    Adapter, Cause, Code, Effect, Fact, Finding, KeyPath, Kind, Node, PciAddress, Shared, Stage,
+    Step, text,
 };
 use crate::resources::adapters::{AdapterSpec, Changes, Wanted};
 use crate::resources::devices::State;
@@ -79,11 +80,17 @@ impl Resolver<'_, '_> {
         }
         for label in self.spec.adapters.keys() {
             for address in self.selecting.adapters(label) {
-                for other in wanted.sharing(&address, &self.snapshot.adapters) {
-                    self.draft.members.extend(
-                        [label.as_str(), &address]
-                            .map(|own| (Kind::Adapter.id(own), Kind::Adapter.id(other))),
-                    );
+                for (other, field) in wanted.sharing(&address, &self.snapshot.adapters) {
+                    let theirs = Kind::Adapter.id(other);
+                    let names = [label.as_str(), &address].into_iter().filter(|_| *other < address);
+                    self.draft
+                        .members
+                        .extend(names.map(|own| (Kind::Adapter.id(own), theirs.clone())));
+                    self.draft.shared.push(Shared {
+                        own: Kind::Adapter.id(&address),
+                        theirs,
+                        field,
+                    });
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Event, Plan, Transaction, Verdict, confirmation, damaged, guard, unwritable};
-use crate::catalog::{Operation, Snapshot};
+use crate::catalog::{self, Operation, Snapshot};
 use crate::engine::{self, Action, AtRisk, Ending, Outcome, Status, Store};
 use crate::model::{Code, Failure, Finding, Impact, Lifetime, Operation as _, Severity, Step};
 use crate::sys::{Host, identity, namespaces, signals};
@@ -24,7 +24,8 @@ pub struct Preview(Vec<(usize, Operation, Impact)>);
 
 impl Preview {
     pub fn of(host: &Host, transaction: &Transaction<'_>) -> Result<Self, Failure> {
-        let steps = transaction.preview_undo()?;
+        let mut steps = transaction.preview_undo()?;
+        catalog::limit_moves_back(host, steps.iter_mut().map(|(_, own)| own))?;
         let effects: Vec<_> = steps.iter().flat_map(|(_, own)| own.effects()).collect();
         let mut snapshot = Snapshot::for_effects(host, effects.iter())?;
         let impacts =

@@ -18,7 +18,7 @@ impl Planned {
 
     pub(super) fn rebind_vf(&mut self, name: &InterfaceName, number: u16, impact: &mut Impact) {
         let starts = Vec::from_iter(self.vf_address(name, number).map(Node::Function));
-        keep_parameters(
+        self.keep_parameters(
             self.vf_address(name, number).and_then(|own| own.parse().ok()).iter(),
             impact,
         );
@@ -27,7 +27,7 @@ impl Planned {
 
     pub(super) fn reload(&mut self, address: &PciAddress, impact: &mut Impact) {
         keep(Key::Adapter(address.clone(), AdapterPart::Eswitch), impact);
-        keep_parameters(self.topology.vfs_of(address), impact);
+        self.keep_parameters(self.topology.vfs_of(address), impact);
         self.recreate(self.with_vfs(address), impact);
         let own = self.topology.interfaces_at(address, &None);
         own.for_each(|(name, _)| keep(Key::Vfs(name.clone()), impact));
@@ -72,7 +72,7 @@ impl Planned {
             _ => {
                 // mlx5 overwrites their link states.
                 impact.reach.keys.extend(own.into_iter().map(Key::Vfs));
-                keep_parameters(topology.vfs_of(address), impact);
+                self.keep_parameters(topology.vfs_of(address), impact);
                 let state = if switchdev { "disable" } else { "auto" };
                 let has_vfs = topology.vfs_of(address).next().is_some();
                 impact.notes.extend(
@@ -150,6 +150,30 @@ impl Planned {
         impact.append(all);
     }
 
+    /// A driver that is bound again starts with its defaults, and is given the values that it showed.
+    fn keep_parameters<'a>(
+        &self,
+        functions: impl Iterator<Item = &'a PciAddress>,
+        impact: &mut Impact,
+    ) {
+        let mut with_pending = Vec::new();
+        for address in functions {
+            for mode in [Cmode::Driverinit, Cmode::Runtime] {
+                keep(Key::Adapter(address.clone(), AdapterPart::VfParameters(mode)), impact);
+            }
+            with_pending.extend(
+                self.topology.adapter(address).filter(|own| own.is_mlx5()).map(|_| address),
+            );
+        }
+        if !with_pending.is_empty() {
+            let all = text::list(with_pending);
+            impact.notes.push(format!("any devlink value that is pending on {all} becomes live"));
+            impact
+                .undo_may_miss
+                .push(format!("any devlink value that was pending on {all} is live now"));
+        }
+    }
+
     fn with_vfs(&self, address: &PciAddress) -> Vec<Node> {
         let all = [address].into_iter().chain(self.topology.vfs_of(address));
         all.map(|own| Node::Function(own.to_string())).collect()
@@ -164,13 +188,4 @@ impl Planned {
 fn keep(key: Key, impact: &mut Impact) {
     impact.reach.keys.push(key.clone());
     impact.reach.kept.push(key);
-}
-
-/// A driver that is bound again starts with its defaults.
-fn keep_parameters<'a>(functions: impl Iterator<Item = &'a PciAddress>, impact: &mut Impact) {
-    for address in functions {
-        for mode in [Cmode::Driverinit, Cmode::Runtime] {
-            keep(Key::Adapter(address.clone(), AdapterPart::VfParameters(mode)), impact);
-        }
-    }
 }

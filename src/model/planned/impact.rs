@@ -21,6 +21,8 @@ pub struct Impact {
     pub lost_routes: Vec<String>,
     /// What no undo brings back.
     pub irreversible: Vec<String>,
+    /// What its undo must warn of, as nobody can read it.
+    pub undo_may_miss: Vec<String>,
     /// The keys that it bears on.
     pub changes: Vec<Key>,
     pub reach: Reach,
@@ -46,6 +48,7 @@ impl Impact {
         self.losses.extend(other.losses);
         self.lost_routes.extend(other.lost_routes);
         self.irreversible.extend(other.irreversible);
+        self.undo_may_miss.extend(other.undo_may_miss);
         self.changes.extend(other.changes);
         self.reach.keys.extend(other.reach.keys);
         self.reach.removed.extend(other.reach.removed);

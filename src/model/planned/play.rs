@@ -104,6 +104,9 @@ impl Planned {
                     "the fabric may lower the MTU of {other}, and no undo raises it again"
                 ));
             }
+            if up {
+                self.revive_routes(other, impact);
+            }
             impact.changes.extend((!up).then(|| Key::Addresses(other.clone())));
             let lost = [Key::Addresses, Key::Routes, Key::Neighbours];
             impact.reach.keys.extend(lost.map(|key| key(other.clone())));
@@ -123,6 +126,20 @@ impl Planned {
             self.interface_mut(other).into_iter().for_each(|own| own.up = Seen::Is(up));
             self.add_subnet_routes(other, |_| true, impact);
         }
+    }
+
+    /// IPv6 keeps a dead hop whose siblings were deleted, but only until its link goes down again.
+    fn revive_routes(&self, name: &InterfaceName, impact: &mut Impact) {
+        impact.needs_attachments = true;
+        let all = self.usage.attachments.routes.get(name).into_iter().flatten();
+        let dead = all.filter(|own| {
+            own.is_ipv6
+                && self.is_up(name) == Some(false)
+                && matches!(&own.hops[..], [hop] if hop.dead)
+        });
+        impact
+            .irreversible
+            .extend(dead.map(|own| format!("the dead route {} on {name}", own.description)));
     }
 
     /// As IPv6 starts on an interface, in the step or else in its undo, it takes the link's MTU.

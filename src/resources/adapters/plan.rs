@@ -51,8 +51,6 @@ struct WantedFunction {
     redirect: Option<Declared<bool>>,
     eswitch: Option<Declared<Eswitch>>,
     parameters: Slots<String, KernelValue>,
-    /// The firmware settings that it was the first of its card to declare.
-    firmware: Slots<Name, firmware::Value>,
     has_firmware: bool,
 }
 
@@ -124,7 +122,6 @@ impl Wanted {
         for (name, value) in entry.firmware.iter().filter(|_| is_physical) {
             let declared = Declared::new(value.clone(), key.join("firmware").join(name.as_typed()));
             let slot = self.cards.entry(card.clone()).or_default().entry(name.clone()).or_default();
-            own.firmware.extend(slot.is_none().then(|| (name.clone(), Some(declared.clone()))));
             own.has_firmware = true;
             let conflict = declared.claim(slot, &name.to_string(), resource());
             conflicts.extend(conflict.map(|own| {
@@ -181,30 +178,40 @@ impl Wanted {
                 .findings
                 .extend(own.findings.into_iter().map(|own| own.on(Kind::Adapter.id(address))));
         }
-        for (address, wanted) in &self.functions {
-            let card = firmware::first_of_card(topology, address);
-            firmware::plan((address, &card), &wanted.firmware, observed.cards.get(&card), changes);
+        for (card, wanted) in &self.cards {
+            let mut all = self.functions.iter();
+            if let Some((first, _)) =
+                all.find(|(own, its)| its.has_firmware && own.card() == card.card())
+            {
+                firmware::plan((first, card), wanted, observed.cards.get(card), changes);
+            }
         }
     }
 
-    /// The other functions whose steps may serve this one too, as they share a card or a bridge.
+    /// The other functions with which it shares a field, as they have one card or one bridge.
+    /// The first of them all has the steps.
     pub fn sharing<'a>(
         &'a self,
-        address: &'a PciAddress,
-        observed: &'a Observed,
-    ) -> impl Iterator<Item = &'a PciAddress> {
+        address: &PciAddress,
+        observed: &Observed,
+    ) -> Vec<(&'a PciAddress, &'static str)> {
         let root_port =
             |address: &PciAddress| observed.functions.get(address)?.bridges.get()?.first();
-        let own = self.functions.get(address);
-        let shares = move |(other, theirs): &(&PciAddress, &WantedFunction)| {
-            let Some(own) = own.filter(|_| *other != address) else { return false };
-            (own.has_firmware && !theirs.firmware.is_empty() && other.card() == address.card())
-                || (own.redirect.is_some()
-                    && theirs.redirect.is_some()
-                    && *other < address
-                    && root_port(other) == root_port(address))
+        let (Some(own), mut shared) = (self.functions.get(address), Vec::new()) else {
+            return Vec::new();
         };
-        self.functions.iter().filter(shares).map(|(other, _)| other)
+        for (other, theirs) in self.functions.iter().filter(|(other, _)| *other != address) {
+            if own.has_firmware && theirs.has_firmware && other.card() == address.card() {
+                shared.push((other, "firmware"));
+            }
+            if own.redirect.is_some()
+                && theirs.redirect.is_some()
+                && root_port(other) == root_port(address)
+            {
+                shared.push((other, "acs-redirect"));
+            }
+        }
+        shared
     }
 }
 

@@ -42,6 +42,12 @@ impl Move {
         }
     }
 
+    /// Without the parts that are not here to be moved.
+    pub fn of_what_is_here(&self, host: &Host) -> Self {
+        let [device, interfaces] = [CLASS, NET].map(|own| !self.remaining(host, own).is_empty());
+        Self { device, interfaces, ..self.clone() }
+    }
+
     /// The entries of a class that are still to go.
     fn remaining(&self, host: &Host, class: &str) -> Vec<String> {
         let is_wanted = if class == NET { self.interfaces } else { self.device };

@@ -90,6 +90,12 @@ fn what_cannot_be_written_is_a_blocker() {
     guest.check_with(second, &["--only", "adapter/a"]).exits(2);
     guest.check_with(CARD, &["--only", "adapter/0000:02:00.1"]).exits(2);
     guest.apply_with(second, &["--exclude", "adapter/a"]).exits(0);
+    for port in ["0", "1"] {
+        let half = guest.apply_with(CARD, &["--exclude", &format!("adapter/0000:02:00.{port}")]);
+        assert_mentions(said(&half.exits(1), "excluded-needed"), "shares `firmware`");
+    }
+    let apart = second.replace("}}}", "}}, '02:00.0': {firmware: {NUM_OF_VFS: 4}}}");
+    assert_eq!(guest.plan(&apart).exits(0).actions().len(), 1);
     guest.write(format!("{STATE}/garbled"), "");
     assert_mentions(blocker(CARD, "firmware-unreadable"), "not understood");
     guest.write(format!("{STATE}/hang"), "");

@@ -109,6 +109,16 @@ fn a_user_in_the_container_counts_for_every_action_and_for_revert() {
         );
     }
     guest.assert_host(&before, "after the refusals");
+
+    // The user keeps the namespace alive when its name goes, or is given to another.
+    for change in ["ip netns delete job1", "ip netns add job1"] {
+        guest.sh(change);
+        assert_mentions(
+            guest.revert().exits(1).stdout,
+            "may be in use in another network namespace",
+        );
+    }
+    assert_mentions(guest.sh(&format!("nsenter -t {} -n rdma link", holder.pid())), "mlx5_3");
 }
 
 #[test]

@@ -257,6 +257,20 @@ fn ipv6_hops_come_back_one_by_one_if_another_has_lost_its_subnet() {
 }
 
 #[test]
+fn a_route_that_is_left_with_a_dead_hop_is_announced_when_its_link_comes_up() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 2001:db8:1::1/64 dev d0
+         address add 2001:db8:2::1/64 dev d1
+         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe
+         link set d0 down
+         route delete 2001:db8:9::/48 via 2001:db8:2::fe",
+    );
+    assert!(irreversible(&guest, "interfaces: {d0: {state: up}}").contains("2001:db8:9::/48"));
+}
+
+#[test]
 fn a_gateway_whose_subnet_is_only_in_another_table_is_announced() {
     let guest = Guest::fresh();
     dummies(

@@ -63,7 +63,7 @@ YAML
     exits 0 x86_64/bin/rdmactl revert --allow-disruption
     is "$(direct_rules) $(find /etc /usr/local -name '*rdmactl?*')" '0 '
     rmmod simulated_adapter
-    rm /usr/local/lib/libmlx5.so.1
+    rm -r /usr/local/lib/libmlx5.so.1 /var/lib/rdmactl
     ldconfig -X
 
     proving 'the .deb replaces the previous release under a persisted config'

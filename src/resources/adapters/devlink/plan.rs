@@ -105,16 +105,20 @@ fn step<Op: From<SetParameters>>(
         }
     }
     let all = subject.found.parameters.get().into_iter().flatten();
-    let unknown = Vec::from_iter(
-        all.filter(|(name, own)| reloads && own.live.is_none() && !differing.contains_key(name))
-            .map(|own| own.0),
-    );
+    let unknown =
+        Vec::from_iter(all.filter(|(_, own)| reloads && own.live.is_none()).map(|own| own.0));
+    let undeclared = Vec::from_iter(unknown.iter().filter(|name| !differing.contains_key(*name)));
+    if !undeclared.is_empty() {
+        step = step.note(format!(
+            "any pending value of these becomes live too: {}",
+            text::list(undeclared)
+        ));
+    }
     if !unknown.is_empty() {
-        let unknown = text::list(unknown);
-        step = step.note(format!("any pending value of these becomes live too: {unknown}"));
         step.undo_may_miss.push(format!(
-            "any value of these that was pending on {} is live now: {unknown}",
-            subject.address
+            "any value of these that was pending on {} is live now: {}",
+            subject.address,
+            text::list(unknown)
         ));
     }
     match mode {
