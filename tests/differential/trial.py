@@ -109,6 +109,7 @@ class Trial:
         """Plans, and tells whether the plan can be applied."""
         planned = rdmactl("plan", *self.target).require("foreseen: plan", 0, 1, 65)
         self.plan = Plan(planned.json["actions"])
+        self.defers = any(finding["severity"] == "deferred" for finding in planned.json["findings"])
         if actions := self.plan.unguarded():
             raise Broken("foreseen: irreversible, and not disruptive", actions)
         if planned.exit or self.plan.is_disruptive:
@@ -130,7 +131,9 @@ class Trial:
         if rdmactl(*self.apply).require("converged: second apply", 0).json["changed"]:
             raise Broken("converged: second apply", ["it says that it changed the host"])
         expect_host("converged: second apply", self.after)
-        if keys := self.plan.surprises(self.before, self.after):
+        # What a plan defers, and so what --prune then removes, only the apply can name.
+        told = Plan(applied.json["actions"]) if self.defers else self.plan
+        if keys := told.surprises(self.before, self.after):
             raise Broken("announced", describe(keys, self.before, self.after))
         return bool(applied.json["actions"])
 

@@ -287,11 +287,12 @@ impl Walk<'_> {
                 // One that died with the last IPv4 address comes alive when the link comes up again.
                 let revives = !route.is_ipv6
                     && route.hops.iter().any(|hop| Some(hop.index) == own_index && hop.dead);
-                // A low MTU deletes an IPv6 hop, where a link that goes down only marks it.
-                let is_deleted = route.is_ipv6
-                    && self.host.reset.contains(&(name.clone(), IpVersion::V6))
-                    && route.hops.iter().any(|hop| Some(hop.index) == own_index && hop.unreachable);
-                if route.uses_nexthop || revives || is_deleted {
+                if route.is_ipv6
+                    && route.hops.iter().any(|hop| Some(hop.index) == own_index && hop.unreachable)
+                {
+                    self.host.unreachable_hops.push((name.clone(), description.clone()));
+                }
+                if route.uses_nexthop || revives {
                     self.impact.irreversible.push(format!("the hop of {description} on {name}"));
                 }
                 continue;

@@ -48,6 +48,8 @@ pub struct Planned {
     sysctls: BTreeMap<SysctlName, Written>,
     /// The interfaces whose sysctls the kernel has set back to the defaults.
     reset: BTreeSet<(InterfaceName, IpVersion)>,
+    /// The dead IPv6 hops that the kernel would not take again. A low MTU deletes them.
+    unreachable_hops: Vec<(InterfaceName, String)>,
     /// The fields of settings that steps or drivers have written. Null where the value is not foreseen.
     fields: BTreeMap<Key, Map<String, Value>>,
     created: BTreeSet<InterfaceName>,

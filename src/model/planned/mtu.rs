@@ -106,6 +106,10 @@ impl Planned {
             }
             if changes().any(|(before, after)| works(before) && !works(after)) {
                 self.propagate(Node::Interface(name.clone()), Event::IpOff(version), None, impact);
+                let hops = self.unreachable_hops.extract_if(.., |(own, _)| own == name);
+                impact
+                    .irreversible
+                    .extend(hops.map(|(_, route)| format!("the hop of {route} on {name}")));
                 if self.interface(name).is_some_and(|own| own.has_ipv6_token) {
                     impact.irreversible.push(format!("the IPv6 token of {name}"));
                 }

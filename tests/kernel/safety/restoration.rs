@@ -251,7 +251,7 @@ fn ipv6_hops_come_back_one_by_one_if_another_has_lost_its_subnet() {
     guest.revert_with(&[ALLOW]).exits(0);
     assert!(route().contains("dev d0") && route().contains("dev d1"));
     assert!(
-        irreversible(&guest, "interfaces: {d1: {mtu: 1200}}")
+        irreversible(&guest, "interfaces: {d1: {mtu: 1200, state: down}}")
             .contains("the hop of 2001:db8:9::/48")
     );
 }
