@@ -50,6 +50,8 @@ fn takes_each_form_that_validate_takes() {
         "devices: {rxe0: {type: RXE, netdev: {Ref: a}}}\ninterfaces: {a: {match: {name: eth0}}}",
         "modules: {ib_core: {parameters: {force_mr: null}}, ib_umad: null, siw: {State: Absent}}",
         "modules: ib_umad",
+        "modules: [ib_umad, null]\ninterfaces: {eth0: {dcb: {pfc: [3, null]}}}",
+        "version: '1.0'\ndevices: {a: {mtu: '4096.0'}, b: {mtu: '+4096'}}",
         "system: {sysctl: {net.core.rmem_max: null}, netns_mode: Exclusive, expect: {iommu: Off}}",
         "libfabric: {version: 1.20, settings: {FI_PROVIDER: null}}\nucx: {settings: {UCX_TLS: null}}",
         "x-base: &base {mtu: 9000}\ninterfaces: {eth0: {<<: *base}}\n---\n{\"persist\": false}",

@@ -26,9 +26,7 @@ pub fn allow(schema: &mut Value, pointer: &str) {
     for keyword in ["items", "additionalProperties"] {
         if let Some(inner) = schema.get_mut(keyword).filter(|own| own.is_object()) {
             allow(inner, &format!("{pointer}/{keyword}"));
-            if keyword != "items" {
-                allow_null(inner);
-            }
+            allow_null(inner);
         }
     }
     allow_keys(schema, pointer);
@@ -59,7 +57,7 @@ fn allow_values(schema: &mut Value) {
             Value::String(word) => Some(any_case(word)),
             Value::Number(number) => own.as_u64().map(|own| {
                 let digits = Vec::from_iter(number.to_string().chars().map(String::from));
-                format!("{}|{}", digits.join("_?"), any_case(&format!("{own:#x}")))
+                format!(r"\+?{}(\.0)?|{}", digits.join("_?"), any_case(&format!("{own:#x}")))
             }),
             _ => None,
         });

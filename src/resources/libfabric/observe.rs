@@ -51,7 +51,7 @@ fn observe_copies(
         load_all(host, spec, observed, Some(deep), everything);
     } else {
         if let Probe::Works(default) = &mut observed.default {
-            load(host, default, Path::new(SONAME), deep);
+            load(host, spec, default, Path::new(SONAME), deep);
         }
         // The others matter only to say what there is instead.
         if !observed.loaded_version().is_some_and(|version| spec.allows(&version)) {
@@ -71,7 +71,7 @@ fn observe_copies(
     });
     in_parallel(&mut candidates, |copy| {
         if matches!(copy.providers, Probe::Unknown(_)) {
-            load(host, copy, &copy.path.clone(), true);
+            load(host, spec, copy, &copy.path.clone(), true);
         }
         copy.promotion = Some(promotion::try_out(host, copy));
     });
@@ -91,9 +91,9 @@ fn choose(host: &Host, spec: &Spec, observed: &mut Observed) -> Option<PathBuf> 
             copies.iter_mut().filter(|(_, own)| own.file == *file && own.version().is_some());
         same.any(|(request, copy)| {
             if matches!(copy.providers, Probe::Unknown(_)) {
-                load(host, copy, request, true);
+                load(host, spec, copy, request, true);
             }
-            !copy.lacks_providers(spec)
+            !copy.lacks_providers()
         })
     })
 }
@@ -118,7 +118,7 @@ fn load_all(
     if let (Probe::Works(default), Some(deep)) = (&mut observed.default, default_is_deep) {
         jobs.insert(0, (PathBuf::from(SONAME), default, deep));
     }
-    in_parallel(&mut jobs, |(request, copy, deep)| load(host, copy, request, *deep));
+    in_parallel(&mut jobs, |(request, copy, deep)| load(host, spec, copy, request, *deep));
 
     // A copy that has stopped loading through our link may still load in its own folder.
     let is_broken =
@@ -126,18 +126,20 @@ fn load_all(
     if observed.default.get().filter(is_broken).is_some() {
         for mut copy in same {
             let request = copy.path.clone();
-            load(host, &mut copy, &request, deep);
+            load(host, spec, &mut copy, &request, deep);
             observed.others.extend(copy.version().is_some().then_some(copy));
         }
     }
 }
 
 /// With `deep` it also lists the providers.
-fn load(host: &Host, copy: &mut Installation, request: &Path, deep: bool) {
+fn load(host: &Host, spec: &Spec, copy: &mut Installation, request: &Path, deep: bool) {
     let elf = Elf::read(host, &copy.file);
     copy.symbol_versions = elf.symbol_versions();
     copy.settings_file =
         elf.paths_ending("/libfabric.conf").into_iter().find(|path| path.is_absolute());
+    let declared = spec.settings().get(fabric::PROVIDER_PATH).map(|&own| own.to_owned());
+    copy.provider_path = declared.filter(|_| copy.settings_file.is_some());
     copy.identity = Library::find(host, request).and_then(|mut library| {
         if !deep {
             return fabric::identify(&library);
@@ -145,7 +147,7 @@ fn load(host: &Host, copy: &mut Installation, request: &Path, deep: bool) {
         for path in plugin_places(host, copy, &elf) {
             library.steered_by(&path);
         }
-        match fabric::list_providers(&library) {
+        match fabric::list_providers(&library, copy.provider_path.as_deref()) {
             Probe::Works((identity, providers)) => {
                 copy.providers = Probe::Works(providers);
                 Probe::Works(identity)
@@ -170,8 +172,8 @@ fn plugin_places(host: &Host, copy: &Installation, elf: &Elf) -> Vec<PathBuf> {
         .lines()
         .find_map(|line| line.strip_prefix("FI_PROVIDER_PATH="))
         .unwrap_or_default();
-    places
-        .extend(named.split(':').map(|place| PathBuf::from(place.trim_start_matches(['@', '+']))));
+    let named = named.split(':').chain(copy.provider_path.iter().flat_map(|own| own.split(':')));
+    places.extend(named.map(|place| PathBuf::from(place.trim_start_matches(['@', '+']))));
     places
 }
 

@@ -42,6 +42,9 @@ pub struct Installation {
     pub origin: Origin,
     pub identity: Probe<Identity>,
     pub providers: Probe<Providers>,
+    /// The declared `FI_PROVIDER_PATH`, with which those were listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_path: Option<String>,
     pub symbol_versions: Vec<String>,
     /// The libfabric.conf that is compiled into it.
     pub settings_file: Option<PathBuf>,
@@ -124,7 +127,7 @@ impl Observed {
     }
 
     pub(super) fn best_match(&self, spec: &Spec) -> Option<&Installation> {
-        self.matches(spec).find(|copy| !copy.lacks_providers(spec))
+        self.matches(spec).find(|copy| !copy.lacks_providers())
     }
 
     /// Whether programs get this copy, and still will after the next ldconfig.
@@ -144,9 +147,8 @@ impl Installation {
     }
 
     /// Intel MPI's finds its providers only through a variable that its own scripts set.
-    pub(super) fn lacks_providers(&self, spec: &Spec) -> bool {
+    pub(super) fn lacks_providers(&self) -> bool {
         self.providers.get().is_some_and(Providers::has_no_core)
-            && !spec.settings().contains_key("FI_PROVIDER_PATH")
     }
 
     /// Why the loader takes it, given that it does.

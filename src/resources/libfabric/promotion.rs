@@ -27,7 +27,9 @@ fn attempt(host: &Host, copy: &Installation) -> Result<Promotion, Failure> {
 
     let alone = library.alone();
     let complaint = alone.get().and_then(|alone| alone.complaint.as_deref()).map(without_alias);
-    let cause = match alone.and_then(|alone| fabric::list_providers(&alone)) {
+    let cause = match alone
+        .and_then(|alone| fabric::list_providers(&alone, copy.provider_path.as_deref()))
+    {
         Probe::Unknown(reason) => return Err(Failure::new(reason)),
         Probe::Failed(trouble) => format!("alone, it {}", without_alias(&trouble.to_string())),
         Probe::Works((_, alone)) if alone.registered.is_superset(&in_place.registered) => {

@@ -12,7 +12,7 @@ use crate::sys::files::FileState;
 use crate::sys::libraries::Probe;
 
 const PROVIDER_PATH: &str =
-    "it needs FI_PROVIDER_PATH, the folder of its providers; declare that under `settings`";
+    "declare FI_PROVIDER_PATH under `settings`, as the folder that holds its providers";
 
 /// Gives the copy that programs get once the plan is applied, unless a finding says why none.
 pub fn plan<'a, Op: From<Operation>>(
@@ -226,7 +226,7 @@ fn skipped(spec: &Spec, observed: &Observed, chosen: &Installation) -> Vec<Findi
         let hint = copy.identity.or_finding("").err().and_then(|finding| finding.hint);
         warning(format!("{copy} was not considered"), hint)
     });
-    let higher = observed.matches(spec).take_while(|copy| copy.lacks_providers(spec)).map(|copy| {
+    let higher = observed.matches(spec).take_while(|copy| copy.lacks_providers()).map(|copy| {
         let message = format!("{copy} was not considered, as it finds no provider");
         warning(message, Some(PROVIDER_PATH.to_owned()))
     });

@@ -38,11 +38,10 @@ pub fn observe(host: &Host, kernel: &str, modules: &mut BTreeMap<ModuleName, Mod
                    word: &str,
                    path: &str,
                    (time, changed): (Option<SystemTime>, Option<SystemTime>)| {
-        let Some(((parameter, value), name)) =
-            word.split_once('=').zip(name.parse::<ModuleName>().ok())
-        else {
-            return;
-        };
+        // The kernel takes a bare name for a switch that is on.
+        let (parameter, value) =
+            word.trim_start_matches('"').split_once('=').unwrap_or((word, "1"));
+        let Ok(name) = name.trim_start_matches('"').parse::<ModuleName>() else { return };
         let Some(module) = modules.get_mut(&name) else { return };
         // Its folder gets a time when someone first looks at it, which is never before the load.
         let seen = || modified(host, &format!("/sys/module/{name}"));

@@ -13,6 +13,7 @@ use super::{Library, LoadError, Probe};
 use crate::sys::Host;
 use crate::sys::child::Task;
 
+pub const PROVIDER_PATH: &str = "FI_PROVIDER_PATH";
 const REQUIRED: [&str; 6] =
     ["fi_version", "fi_fabric", "fi_freeinfo", "fi_getinfo", "fi_strerror", "fi_dupinfo"];
 /// Asking for the library's own version would skip providers built against an older one.
@@ -70,16 +71,25 @@ pub enum SettingType {
 }
 
 pub fn identify(library: &Library) -> Probe<Identity> {
-    inspect(library, false).map(|(identity, _)| identity)
+    inspect(library, false, None).map(|(identity, _)| identity)
 }
 
 /// Also initialises the library and its providers, which takes far longer.
-pub fn list_providers(library: &Library) -> Probe<(Identity, Providers)> {
-    inspect(library, true)
+/// `provider_path` beats the `FI_PROVIDER_PATH` of its libfabric.conf.
+pub fn list_providers(
+    library: &Library,
+    provider_path: Option<&str>,
+) -> Probe<(Identity, Providers)> {
+    inspect(library, true, provider_path)
 }
 
-fn inspect(library: &Library, with_providers: bool) -> Probe<(Identity, Providers)> {
-    let task = Inspect { request: library.request.clone(), with_providers };
+fn inspect(
+    library: &Library,
+    with_providers: bool,
+    provider_path: Option<&str>,
+) -> Probe<(Identity, Providers)> {
+    let provider_path = provider_path.map(str::to_owned);
+    let task = Inspect { request: library.request.clone(), with_providers, provider_path };
     let limit = if with_providers { LONG_DEADLINE } else { SHORT_DEADLINE };
     library.run(&task, limit).map(|((identity, providers), output)| {
         (Identity { printed: output.printed, ..identity }, providers)
@@ -102,6 +112,7 @@ pub fn load_together(host: &Host, paths: &[PathBuf]) -> Probe<()> {
 pub(super) struct Inspect {
     request: PathBuf,
     with_providers: bool,
+    provider_path: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,7 +135,8 @@ impl Task for Inspect {
     }
 
     fn environment(&self) -> Vec<(String, String)> {
-        without_backtraces()
+        let path = self.provider_path.clone().map(|own| (PROVIDER_PATH.to_owned(), own));
+        without_backtraces().into_iter().chain(path).collect()
     }
 }
 

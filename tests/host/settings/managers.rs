@@ -41,6 +41,10 @@ fn names_the_file_that_declares_another_mtu() {
             "etc/netplan/70.yaml",
             "network: {ethernets: {renderer: networkd, ens1f0np0: {mtu: '1500'}}}",
         ),
+        (
+            "etc/NetworkManager/system-connections/mlx",
+            "[match]\ndriver=mlx5_core;\n[ethernet]\nmtu=1500\n",
+        ),
         ("run/NetworkManager/system-connections/a.nmconnection", KEYFILE),
         ("usr/lib/NetworkManager/system-connections/a.nmconnection", KEYFILE),
         (
@@ -83,6 +87,15 @@ fn a_file_that_its_manager_does_not_use_raises_no_alarm() {
     let script = |name| format!("etc/sysconfig/network-scripts/ifcfg-{name}");
     for name in ["a.nmconnection~", "a.nmconnection.rpmnew", "a.X1y2Z3"] {
         write_private(&host, &keyfile("etc", name), KEYFILE);
+    }
+    for (name, list) in
+        [("ice", "interface-name=ens*;\ndriver=ice;"), ("both", "interface-name=&ens*;&*np1;")]
+    {
+        write_private(
+            &host,
+            &keyfile("etc", name),
+            &format!("[match]\n{list}\n[ethernet]\nmtu=1500\n"),
+        );
     }
     write_private(&host, &keyfile("run", "no-ending"), KEYFILE);
     let shared = host.write(&keyfile("etc", "shared.nmconnection"), KEYFILE);

@@ -151,6 +151,8 @@ system: {netns-mode: exclusive}";
             Some("/usr/lib/modprobe.d/s.conf"),
         ),
         ("proc/cmdline", "ro ib-core.send_queue_size=64", Some("on the kernel's command line")),
+        ("proc/cmdline", "\"ib_core.send_queue_size=64\"", Some("=64, not 256")),
+        ("etc/modprobe.d/zz.conf", "options ib_core netns_mode", Some("netns_mode=1")),
         ("etc/modprobe.d/mlx.conf", later, None),
         ("etc/modprobe.d/zz.conf.bak", later, None),
         ("etc/modprobe.d/zz.conf", "options ib_core send_queue_size=256", None),

@@ -143,6 +143,14 @@ fn skips_a_copy_that_finds_no_provider() {
     refused.finds("blocker", "libfabric-no-match", &texts);
     assert_eq!(version_that_programs_get(&guest), debian_version(&guest));
 
+    let with_path = |path| {
+        format!("libfabric: {{select: true, version: 2.9, settings: {{FI_PROVIDER_PATH: {path}}}}}")
+    };
+    guest.plan(&with_path("/opt/typo")).exits(1).finds("blocker", "libfabric-no-match", &texts);
+    guest.plan(&with_path("/opt/intel/oneapi")).exits(0);
+    guest.sh("install -d -o tester /opt/theirs");
+    assert!(guest.plan(&with_path("/opt/theirs")).exits(1).stdout.contains("/opt/theirs"));
+
     // It is no better when programs get it already.
     guest.sh("echo /opt/intel/oneapi/mpi/*/opt/mpi/libfabric/lib >/etc/ld.so.conf.d/000_intel.conf; ldconfig");
     assert_eq!(version_that_programs_get(&guest), "2.9.0-impi");

@@ -71,3 +71,17 @@ fn a_taken_roce_port_is_a_blocker() {
     said(&guest.plan(RXE0).exits(1), "roce-port-taken");
     guest.try_sh("modprobe rdma_rxe").exits(1);
 }
+
+#[test]
+fn a_module_that_calls_itself_a_dummy_on_a_vendors_stack_is_refused() {
+    let guest = Guest::fresh();
+    guest.sh("cd /lib/modules/$(uname -r); mkdir -p updates/dkms
+              xz -dc $(modinfo -n dummy) | tee updates/dkms/{ib_core,vendor_tool}.ko |
+                  LC_ALL=C sed 's/ packets sent to it/dummy kernel module/' >updates/dkms/vendor_stub.ko
+              depmod $(uname -r) $PWD/updates/dkms/*.ko");
+    assert!(
+        said(&guest.plan("modules: [vendor_stub]").exits(1), "vendor-stack")
+            .contains("does nothing")
+    );
+    guest.plan("modules: [vendor_tool]").exits(0);
+}

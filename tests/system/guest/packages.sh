@@ -15,11 +15,12 @@ has_device() {
 }
 
 direct_rules() {
-    echo $(($(grep -c '^rule' /run/mlx5/log) - $(grep -c '^destroy rule' /run/mlx5/log)))
+    awk '/^rule/ {count++} /^destroy rule/ {count--} END {print count + 0}' /run/mlx5/log
 }
 
-# upgrades COMMAND...: the command replaces the previous release, whose service is running.
+# upgrades COMMAND...: the previous release persists a config, and the command then replaces it.
 upgrades() {
+    exits 0 rdmactl apply -f - <<<'{persist: true, interfaces: {eth0: {mtu: 4200}}, devices: {rxe0: {type: rxe, netdev: eth0}}}'
     is "$(service_version)" 0.1.0
     exits 0 "$@"
     is "$(service_version)" "$version"
@@ -68,7 +69,6 @@ YAML
 
     proving 'the .deb replaces the previous release under a persisted config'
     exits 0 dpkg --install previous/*.deb
-    exits 0 rdmactl apply -f - <<<'{persist: true, interfaces: {eth0: {mtu: 4200}}, devices: {rxe0: {type: rxe, netdev: eth0}}}'
     upgrades dpkg --install "rdmactl_${version}_amd64.deb"
 
     # At the next boot these two load before rdmactl runs.
@@ -96,6 +96,8 @@ second_boot() {
     is_removed
 
     proving 'rpm installs the previous release, upgrades it and removes it'
+    rdma link del rxe0
+    rm -r /var/lib/rdmactl /etc/rdmactl
     cp -a "$fixtures"/trixie-packages/rpm/usr /
     # Its database does not know Debian's packages.
     exits 0 rpm --install --nodeps previous/*.rpm

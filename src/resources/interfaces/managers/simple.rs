@@ -1,6 +1,6 @@
 //! The MTUs in the files of NetworkManager, ifupdown and the network scripts.
 
-use super::{Found, any_matches, profiles};
+use super::{Found, any_matches, globs, profiles};
 use crate::model::{Interface, scalar};
 use crate::sys::drop_ins;
 
@@ -12,17 +12,33 @@ impl Found<'_> {
                 sections.into_iter().find_map(|section| profile.value(section, key))
             };
             let Some(Ok(mtu)) = of_link("mtu").map(str::parse) else { continue };
-            let (names, mac) = (profile.names(), of_link("mac-address"));
+            let (named, mac) =
+                (profile.value("connection", "interface-name"), of_link("mac-address"));
+            let lists = ["interface-name", "driver", "path", "kernel-command-line"]
+                .map(|key| profile.value("match", key));
             let starts = profile.value("connection", "autoconnect").and_then(scalar::boolean);
-            if starts == Some(false) || (names.is_none() && mac.is_none()) {
+            if starts == Some(false) || [named, mac].iter().chain(&lists).all(Option::is_none) {
                 continue;
             }
+            let command_line = self.text("/proc/cmdline");
             for (name, interface) in &self.topology.interfaces {
-                let is_named = names.as_ref().is_none_or(|[included, excluded]| {
-                    (included.is_empty() || any_matches(included, Some(name)))
-                        && !any_matches(excluded, Some(name))
-                });
-                if is_named && mac.is_none_or(|mac| has_address(interface, mac)) {
+                let path = interface.pci.as_ref().map(|own| format!("pci-{own}"));
+                let values = [
+                    vec![name.as_str()],
+                    Vec::from_iter(interface.driver.as_deref()),
+                    Vec::from_iter(path.as_deref()),
+                    command_line
+                        .split_whitespace()
+                        .flat_map(|own| [own, own.split('=').next().unwrap_or(own)])
+                        .collect(),
+                ];
+                if named.is_none_or(|own| own == name.as_str())
+                    && mac.is_none_or(|mac| has_address(interface, mac))
+                    && lists
+                        .iter()
+                        .zip(&values)
+                        .all(|(list, own)| list.is_none_or(|list| is_matched(list, own)))
+                {
                     self.add(name, "NetworkManager", &profile.path, mtu);
                 }
             }
@@ -72,6 +88,19 @@ impl Found<'_> {
             }
         }
     }
+}
+
+/// A list of `[match]`: each item with `&` or `!` must hold, and one of the others if there are any.
+fn is_matched(list: &str, values: &[&str]) -> bool {
+    let holds = |item: &str| {
+        let item = item.trim_start_matches(['&', '|']);
+        let patterns = globs(std::iter::once(item.trim_start_matches('!')));
+        values.iter().any(|own| any_matches(&patterns, Some(own))) != item.starts_with('!')
+    };
+    let items = list.split(';').map(str::trim).filter(|own| !own.is_empty());
+    let (mandatory, optional): (Vec<_>, Vec<_>) =
+        items.partition(|own| own.starts_with(['&', '!']));
+    mandatory.into_iter().all(holds) && (optional.is_empty() || optional.into_iter().any(holds))
 }
 
 /// A VLAN or a bond has its hardware's address too.
