@@ -83,7 +83,7 @@ pub struct PlanningArguments {
     /// Also delete what this config's owner created and no longer declares
     #[arg(long)]
     prune: bool,
-    /// Wait this long for interfaces, ports and GIDs that lag
+    /// Wait this long for interfaces, ports and GIDs that are not ready yet
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "0s", hide_default_value = true)]
     pub wait: Duration,
 }

@@ -151,7 +151,7 @@ impl<'a> Baseline<'a> {
         let Some(&before) = values.and_then(|values| values.get(name)) else {
             return Rise { by: 0, doubt: Some("the saved reading does not hold it") };
         };
-        let replaced = (!is_same_device).then_some("its driver has made the device anew");
+        let replaced = (!is_same_device).then_some("its driver has re-created the device");
         match now.checked_sub(before) {
             Some(by) => Rise { by, doubt: stuck.or(replaced) },
             None => Rise { by: now, doubt: Some("it was reset after the saved reading") },

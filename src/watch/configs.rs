@@ -66,7 +66,7 @@ impl Configs {
                         true => "the config is invalid; the last good one stays in force",
                         false => "the config is invalid, and is left out",
                     };
-                    let hint = "mend it, then send SIGHUP (`systemctl reload rdmactl`)";
+                    let hint = "fix it, then send SIGHUP (`systemctl reload rdmactl`)";
                     errors.retain(|finding| finding.severity != Severity::Warning);
                     errors.push(Finding::warning(Code::ReloadFailed, message).hint(hint));
                     tell(Notice::Found(&errors));

@@ -92,7 +92,7 @@ pub struct Selector {
     pub name: Option<AnyOf<Pattern>>,
     /// Such as mlx5_core, or rxe.
     pub driver: Option<AnyOf<Pattern>>,
-    /// Such as 0000:5e:00.0. By itself it passes over subfunctions and SMI devices.
+    /// Such as 0000:5e:00.0. By itself it skips subfunctions and SMI devices.
     pub pci: Option<AnyOf<HardwarePattern>>,
     /// The node GUID.
     pub guid: Option<AnyOf<HardwarePattern>>,

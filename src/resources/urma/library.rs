@@ -77,7 +77,7 @@ fn provider_fault(provider: &Provider, report: &Report) -> Option<Finding> {
     if provider.executable {
         return Some(report.broken_providers.get(&provider.path)?.finding(path));
     }
-    let message = format!("{path} lacks its execute bit, so liburma passes over it");
+    let message = format!("{path} lacks its execute bit, so liburma skips it");
     Some(Finding::unmet(Code::UrmaProviderNotExecutable, message).hint(format!("chmod a+x {path}")))
 }
 

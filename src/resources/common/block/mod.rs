@@ -137,7 +137,7 @@ impl Blocks {
                     );
                     return refuse(
                         finding
-                            .hint("mend or delete the `# BEGIN rdmactl` and `# END rdmactl` lines"),
+                            .hint("fix or delete the `# BEGIN rdmactl` and `# END rdmactl` lines"),
                     );
                 }
             };
