@@ -161,16 +161,15 @@ impl<Op> Plan<Op> {
 
     /// The blocker for a shared field that is not as declared, when one of its objects is excluded.
     fn split(&self, Shared { own, theirs, field }: &Shared) -> Option<Finding> {
-        let of_actions = self
-            .actions
-            .iter()
-            .filter_map(|own| Some((&own.step.resource, own.step.entry.as_ref()?)));
-        let serious = self.findings.iter().filter(|own| own.severity != Severity::Warning);
-        let of_findings =
-            serious.filter_map(|own| Some((own.resource.as_ref()?, own.keys.first()?)));
-        let (_, key) = of_actions.chain(of_findings).find(|(resource, key)| {
-            [own, theirs].contains(resource) && key.keys().any(|own| own == *field)
-        })?;
+        let is_theirs = |resource: &ResourceId| [own, theirs].contains(&resource);
+        let steps = self.actions.iter().map(|own| &own.step).filter(|own| is_theirs(&own.resource));
+        let steps = steps.filter(|own| own.changes.iter().any(|own| own.field.starts_with(field)));
+        let findings = self.findings.iter().filter(|own| {
+            own.severity != Severity::Warning && own.resource.as_ref().is_some_and(is_theirs)
+        });
+        let keys =
+            findings.flat_map(|own| &own.keys).filter(|key| key.keys().any(|own| own == *field));
+        let key = steps.filter_map(|own| own.entry.as_ref()).chain(keys).next()?;
         let message = format!("{own} shares `{field}` with {theirs}, which --exclude leaves out");
         let finding =
             Finding::blocker(Code::ExcludedNeeded, message).on(own.clone()).at(key.clone());

@@ -94,7 +94,7 @@ fn a_reloaded_driver_leaves_the_reading_in_doubt_and_an_unbound_adapter_is_named
     guest.sh("cd /sys/bus/pci/drivers/mlx5_core; echo 0000:02:00.1 >bind; for file in unbind bind; do echo 0000:03:00.0 >$file; done");
     assert_mentions(
         said(&doctor(&guest, &since).exits(1), "health-unknown"),
-        "made the device anew",
+        "re-created the device",
     );
 }
 
