@@ -45,7 +45,7 @@ pub fn platform(spec: &Spec, scope: Scope) -> platform::Needs {
     if matches!(scope, Scope::Health | Scope::Everything) {
         return platform::Needs::ALL;
     }
-    let expected = || spec.devices.values().flat_map(devices::expect::of_adapter);
+    let expected = || spec.devices.values().flat_map(|own| devices::expect::of_adapter(own));
     platform::Needs {
         boot: spec.system.as_ref().is_some_and(|system| system.expect.is_some()),
         hypervisor: expected().any(|own| own.pcie.is_some() || own.gpu_distance.is_some()),
@@ -105,7 +105,7 @@ pub fn modules(
     let implied = (types.into_iter().flat_map(|software| software.implied_modules()))
         .chain(functions.filter_map(sriov::virtual_function_driver))
         .chain(
-            spec.devices.values().flat_map(DeviceSpec::all_settings).filter_map(Definition::module),
+            spec.devices.values().flat_map(|own| own.all_settings()).filter_map(Definition::module),
         )
         .chain(
             spec.interfaces
@@ -116,7 +116,7 @@ pub fn modules(
         .chain(
             spec.devices
                 .values()
-                .filter_map(DeviceSpec::marking)
+                .filter_map(|own| own.marking())
                 .filter_map(|_| Roce::MODULE.map(ModuleName::known)),
         )
         .chain(spec.interfaces.values().any(|own| own.sriov.is_some()).then(ModuleName::ipoib))
@@ -172,12 +172,13 @@ pub fn interfaces(
     spec: &Spec,
     selecting: &Selecting<'_>,
     picks: fn(&InterfaceSpec) -> bool,
-) -> Vec<InterfaceName> {
-    let entries = spec.interface_entries().filter(|(.., entry)| picks(entry));
-    entries
-        .flat_map(|(label, ..)| selecting.interfaces(label).members)
-        .map(|(name, _)| name)
-        .collect()
+) -> BTreeSet<InterfaceName> {
+    let mut names = BTreeSet::new();
+    for (label, _) in spec.interfaces.iter().filter(|(_, entry)| entry.is_present() && picks(entry))
+    {
+        names.extend(selecting.interfaces(label).objects().cloned());
+    }
+    names
 }
 
 pub fn declares_an_mtu(spec: &Spec) -> bool {

@@ -26,6 +26,7 @@ pub struct Desired<'a> {
     pub moves: Vec<Step<Operation>>,
     pub settings: settings::Wanted<'a>,
     pub devices: devices::Wanted<'a>,
+    /// For flows, which may refer to an entry under `interfaces`.
     pub labels: BTreeMap<String, Vec<InterfaceName>>,
     pub final_devices: BTreeSet<DeviceName>,
     pub lossless: BTreeMap<DeviceName, Declared<devices::Marking>>,

@@ -124,7 +124,7 @@ impl Path<'_> {
         self.pfc.get().is_some_and(|own| !own.is_empty())
     }
 
-    /// What like ports should have in common. None unless it has DCB, and all of it is known.
+    /// What ports of one model should have in common. None unless it has DCB, and all of it is known.
     pub fn summary(&self) -> Option<Summary> {
         let has_pause =
             if let Seen::Absent = self.has_pause { false } else { *self.has_pause.get()? };

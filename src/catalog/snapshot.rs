@@ -126,8 +126,8 @@ impl Snapshot {
         let owner = spec.owner();
         let records = Records::new(owned.iter().filter(|record| record.owner == owner));
         let has_routing =
-            records.has_routing() || spec.interfaces.values().any(InterfaceSpec::has_routing);
-        let has_addressing = spec.interfaces.values().any(InterfaceSpec::has_addressing);
+            records.has_routing() || spec.interfaces.values().any(|own| own.has_routing());
+        let has_addressing = spec.interfaces.values().any(|own| own.has_addressing());
         let with_addresses = everything
             || spec.libfabric.is_some()
             || has_routing
@@ -204,7 +204,7 @@ impl Snapshot {
         let with_settings = match every_setting {
             true => topology.interfaces.keys().cloned().collect(),
             false => [
-                picked(|entry| entry.sriov.as_ref().is_some_and(Sriov::has_settings)),
+                picked(|entry| entry.sriov.as_deref().is_some_and(Sriov::has_settings)),
                 with_eswitch,
             ]
             .concat(),

@@ -94,7 +94,7 @@ impl Spec {
     ) -> impl Iterator<Item = (&str, KeyPath, &interfaces::InterfaceSpec)> {
         let section = KeyPath::new("interfaces");
         let entries = self.interfaces.iter().filter(|(_, entry)| entry.is_present());
-        entries.map(move |(label, entry)| (label.as_str(), section.join(label), entry))
+        entries.map(move |(label, entry)| (label.as_str(), section.join(label), &**entry))
     }
 
     /// The first key for which the host's PCI functions must be listed.
@@ -127,7 +127,7 @@ impl Spec {
                 || entry.link_type.is_some()
                 || entry.state == Some(interfaces::State::Absent)
         };
-        self.interfaces.values().any(changes)
+        self.interfaces.values().any(|own| changes(own))
             || owned
                 .iter()
                 .any(|own| own.resource.kind == Kind::Interface && own.object().is_some())
@@ -140,6 +140,6 @@ impl Spec {
     ) -> impl Iterator<Item = (&str, KeyPath, &devices::DeviceSpec)> {
         let section = KeyPath::new("devices");
         let entries = self.devices.iter().filter(move |(_, entry)| entry.is(state));
-        entries.map(move |(label, entry)| (label.as_str(), section.join(label), entry))
+        entries.map(move |(label, entry)| (label.as_str(), section.join(label), &**entry))
     }
 }

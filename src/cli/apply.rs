@@ -24,19 +24,19 @@ pub struct Arguments {
     config: ConfigArguments,
     #[command(flatten)]
     planning: PlanningArguments,
-    /// Apply a plan saved by `plan --out`, if the host still gives the same one
+    /// Apply a plan saved by `plan --out`, unless the host has changed since
     #[arg(long, value_name = "FILE", conflicts_with_all = ["files", "only", "exclude", "prune"])]
     plan: Option<PathBuf>,
     /// Do not ask first. It asks only when stdin is a terminal
     #[arg(short, long)]
     yes: bool,
-    /// Go ahead with actions that cut off users or cannot be undone
+    /// Also run actions that cut off programs or connections, or that cannot be undone
     #[arg(long)]
     allow_disruption: bool,
     /// Undo the apply unless `rdmactl confirm` comes within this time
     #[arg(long, value_name = "DURATION", value_parser = duration, conflicts_with = "no_rollback")]
     confirm_within: Option<Duration>,
-    /// After a failure, leave the host as it is then
+    /// Do not roll back after a failure
     #[arg(long)]
     no_rollback: bool,
     #[command(flatten)]

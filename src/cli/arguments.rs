@@ -24,7 +24,7 @@ pub enum TextOrJson {
 
 #[derive(Args)]
 pub struct ConfigArguments {
-    /// A config file, a folder of *.yaml and *.yml, or - for stdin. Later ones win [default: /etc/rdmactl/, or else what is persisted]
+    /// A config file, a folder of *.yaml and *.yml, or - for stdin. Later files override earlier ones [default: /etc/rdmactl/, or else what is persisted]
     #[arg(short = 'f', long = "file", value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
 }
@@ -74,10 +74,10 @@ impl ConfigArguments {
 
 #[derive(Args)]
 pub struct PlanningArguments {
-    /// Only this kind or resource, and what it depends on. May repeat
+    /// Only this kind or resource, and what it depends on. Can be given more than once
     #[arg(long, value_name = "KIND[/NAME]")]
     only: Vec<Selection>,
-    /// Leave out this kind or resource. May repeat
+    /// Leave out this kind or resource. Can be given more than once
     #[arg(long, value_name = "KIND[/NAME]")]
     exclude: Vec<Selection>,
     /// Also delete what this config's owner created and no longer declares
@@ -101,7 +101,7 @@ impl PlanningArguments {
 
 #[derive(Args)]
 pub struct SinceArgument {
-    /// Count from this reading, which `counters --save` wrote
+    /// Count errors only since this file was saved with `counters --save`
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     since: Option<PathBuf>,
 }

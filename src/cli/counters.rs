@@ -24,18 +24,18 @@ pub struct Arguments {
     devices: DeviceArguments,
     #[command(flatten)]
     target: TargetArguments,
-    /// Save this reading, for --since
+    /// Save the counters to this file, for --since
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     save: Option<PathBuf>,
     #[command(flatten)]
     since: SinceArgument,
-    /// Show rates, again after each such time
+    /// Show rates, and repeat at this interval
     #[arg(long, value_name = "DURATION", value_parser = period, conflicts_with_all = ["save", "since", "from"])]
     interval: Option<Duration>,
-    /// With --interval, stop after this many
+    /// With --interval, stop after this many rounds
     #[arg(long, value_name = "N", requires = "interval")]
     count: Option<usize>,
-    /// Also show the counters that have not moved
+    /// Also show the counters that are zero or have not changed
     #[arg(long)]
     all: bool,
     /// How to print the counters

@@ -25,7 +25,7 @@ pub struct Arguments {
     target: TargetArguments,
     #[command(flatten)]
     since: SinceArgument,
-    /// Leave out the findings with this code, or about this kind or resource. May repeat
+    /// Leave out the findings with this code, or about this kind or resource. Can be given more than once
     #[arg(long, value_name = "CODE|KIND[/NAME]")]
     exclude: Vec<Exclusion>,
     /// How to print the findings
@@ -54,7 +54,7 @@ impl FromStr for Exclusion {
         let resource = |_| {
             text.parse()
                 .map(Self::Resource)
-                .map_err(|own| format!("it is no finding's code, and {own}"))
+                .map_err(|own| format!("it is not a finding code, and {own}"))
         };
         text.replace('_', "-").to_ascii_lowercase().parse().map(Self::Code).or_else(resource)
     }

@@ -2,8 +2,7 @@
 
 use super::Exit;
 use crate::resources::devices::ReadHardware;
-use crate::sys::deletion::Deletion;
-use crate::sys::{child, libraries, mlx5, verbs};
+use crate::sys::{child, deletion, libraries, mlx5, verbs};
 use crate::workflow;
 
 /// None for an ordinary command line.
@@ -15,7 +14,7 @@ pub fn serve() -> Option<Exit> {
             if std::env::var_os(child::LOG_VARIABLE).is_some() {
                 super::verbose::start();
             }
-            child::serve::<Deletion>(&second);
+            deletion::serve(&second);
             child::serve::<ReadHardware>(&second);
             verbs::serve(&second);
             libraries::serve(&second);

@@ -65,9 +65,9 @@ enum Command {
     Plan(plan::Arguments),
     /// Make the host match the config, or leave it as it was
     Apply(apply::Arguments),
-    /// Tell whether the host has drifted from the config
+    /// Check whether the host matches the config
     Check(check::Arguments),
-    /// Check a config without a host
+    /// Check a config for errors, without reading the host
     Validate(validate::Arguments),
     /// Show interfaces, RDMA devices, ports, GIDs and flow counters
     Status(status::Arguments),
@@ -75,9 +75,9 @@ enum Command {
     Counters(counters::Arguments),
     /// Show NUMA nodes, PCIe switches, GPUs and adapters as a tree
     Topology(topology::Arguments),
-    /// Print this host as a config whose plan is empty
+    /// Print a config that describes this host as it is now
     Export(export::Arguments),
-    /// Print all that can be observed, as JSON
+    /// Print the host's whole RDMA state as JSON, for --from
     Snapshot(snapshot::Arguments),
     /// Look for faults and known misconfigurations; needs no config
     Doctor(doctor::Arguments),
@@ -89,11 +89,11 @@ enum Command {
     Revert(revert::Arguments),
     /// List past applies, or show one in full
     History(history::Arguments),
-    /// Stay running: converge on hotplug and drift, and hold direct rules
+    /// Keep running: apply the config again after hotplug or drift, and hold mlx5-dr rules
     Watch(watch::Arguments),
     /// Set up Soft-RoCE without a config, as SPDK's rxe_cfg script does
     Rxe(rxe::Arguments),
-    /// Tell what the code of a finding means, and how to fix it
+    /// Explain an error or warning code, and how to fix it
     Explain(explain::Arguments),
     /// Print the JSON Schema of the config, or of results
     Schema(schema::Arguments),

@@ -15,13 +15,13 @@ pub struct Arguments {
     /// Show what it would do, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Go ahead even if that cuts off users
+    /// Continue even if that cuts off programs or connections
     #[arg(long)]
     allow_disruption: bool,
     /// Count the apply as reverted even if a part of it cannot be undone
     #[arg(long)]
     skip_failed: bool,
-    /// Taken for symmetry with `apply`; `revert` never asks
+    /// Has no effect: `revert` never asks. It is accepted because `apply` takes it
     #[arg(short, long, hide = true)]
     yes: bool,
     #[command(flatten)]

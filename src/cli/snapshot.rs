@@ -15,7 +15,7 @@ use crate::fleet;
   ssh node7 sudo rdmactl snapshot >snapshots/node7.json
   rdmactl snapshot -f host.yaml >host.json      then: rdmactl check -f host.yaml --from host.json")]
 pub struct Arguments {
-    /// Also cover the modules, sysctls, paths and libraries that this config names. May repeat
+    /// Also include the modules, sysctls, paths and libraries that this config names. Can be given more than once
     #[arg(short = 'f', long = "file", value_name = "PATH", conflicts_with = "from", value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
     #[command(flatten)]

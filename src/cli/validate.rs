@@ -18,10 +18,10 @@ pub struct Arguments {
     /// Print the merged config
     #[arg(long)]
     print: bool,
-    /// The name that `when` is held against [default: this host's]
+    /// The host name to compare `when` with [default: this host's]
     #[arg(long, value_name = "NAME")]
     hostname: Option<String>,
-    /// The DMI product name that `when` is held against [default: this host's]
+    /// The DMI product name to compare `when` with [default: this host's]
     #[arg(long, value_name = "NAME")]
     product: Option<String>,
 }

@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Watch each owner's persisted config, and follow later applies
     #[arg(long, conflicts_with = "files")]
     persisted: bool,
-    /// Also look this often, for drift that the kernel does not announce
+    /// Also check at this interval, for changes that the kernel sends no event for
     #[arg(long, value_name = "DURATION", value_parser = interval, default_value = "60s")]
     interval: Duration,
     /// Wait this long for interfaces, ports and GIDs before telling systemd that it is ready

@@ -20,6 +20,9 @@ pub struct SourceFile {
     pub(super) has_bad_bytes: bool,
     #[serde(skip)]
     line_starts: OnceLock<Vec<usize>>,
+    /// The offsets of the bytes that begin no character.
+    #[serde(skip)]
+    continuations: OnceLock<Vec<u32>>,
 }
 
 impl SourceFile {
@@ -29,7 +32,20 @@ impl SourceFile {
             text: text.into(),
             has_bad_bytes: false,
             line_starts: OnceLock::new(),
+            continuations: OnceLock::new(),
         }
+    }
+
+    /// A line can be the whole file, so they are not counted again for each finding.
+    pub(super) fn characters_in(&self, bytes: std::ops::Range<usize>) -> usize {
+        let continuations = self.continuations.get_or_init(|| {
+            (0..self.text.len())
+                .filter(|&at| !self.text.is_char_boundary(at))
+                .map(|at| at as u32)
+                .collect()
+        });
+        let before = |offset| continuations.partition_point(|&at| (at as usize) < offset);
+        bytes.len() - (before(bytes.end) - before(bytes.start))
     }
 
     /// The number of the line that holds this offset, and the offset of its start.

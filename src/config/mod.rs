@@ -4,6 +4,7 @@
 //! in canonical spelling. Canonical trees can then be merged without knowing the schema.
 
 mod decode;
+mod index;
 mod input;
 mod limits;
 mod merge;
@@ -14,8 +15,8 @@ mod write;
 
 use std::path::PathBuf;
 
+use index::Indexed;
 pub use input::SourceFile;
-use node::Node;
 pub use write::to_yaml;
 
 use crate::catalog::{Condition, Example, Spec};
@@ -34,7 +35,7 @@ pub struct Config {
 }
 
 struct Document {
-    tree: Node,
+    tree: Indexed,
     spec: Spec,
 }
 
@@ -73,7 +74,7 @@ impl Config {
                 shorthand::expand(&mut tree, &mut problems);
                 let spec = decode::document(&mut tree, file.text.len(), &mut problems);
                 whole &= spec.is_some();
-                documents.extend(spec.map(|spec| Document { tree, spec }));
+                documents.extend(spec.map(|spec| Document { tree: Indexed::new(tree), spec }));
             }
             problems.sort_by_key(node::Problem::severity);
             let found =
@@ -84,10 +85,9 @@ impl Config {
             errors.extract_if(.., |finding| finding.severity == Severity::Warning).collect();
         let mut config = Self { files, documents, syntax_warnings, warnings: Vec::new() };
         if errors.is_empty()
-            && config
-                .documents
-                .iter()
-                .all(|document| document.tree.entries().iter().all(|entry| entry.node.is_unset()))
+            && config.documents.iter().all(|document| {
+                document.tree.root.entries().iter().all(|entry| entry.node.is_unset())
+            })
         {
             let names = crate::model::text::list(config.files.iter().map(|file| &file.name));
             let finding = Finding::error(
@@ -216,11 +216,11 @@ impl Config {
         let document = match chosen.as_slice() {
             [lone] => Chosen::Lone(lone),
             several => {
-                let mut tree = merge::all(several.iter().map(|document| &document.tree));
+                let mut tree = merge::all(several.iter().map(|document| &document.tree.root));
                 let mut problems = Vec::new();
                 match decode::document(&mut tree, 0, &mut problems) {
                     Some(spec) if problems.is_empty() => {
-                        Chosen::Several(Box::new(Document { tree, spec }))
+                        Chosen::Several(Box::new(Document { tree: Indexed::new(tree), spec }))
                     }
                     _ => {
                         return Err(problems
@@ -270,7 +270,7 @@ impl Merged<'_> {
 
     /// The merged config in canonical spelling, without `when`, anchors or `x-` keys.
     pub fn to_value(&self) -> serde_json::Value {
-        let mut value = self.document().tree.to_json();
+        let mut value = self.document().tree.root.to_json();
         if let Some(sections) = value.as_object_mut() {
             sections.shift_remove("when");
             if sections.is_empty() {

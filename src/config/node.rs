@@ -1,7 +1,7 @@
 //! A YAML tree that remembers each scalar's text and place.
 
 use super::input::SourceFile;
-use crate::model::{Code, Finding, KeyPath, Source};
+use crate::model::{Code, Finding, Source};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Span {
@@ -70,7 +70,7 @@ impl Span {
         Some(Source {
             file: file.name.clone(),
             line,
-            column: text[line_start..start].chars().count() + 1,
+            column: file.characters_in(line_start..start) + 1,
             excerpt: (excerpt.to_owned(), start - from..end - from),
         })
     }
@@ -98,41 +98,6 @@ impl Node {
     /// Whether decoding skips it.
     pub fn is_unset(&self) -> bool {
         matches!(self.value, Value::Null | Value::Refused)
-    }
-
-    fn child(&self, key: &str) -> Option<(Span, &Node)> {
-        match &self.value {
-            Value::Map(entries) => entries
-                .iter()
-                .find(|entry| &*entry.key == key)
-                .map(|entry| (entry.span, &entry.node)),
-            Value::List(items) => {
-                let item = items.iter().filter(|item| !item.is_unset()).nth(key.parse().ok()?)?;
-                Some((item.span, item))
-            }
-            _ => None,
-        }
-    }
-
-    /// The place of a scalar, or of the key of anything larger. Where the path leads to nothing,
-    /// that of its longest part that exists.
-    pub fn span_of(&self, path: &KeyPath) -> Option<Span> {
-        let mut found = None;
-        let mut node = self;
-        for key in path.keys() {
-            let Some((key_span, child)) = node.child(key) else { break };
-            let is_scalar =
-                matches!(child.value, Value::Text(_) | Value::Boolean(_) | Value::Number(_));
-            found = Some(if is_scalar { child.span } else { key_span });
-            node = child;
-        }
-        found
-    }
-
-    pub fn is_damaged_at(&self, path: &KeyPath) -> bool {
-        path.keys()
-            .try_fold(self, |node, key| Some(node.child(key)?.1))
-            .is_some_and(Self::is_damaged)
     }
 
     pub fn is_damaged(&self) -> bool {

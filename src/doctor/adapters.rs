@@ -66,7 +66,9 @@ fn without_device(snapshot: &Snapshot, adapter: &BareAdapter) -> Option<Finding>
         return None;
     }
     let (cause, hint) = match adapter.driver.as_deref() {
-        None => ("no driver has taken it".to_owned(), "look at `dmesg` for why its driver failed"),
+        None => {
+            ("no driver is bound to it".to_owned(), "look at `dmesg` for why its driver failed")
+        }
         Some(driver) if PASS_THROUGH.iter().any(|own| driver.contains(own)) => return None,
         Some(driver) => {
             let module =
@@ -79,7 +81,7 @@ fn without_device(snapshot: &Snapshot, adapter: &BareAdapter) -> Option<Finding>
                 return None;
             }
             let hint = "load its RDMA driver, and look at `dmesg` and `devlink dev param show`";
-            (format!("{driver} has made none"), hint)
+            (format!("{driver} has not created one"), hint)
         }
     };
     let message = format!("the adapter at {address} has no RDMA device: {cause}");

@@ -112,7 +112,7 @@ impl Subject<'_> {
         let mut own = own.filter_map(|name| self.topology.interfaces.get_key_value(name));
         let shut = own.find(|(_, own)| self.port.is_ethernet() && own.up == Seen::Is(false));
         let cause = match (shut, self.port.physical_state.get()) {
-            (Some((netdev, _)), _) => format!(", as {netdev} is"),
+            (Some((netdev, _)), _) => format!(", as {netdev} is down"),
             (None, Some(state)) => format!(": it has no link ({state})"),
             (None, None) => ": it has no link".to_owned(),
         };
@@ -123,7 +123,12 @@ impl Subject<'_> {
                 finding.hint(format!("bring {netdev} up")),
                 json!({"interfaces": {netdev.as_str(): {"state": "up"}}}),
             ),
-            None => finding.hint("look at its cable and switch port").into(),
+            None => {
+                let bond = self.port.netdev.as_ref().and_then(|own| self.topology.idle_bond(own));
+                finding
+                    .hint(bond.unwrap_or_else(|| "look at its cable and switch port".to_owned()))
+                    .into()
+            }
         }
     }
 

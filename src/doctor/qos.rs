@@ -124,8 +124,10 @@ fn differing(snapshot: &Snapshot, rails: &[rails::Rail<'_>]) -> Vec<Finding> {
                 )
             )
         };
-        let message =
-            format!("like ports differ: {}", Vec::from_iter(camps.iter().map(describe)).join("; "));
+        let message = format!(
+            "ports of the same model differ: {}",
+            Vec::from_iter(camps.iter().map(describe)).join("; ")
+        );
         let hint = "declare one `lossless` for all of them";
         Some(Finding::warning(Code::RailsDiffer, message).on(Kind::Device.id(odd)).hint(hint))
     };

@@ -105,7 +105,7 @@ fn degraded(rail: &Rail<'_>, alike: &[Rail<'_>]) -> Option<Finding> {
     };
     let comparison = match better.first() {
         Some(best) if better.len() >= others.len() || has_one_lane || rail.serves_gpu => {
-            format!(", and {} at {}", text::count(better.len(), "like port"), describe(best))
+            format!(", and {} at {}", text::count(better.len(), "similar port"), describe(best))
         }
         _ => has_one_lane.then(String::new)?,
     };

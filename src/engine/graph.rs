@@ -23,7 +23,10 @@ pub fn order<Op>(
             let step = &steps[index];
             let finding = Finding::blocker(
                 Code::UnmetNeed,
-                format!("{} needs {fact}, and nothing sees to that", step.resource),
+                format!(
+                    "{} needs {fact}, and neither the host nor the config provides that",
+                    step.resource
+                ),
             );
             step.blame(finding).hint("declare it in the config")
         }));
@@ -65,7 +68,7 @@ pub fn order<Op>(
             Action { id: ids[node.index()], step, depends_on, outcome: Outcome::Planned }
         })
         .collect();
-    actions.sort_by_key(|action| action.id);
+    actions.sort_by_cached_key(|action| action.id);
     actions
 }
 

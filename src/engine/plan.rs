@@ -74,7 +74,8 @@ impl<Op> Plan<Op> {
         [only, exclude]: [&[Selection]; 2],
         holds: impl Fn(&Fact) -> bool,
     ) -> Self {
-        let Draft { mut findings, mut reliances, members, shared, .. } = draft;
+        let Draft { findings, mut reliances, members, shared, .. } = draft;
+        let mut findings = findings.into_vec();
         let actions = graph::order(steps, holds, &mut findings);
         let mut plan = Self { actions, findings };
         if !only.is_empty() {

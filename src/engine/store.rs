@@ -74,7 +74,7 @@ impl Store {
             }
         };
         read().cannot(format_args!("read {}", path.display())).map_err(|failure| {
-            failure.or_hint("it tells what an apply changed; look the host over with `rdmactl plan`, then move the file away")
+            failure.or_hint("it records what an apply changed; check the host with `rdmactl plan`, then move the file away")
         })
     }
 

@@ -281,7 +281,7 @@ pub(super) fn failure_to(operation: &impl std::fmt::Display, failure: Failure) -
 }
 
 fn unwritable(failure: Failure) -> Finding {
-    Finding::failed(Code::JournalUnwritable, failure).hint("free some room on that disk")
+    Finding::failed(Code::JournalUnwritable, failure).hint("free some space on that disk")
 }
 
 pub(super) fn is_permanent<Op: Undoable<Host>, Host>(step: &Step<Op>) -> bool {

@@ -43,5 +43,5 @@ pub fn read(path: &Path, host: &HostIdentity) -> Result<SavedCounters, Failure> 
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Failure {
-    Failure::new(format!("it is damaged, or is no reading of counters ({cause})"))
+    Failure::new(format!("it is damaged, or is not a file that `counters --save` wrote ({cause})"))
 }

@@ -135,39 +135,42 @@ impl Outliers {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        let values = self.values.iter().filter_map(|((property, kind), tally)| {
-            let (code, what, field) = match property {
-                Property::Rate => {
-                    (Code::FleetRateOutlier, format!("rate of {kind} ports"), "expect.rate")
-                }
-                Property::Width => {
-                    (Code::FleetWidthOutlier, format!("width of {kind} ports"), "expect.width")
-                }
-                Property::Pcie => (
-                    Code::FleetPcieOutlier,
-                    format!("slowest PCIe link of {kind} adapters"),
-                    "expect.pcie",
-                ),
-                Property::Pkeys => (
-                    Code::FleetPkeyOutlier,
-                    format!("partition table of {kind} ports"),
-                    "expect.pkeys",
-                ),
-                Property::Driver => (
-                    Code::FleetDriverOutlier,
-                    format!("driver of {kind} adapters"),
-                    "expect.driver-version",
-                ),
-                Property::Lossless => (
-                    Code::FleetLosslessOutlier,
-                    format!("flow control of {kind} ports"),
-                    "lossless",
-                ),
-            };
-            let finding =
-                Finding::warning(code, format!("the {what} differs: {}", tally.outliers()?));
-            Some(finding.hint(format!("look at the odd host; `{field}` makes it fail the check")))
-        });
+        let values =
+            self.values.iter().filter_map(|((property, kind), tally)| {
+                let (code, what, field) = match property {
+                    Property::Rate => {
+                        (Code::FleetRateOutlier, format!("rate of {kind} ports"), "expect.rate")
+                    }
+                    Property::Width => {
+                        (Code::FleetWidthOutlier, format!("width of {kind} ports"), "expect.width")
+                    }
+                    Property::Pcie => (
+                        Code::FleetPcieOutlier,
+                        format!("slowest PCIe link of {kind} adapters"),
+                        "expect.pcie",
+                    ),
+                    Property::Pkeys => (
+                        Code::FleetPkeyOutlier,
+                        format!("partition table of {kind} ports"),
+                        "expect.pkeys",
+                    ),
+                    Property::Driver => (
+                        Code::FleetDriverOutlier,
+                        format!("driver of {kind} adapters"),
+                        "expect.driver-version",
+                    ),
+                    Property::Lossless => (
+                        Code::FleetLosslessOutlier,
+                        format!("flow control of {kind} ports"),
+                        "lossless",
+                    ),
+                };
+                let finding =
+                    Finding::warning(code, format!("the {what} differs: {}", tally.outliers()?));
+                Some(finding.hint(format!(
+                    "look at the host that differs; `{field}` makes it fail the check"
+                )))
+            });
         let counts = self.counts.iter().filter_map(|(name, counts)| high_counts(name, counts));
         let shared = self.claims.iter().filter(|(_, holders)| holders.len() > 1);
         let duplicates = shared.map(|((code, value), holders)| {

@@ -2,14 +2,17 @@
 
 use std::path::PathBuf;
 
-use super::{Fact, Finding, Planned, ResourceId, Step};
+use super::findings::PLAN_LIMIT;
+use super::{Code, Fact, Finding, Findings, Planned, ResourceId, Step};
 
 /// Steps and findings as the planners add them, and the host as those steps leave it.
 #[derive(Debug)]
 pub struct Draft<Op> {
     steps: Vec<Step<Op>>,
     pub planned: Planned,
-    pub findings: Vec<Finding>,
+    pub findings: Findings,
+    /// Whether `--only` or `--exclude` is given. Nothing else needs `reliances` and `members`.
+    pub is_selective: bool,
     /// Pairs of a resource and one that it depends on, so that `--only` selects both.
     pub reliances: Vec<(ResourceId, ResourceId)>,
     /// Pairs of a name for `--only`, such as an entry's label, and an object that it also selects.
@@ -38,7 +41,8 @@ impl<Op> Draft<Op> {
         Self {
             steps: Vec::new(),
             planned,
-            findings: Vec::new(),
+            findings: Findings::default(),
+            is_selective: false,
             reliances: Vec::new(),
             members: Vec::new(),
             shared: Vec::new(),
@@ -56,7 +60,10 @@ impl<Op> Draft<Op> {
         }
         let number = self.planned.note_change(&step.resource, &changes);
         step.provides.extend(changes.into_iter().map(|key| Fact::Settled(key, number)));
-        self.steps.push(step);
+        if number < PLAN_LIMIT {
+            step.shrink_to_fit();
+            self.steps.push(step);
+        }
     }
 
     pub fn add_steps(&mut self, steps: impl IntoIterator<Item = Step<Op>>) {
@@ -76,8 +83,16 @@ impl<Op> Draft<Op> {
         self.steps[start..].rotate_left(middle - start);
     }
 
+    /// Gives none, and adds a blocker, where steps or problems were left out.
     pub fn take_steps(&mut self) -> Vec<Step<Op>> {
-        std::mem::take(&mut self.steps)
+        let (steps, count) = (std::mem::take(&mut self.steps), self.planned.changed().count());
+        if count > PLAN_LIMIT {
+            let message =
+                format!("the plan has {count} actions, and one apply takes at most {PLAN_LIMIT}");
+            let finding = Finding::blocker(Code::PlanTooLarge, message);
+            self.add_finding(finding.hint("apply a part of the config first, and then all of it"));
+        }
+        if count > PLAN_LIMIT || self.findings.hides_a_problem() { Vec::new() } else { steps }
     }
 
     pub fn add_finding(&mut self, finding: Finding) {
@@ -86,13 +101,15 @@ impl<Op> Draft<Op> {
 
     /// `--only` with the label selects the object, and with the object the label's findings.
     pub fn stands_for(&mut self, label: ResourceId, object: ResourceId) {
-        if label != object {
+        if self.is_selective && label != object {
             self.relies(object.clone(), label.clone());
             self.members.push((label, object));
         }
     }
 
     pub fn relies(&mut self, resource: ResourceId, on: ResourceId) {
-        self.reliances.push((resource, on));
+        if self.is_selective {
+            self.reliances.push((resource, on));
+        }
     }
 }

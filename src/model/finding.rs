@@ -145,6 +145,7 @@ impl Finding {
 
     /// The first key given is the finding's source; later ones are related lines.
     pub fn at(mut self, key: KeyPath) -> Self {
+        self.keys.reserve_exact(1);
         self.keys.push(key);
         self
     }

@@ -104,7 +104,7 @@ name!(
     /// Such as 0000:3b:00.0.
     PciAddress,
     "a PCI function",
-    |name| pci_address(name).ok_or_else(|| "it is no address; write it like 0000:3b:00.0".to_owned())
+    |name| pci_address(name).ok_or_else(|| "it is not a PCI address; write it like 0000:3b:00.0".to_owned())
 );
 
 /// As sysfs spells it. lspci leaves out the usual domain.
@@ -184,12 +184,12 @@ fn refusal(name: &str, noun: &str, cause: &str) -> String {
 }
 
 fn plain<'a>(name: &'a str, limit: usize, punctuation: &str) -> Result<&'a str, String> {
-    let hint = format!("use at most {limit} letters, digits and any of `{punctuation}`");
+    let hint = || format!("use at most {limit} letters, digits and any of `{punctuation}`");
     if name.starts_with('-') {
-        return Err(format!("commands would read its leading `-` as an option; {hint}"));
+        return Err(format!("commands would read its leading `-` as an option; {}", hint()));
     }
     checked(name, limit, |c| c.is_ascii_alphanumeric() || punctuation.contains(c))
-        .map_err(|cause| format!("{cause}; {hint}"))
+        .map_err(|cause| format!("{cause}; {}", hint()))
 }
 
 fn checked(name: &str, limit: usize, allowed: impl Fn(char) -> bool) -> Result<&str, String> {

@@ -25,15 +25,26 @@ pub struct Change {
     pub after: Value,
 }
 
-/// `mtu 1500 → 4176`.
-impl std::fmt::Display for Change {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let show = |value: &Value| match value {
+impl Change {
+    pub fn shown(value: &Value) -> String {
+        match value {
             Value::Null => "none".to_owned(),
             Value::String(text) => text.clone(),
             other => other.to_string(),
-        };
-        write!(formatter, "{} {} → {}", self.field, show(&self.before), show(&self.after))
+        }
+    }
+}
+
+/// `mtu 1500 → 4176`.
+impl std::fmt::Display for Change {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            formatter,
+            "{} {} → {}",
+            self.field,
+            Self::shown(&self.before),
+            Self::shown(&self.after)
+        )
     }
 }
 
@@ -209,6 +220,14 @@ impl<Op> Step<Op> {
     /// Ties a finding to this step's resource and entry.
     pub fn blame(&self, finding: Finding) -> Finding {
         Finding { keys: self.entry.iter().cloned().collect(), ..finding }.on(self.resource.clone())
+    }
+
+    /// A list that has grown by one item has room for four.
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.undo.shrink_to_fit();
+        self.changes.shrink_to_fit();
+        (self.effects, self.after) = Default::default();
+        [&mut self.needs, &mut self.provides].into_iter().for_each(Vec::shrink_to_fit);
     }
 
     pub fn is_disruptive(&self) -> bool {

@@ -133,6 +133,23 @@ impl Topology {
                 || port.netdev.as_ref().is_some_and(has_address))
     }
 
+    /// Why a bond that is up has no link, such as "bond0 has no active member: eth0 and eth1 are down".
+    pub fn idle_bond(&self, name: &str) -> Option<String> {
+        self.interfaces.get(name).filter(|own| own.is_bond() && own.up == Seen::Is(true))?;
+        let members = Vec::from_iter(
+            self.interfaces.iter().filter(|(_, own)| own.master.as_deref() == Some(name)),
+        );
+        let is_down = |own: &Interface| own.up == Seen::Is(false) || own.carrier == Some(false);
+        let names = Vec::from_iter(members.iter().map(|(name, _)| name.as_str()));
+        members.iter().all(|(_, own)| is_down(own)).then(|| match &names[..] {
+            [] => format!("{name} has no member"),
+            [only] => format!("{name} has no active member: {only} is down"),
+            [first @ .., last] => {
+                format!("{name} has no active member: {} and {last} are down", first.join(", "))
+            }
+        })
+    }
+
     /// The bond that an interface is a member of.
     pub fn bond_of(&self, member: &str) -> Option<&InterfaceName> {
         let master = self.interfaces.get(member)?.master.as_ref()?;

@@ -12,7 +12,7 @@ const AMPLE_MEMLOCK: u64 = 8 << 20;
 
 pub const KERNEL_LOG: &str = "look at the kernel's log and at `rdma statistic`";
 pub const TRUST_NO_DATA: &str =
-    "trust this device with no data; check its firmware and PCIe errors";
+    "do not use this device for real data; check its firmware and PCIe errors";
 const ONE_RELEASE: &str =
     "look at the kernel's log, and check that libibverbs and its providers are of one release";
 pub const PROVIDER_HINT: &str = "install ibverbs-providers (Debian, Ubuntu), \

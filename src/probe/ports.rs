@@ -127,7 +127,11 @@ impl Target<'_> {
             Some(netdev) if !self.is_infiniband() && is_up(netdev) == Some(&false) => {
                 format!("bring {netdev} up: `interfaces: {{{netdev}: {{state: up}}}}`")
             }
-            _ => "it has no link; check the cable and the port at its other end".to_owned(),
+            netdev => {
+                netdev.as_ref().and_then(|own| topology.idle_bond(own)).unwrap_or_else(|| {
+                    "it has no link; check the cable and the port at its other end".to_owned()
+                })
+            }
         };
         Some(Finding::unmet(Code::ProbePortDown, message).hint(hint))
     }

@@ -11,14 +11,16 @@ pub fn text(problems: &[Problem]) -> String {
     let one = |Problem { finding, config }: &Problem| {
         let mut text = findings::render(std::slice::from_ref(finding));
         if let Some(config) = config {
-            text = text.trim_end().to_owned() + "\n  = this config cures it:\n\n";
+            text = text.trim_end().to_owned() + "\n  = this config fixes it:\n\n";
             text.extend(config.lines().map(|line| format!("    {line}\n")));
             text.push('\n');
         }
         text
     };
     let summary = match problems.iter().filter(|own| !own.is_doubt()).count() {
-        0 if !problems.is_empty() => "No problems found, but not all could be told.\n".to_owned(),
+        0 if !problems.is_empty() => {
+            "No problems found, but some of the host's state could not be read.\n".to_owned()
+        }
         0 => "No problems found.\n".to_owned(),
         number => format!("{} found.\n", count(number, "problem")),
     };

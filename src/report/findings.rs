@@ -6,7 +6,12 @@ use crate::model::text::{is_unprintable, printable};
 use crate::model::{Finding, Severity, Source};
 
 pub fn render(findings: &[Finding]) -> String {
-    findings.iter().map(|finding| one(finding) + "\n\n").collect()
+    const SHOWN: usize = 1000;
+    let shown = findings.iter().take(SHOWN).map(|finding| one(finding) + "\n\n");
+    let hidden = findings.len().saturating_sub(SHOWN);
+    let rest =
+        (hidden > 0).then(|| format!("… and {hidden} more; `--format json` lists them.\n\n"));
+    shown.chain(rest).collect()
 }
 
 fn one(finding: &Finding) -> String {

@@ -64,7 +64,9 @@ pub fn check(verdict: &Verdict) -> String {
             count(actions.len(), "change"),
             count(problems - waiting, "check")
         ),
-        Status::Unknown => format!("{host} shows no drift, but not all could be seen."),
+        Status::Unknown => {
+            format!("{host} shows no drift, but some of its state could not be read.")
+        }
         Status::Failed => format!("{host} could not be checked."),
     };
     let gap = if actions.is_empty() { "" } else { "\n" };
@@ -118,7 +120,7 @@ pub fn reverted(verdict: &Verdict) -> String {
     let undone = list(&Vec::from_iter(verdict.plan.actions.iter().rev().map(reversed)));
     match (verdict.plan.actions.as_slice(), verdict.status) {
         ([], Status::Failed) => String::new(),
-        (_, Status::Failed) => format!("{undone}\nNot all could be undone.\n"),
+        (_, Status::Failed) => format!("{undone}\nSome actions could not be undone.\n"),
         (actions, _) => format!("{undone}\n{} undone.\n", count(actions.len(), "action")),
     }
 }

@@ -215,7 +215,7 @@ pub fn text(snapshot: &Snapshot) -> String {
         text += "No adapters and no GPUs.\n";
     } else if snapshot.platform.is_virtual {
         text +=
-            "This is a virtual machine, whose hypervisor may have invented the places and links.\n";
+            "This is a virtual machine, so the places and links shown may not be the real ones.\n";
     }
     text
 }

@@ -97,7 +97,7 @@ impl Resolver<'_, '_> {
         let mut changes = Changes::default();
         wanted.plan(&self.snapshot.adapters, topology, &mut changes);
         changes.first.iter_mut().chain(&mut changes.last).for_each(|own| self.expect_effects(own));
-        self.draft.findings.append(&mut changes.findings);
+        self.draft.findings.extend(changes.findings.drain(..));
         self.desired.adapters.first.append(&mut changes.first);
         self.desired.adapters.last.append(&mut changes.last);
         wanted

@@ -1,6 +1,6 @@
 //! The addresses, routes and tables that each entry gives to each of its interfaces.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -20,13 +20,14 @@ pub(super) type Picked<'a> = (KeyPath, &'a InterfaceSpec, Picks<InterfaceName>);
 
 impl Resolver<'_, '_> {
     pub(super) fn resolve_addressing(&mut self, entries: &[Picked<'_>]) {
-        let mut computed = Vec::new();
+        let mut computed = BTreeSet::new();
         // `host-from` may name an interface whose own address is declared.
         for is_derived in [false, true] {
             for (key, entry, picks) in entries {
+                let list = key.join("addresses");
                 for (place, address) in entry.addresses.iter().enumerate() {
                     if matches!(address, AddressSpec::Derived(_)) == is_derived {
-                        let key = key.join("addresses").join(place);
+                        let key = list.join(place);
                         self.resolve_address(address, &key, picks);
                         computed.extend((is_derived || address.has_index()).then_some(key));
                     }
@@ -76,12 +77,7 @@ impl Resolver<'_, '_> {
             };
             let Some(network) = self.known(name, network) else { continue };
             let (address, wanted) = (Declared::new(network, key.clone()), self.wanted(name));
-            // IPv6 knows an address by itself, and IPv4 together with its prefix.
-            let is_same = |other: &&Declared<IpNet>| {
-                other.value == network
-                    || (network.addr().is_ipv6() && other.value.addr() == network.addr())
-            };
-            match wanted.addresses.iter().find(is_same).cloned() {
+            match wanted.addresses.in_place_of(network).cloned() {
                 Some(other) => self.draft.findings.extend(address.claim(
                     &mut Some(other),
                     "address",
@@ -135,7 +131,9 @@ impl Resolver<'_, '_> {
         if version == IpVersion::V6 {
             hosts.reverse();
         }
-        hosts.extend(wanted.into_iter().flat_map(|own| &own.addresses).map(|own| own.value.addr()));
+        hosts.extend(
+            wanted.into_iter().flat_map(|own| own.addresses.iter()).map(|own| own.value.addr()),
+        );
         let is_global = |own: &IpAddr| !is_link_local(*own) && !own.is_loopback();
         let derived = hosts
             .into_iter()
@@ -154,8 +152,9 @@ impl Resolver<'_, '_> {
             .hint("name an interface that this entry does not match")
             .at(key)),
             Some((host, address)) if is_edge(address) => {
-                let message =
-                    format!("{host} of {source} gives {address}, which is no host's address");
+                let message = format!(
+                    "{host} of {source} gives {address}, which is the network or broadcast address"
+                );
                 Err(Finding::blocker(Code::InvalidValue, message)
                     .hint("choose a network with a shorter prefix")
                     .at(key))
@@ -220,7 +219,7 @@ impl Resolver<'_, '_> {
         let label =
             finding.as_ref().and_then(|own| own.keys.first()?.keys().nth(1)).unwrap_or(name);
         let finding = finding.clone().map(|own| own.on(Kind::Interface.id(label)));
-        self.draft.findings.extend(finding.filter(|own| !self.draft.findings.contains(own)));
+        finding.into_iter().for_each(|own| self.draft.findings.push_once(own));
         None
     }
 
@@ -230,7 +229,7 @@ impl Resolver<'_, '_> {
 
     /// The kernel allows it. But a GID then stands for two ports, and peers reach only one. Only
     /// where nobody typed it twice, or a rule must choose between the two, is that refused.
-    fn check_shared_addresses(&mut self, computed: &[KeyPath]) {
+    fn check_shared_addresses(&mut self, computed: &BTreeSet<KeyPath>) {
         let mut holders = BTreeMap::new();
         for (name, wanted) in &self.desired.interfaces {
             for declared in wanted.addresses.iter().filter(|own| !is_link_local(own.value.addr())) {

@@ -104,7 +104,7 @@ impl Resolver<'_, '_> {
             None
         });
         let devices = derived.iter().flat_map(|own| &own.devices);
-        self.draft.reliances.extend(devices.map(|name| (resource.clone(), Kind::Device.id(name))));
+        devices.for_each(|name| self.draft.relies(resource.clone(), Kind::Device.id(name)));
         derived.unwrap_or(unknown)
     }
 

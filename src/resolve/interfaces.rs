@@ -32,7 +32,9 @@ impl Resolver<'_, '_> {
                 self.check_name((label, &key, entry), name, *index);
                 self.draft.stands_for(resource.clone(), Kind::Interface.id(name));
             }
-            self.desired.labels.insert(label.to_owned(), picks.objects().cloned().collect());
+            if self.spec.flows.is_some() {
+                self.desired.labels.insert(label.to_owned(), picks.objects().cloned().collect());
+            }
             picked.extend(entry.has_addressing().then_some((key, entry, picks)));
         }
         self.resolve_addressing(&picked);
@@ -54,11 +56,9 @@ impl Resolver<'_, '_> {
             && devices.iter().all(|own| {
                 own.label().is_some() && self.selecting.named_devices(own).members.is_empty()
             });
-        self.draft.reliances.extend(
-            devices
-                .iter()
-                .filter_map(|own| Some((resource.clone(), Kind::Device.id(own.label()?)))),
-        );
+        for label in devices.iter().filter_map(NameOrReference::label) {
+            self.draft.relies(resource.clone(), Kind::Device.id(label));
+        }
         let awaited = (Kind::Interface, entry.selector.is_none().then_some(label));
         self.nothing_matches(
             key.join("match"),

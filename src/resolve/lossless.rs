@@ -187,9 +187,7 @@ impl<'a> Resolver<'a, '_> {
             _ => ports.flat_map(|port| topology.physical_of(device, port)).collect(),
         };
         all.dedup();
-        self.draft
-            .reliances
-            .extend(all.iter().map(|own| (whole.resource(), Kind::Interface.id(own))));
+        all.iter().for_each(|own| self.draft.relies(whole.resource(), Kind::Interface.id(own)));
         let field = key.keys().last().unwrap_or_default();
         let finding = match (numbers.is_empty(), all.is_empty()) {
             (true, _) => Finding::blocker(Code::RoceUnsupported, format!("{name} has no RoCE port"))

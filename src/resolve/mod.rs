@@ -58,7 +58,7 @@ pub fn resolve<'a>(
     prune: bool,
     draft: &mut Draft<Operation>,
 ) -> Desired<'a> {
-    draft.findings.extend_from_slice(&links.findings);
+    draft.findings.extend(links.findings.iter().cloned());
     let mut resolver = Resolver::new((spec, claimed), snapshot, links, prune, draft);
     resolver.resolve_removals();
     resolver.resolve_interfaces();
@@ -141,11 +141,11 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
     fn tell_of_numbering<T>(&mut self, key: &KeyPath, resource: &ResourceId, picks: &Picks<T>) {
         for remark in &picks.remarks {
             let kind = remark.resource.as_ref().map_or(resource.kind, |own| own.kind);
-            self.draft.reliances.extend(remark.resource.clone().map(|own| (resource.clone(), own)));
+            remark.resource.iter().for_each(|own| self.draft.relies(resource.clone(), own.clone()));
             if self.defer(key, resource.clone(), (kind, None)) {
                 self.awaits_a_match = true;
-            } else if !self.draft.findings.contains(remark) {
-                self.draft.add_finding(remark.clone());
+            } else {
+                self.draft.findings.push_once(remark.clone());
             }
         }
     }

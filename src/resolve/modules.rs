@@ -7,10 +7,10 @@ use crate::resources::modules::{self, State};
 
 impl Resolver<'_, '_> {
     pub(super) fn resolve_modules(&mut self) {
+        let section = KeyPath::new("modules");
         for (name, entry) in self.spec.modules.iter().filter(|(_, entry)| !entry.is(State::Ignore))
         {
-            let present =
-                Declared::new(entry.is(State::Present), KeyPath::new("modules").join(name));
+            let present = Declared::new(entry.is(State::Present), section.join(name));
             self.desired.modules.insert(name.clone(), present);
             for (parameter, value) in entry.declared_parameters(name) {
                 let parameters = self.desired.parameters.declared.entry(name.clone()).or_default();

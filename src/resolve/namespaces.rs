@@ -131,7 +131,7 @@ impl Resolver<'_, '_> {
         let Some(address) = device.pci.as_ref().and_then(|own| own.parse::<PciAddress>().ok())
         else {
             return self.draft.add_finding(refusal((
-                "it is no PCI function's".to_owned(),
+                "it does not belong to a PCI function".to_owned(),
                 "narrow the `match`",
             )));
         };
@@ -162,7 +162,7 @@ impl Resolver<'_, '_> {
             let others =
                 Vec::from_iter(uppers.chain(topology.interfaces.get(own)?.master.as_ref()));
             (!others.is_empty()).then(|| {
-                (format!("{} would lose {own}", text::list(others)), "take that apart first")
+                (format!("{} would lose {own}", text::list(others)), "delete those links first")
             })
         });
         let has_ports_of_others = device.ports.len() > 1 && device.raw_ethernet;

@@ -130,7 +130,7 @@ fn ring(references: &[Reference<'_>]) -> Option<Finding> {
     }
     let first = open.first()?;
     let message = format!(
-        "the references from {} form a ring, or a chain of more than {DEPTH_LIMIT}",
+        "the references from {} form a loop, or a chain of more than {DEPTH_LIMIT}",
         first.key.entry()
     );
     let finding = Finding::error(Code::UnknownReference, message).at(first.key.clone());

@@ -27,7 +27,10 @@ pub fn plan<Op: From<Set>>(wanted: &Wanted<'_>, readings: &Readings, draft: &mut
             }
         }
         for planner in &planners {
-            if let Some(change) = planner.change(&draft.planned, &mut draft.findings) {
+            let mut findings = Vec::new();
+            let change = planner.change(&draft.planned, &mut findings);
+            draft.findings.extend(findings);
+            if let Some(change) = change {
                 planner.add_step(change, &mut notes, draft);
             }
         }
@@ -67,8 +70,7 @@ impl Change<'_> {
 impl<'a> Planner<'a> {
     /// None if the setting is as wanted, or if a finding stands in the way.
     fn change(&self, planned: &Planned, findings: &mut Vec<Finding>) -> Option<Change<'a>> {
-        let start = findings.len();
-        let is_stopped = |findings: &[Finding]| findings[start..].iter().any(Finding::stops_apply);
+        let is_stopped = |findings: &[Finding]| findings.iter().any(Finding::stops_apply);
         let before = self.before(self.setting, planned);
         findings
             .extend(self.check(before.as_ref().map(|own| own.values.clone()).unwrap_or_default()));
@@ -226,11 +228,14 @@ impl<'a> Planner<'a> {
         match before.max.get(field) {
             Some(max) if wanted == MAX => Ok(Some(max.clone())),
             None if wanted == MAX => out_of_range(
-                format!("{target} does not tell its greatest `{name}`"),
+                format!("{target} does not report its maximum `{name}`"),
                 "declare a number".to_owned(),
             ),
             Some(max) if wanted.as_u64() > max.as_u64() => out_of_range(
-                format!("{target} cannot have a `{name}` of {}; its most is {max}", shown(&wanted)),
+                format!(
+                    "{target} cannot have a `{name}` of {}; the maximum is {max}",
+                    shown(&wanted)
+                ),
                 format!("declare at most {max}, or `max`"),
             ),
             _ => Ok(Some(wanted)),

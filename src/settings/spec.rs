@@ -27,12 +27,12 @@ macro_rules! add_fields {
         $(#[$meta])*
         pub struct $name {
             $($fields)*
-            $(pub $file: Option<crate::settings::list::$file::$setting>,)*
+            $(pub $file: Option<Box<crate::settings::list::$file::$setting>>,)*
         }
 
         impl $name {
             pub fn settings(&self) -> Vec<(&'static crate::settings::Definition, serde_json::Value)> {
-                let declared = [$(self.$file.as_ref().and_then(crate::settings::Definition::with_value),)*];
+                let declared = [$(self.$file.as_deref().and_then(crate::settings::Definition::with_value),)*];
                 declared.into_iter().flatten().collect()
             }
         }

@@ -1,6 +1,6 @@
 //! Work done in a second rdmactl process, with a deadline and a clean environment.
 //!
-//! Foreign libraries install signal handlers, print, hang and crash, and deleting an RDMA device
+//! Foreign libraries install signal handlers, print, hang and crash, and reading an adapter
 //! can block in the kernel for ever. None of that may happen to the process that holds the journal.
 
 use std::fs::File;
@@ -95,9 +95,7 @@ pub fn serve<T: Task>(name: &str) {
     if name != T::NAME {
         return;
     }
-    // What the caller left open, such as a pipe or a lock, must not stay open in a child that hangs.
-    // SAFETY: it takes no pointer, and nothing in this process owns those descriptors yet.
-    unsafe { nix::libc::syscall(nix::libc::SYS_close_range, 3, u32::MAX, 0) };
+    close_inherited();
     let answer = || -> io::Result<()> {
         // The reply gets stdout to itself; what a library prints there goes to stderr.
         let mut reply = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -113,4 +111,10 @@ pub fn serve<T: Task>(name: &str) {
         nix::libc::fflush(std::ptr::null_mut());
         nix::libc::_exit(status)
     }
+}
+
+/// What the caller left open, such as a pipe or a lock, must not stay open in a child that hangs.
+pub(super) fn close_inherited() {
+    // SAFETY: it takes no pointer, and a child calls it before anything owns those descriptors.
+    unsafe { nix::libc::syscall(nix::libc::SYS_close_range, 3, u32::MAX, 0) };
 }

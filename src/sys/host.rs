@@ -16,6 +16,7 @@ use nix::fcntl::OFlag;
 use super::netlink::ethtool::Ethtool;
 use super::netlink::rdma::{self, Registered};
 use super::netlink::{Family, Socket};
+use super::worker::Worker;
 use crate::model::{DeviceName, Failure, HostIdentity, Seen, While};
 
 /// Paths given to a host are absolute, as the host itself would spell them.
@@ -28,6 +29,8 @@ pub struct Host {
     rdma_indices: Mutex<BTreeMap<DeviceName, u32>>,
     /// Where configfs is not mounted: a mount that is attached nowhere, and ends with us.
     pub(super) configfs: Mutex<Option<OwnedFd>>,
+    /// The process that deletes RDMA devices.
+    pub(super) deleter: Mutex<Option<Worker>>,
     pub(super) identity: OnceLock<HostIdentity>,
     /// Whether an operation may go ahead when it finds users that the plan did not see.
     pub allow_disruption: bool,
@@ -92,7 +95,7 @@ impl Host {
 
     /// Guards all that is not a file: netlink, libraries and commands.
     pub fn require_live(&self) -> Result<(), Failure> {
-        if self.is_live() { Ok(()) } else { Err(Failure::new("a captured tree cannot tell")) }
+        if self.is_live() { Ok(()) } else { Err(Failure::new("a captured tree does not hold it")) }
     }
 
     /// The path to open for one of the host's. In a captured tree, links and `..` are followed
@@ -271,6 +274,11 @@ impl Host {
         let devices = rdma::devices(&mut socket)?;
         *indices = devices.iter().map(|device| (device.name.clone(), device.index)).collect();
         Ok(devices.into_iter().find(|device| device.name == *name))
+    }
+
+    /// A device whose deletion is blocked is still found by its index.
+    pub(super) fn forget_rdma_device(&self, name: &DeviceName) {
+        lock(&self.rdma_indices).remove(name);
     }
 
     /// Lets go of what would keep a module loaded.

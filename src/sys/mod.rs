@@ -16,6 +16,7 @@ mod host;
 pub mod identity;
 pub mod kernel_log;
 pub mod libraries;
+mod messages;
 pub mod mlx5;
 pub mod module_index;
 pub mod mstconfig;
@@ -34,5 +35,6 @@ pub mod syslog;
 pub mod udev;
 pub mod users;
 pub mod verbs;
+mod worker;
 
 pub use host::Host;

@@ -29,7 +29,8 @@ pub fn find(host: &Host, devices: &[DeviceName]) -> (Users, Addresses) {
 }
 
 fn from_descriptors(host: &Host, devices: &[DeviceName], users: &mut Users) {
-    let (holders, complete) = descriptor_holders(host);
+    let (holders, complete) =
+        if no_node_is_open(host) { (BTreeMap::new(), true) } else { descriptor_holders(host) };
     let has_holder =
         |software| holders.keys().any(|own| software::type_of(host, own) == Some(software));
     for device in devices {
@@ -53,6 +54,19 @@ fn from_descriptors(host: &Host, devices: &[DeviceName], users: &mut Users) {
         };
         found.insert(User::Unseen(doubt));
     }
+}
+
+/// An open device node counts as a user of its module. That spares the search through /proc.
+fn no_node_is_open(host: &Host) -> bool {
+    [("ib_uverbs", "infiniband_verbs"), ("ib_umad", "infiniband_mad")].iter().all(
+        |(module, class)| match host.attribute(format!("/sys/module/{module}/refcnt")).ok() {
+            Some(count) => {
+                let holders = host.list(format!("/sys/module/{module}/holders")).ok();
+                holders.is_some_and(|own| count.parse() == Ok(own.len()))
+            }
+            None => host.exists("/sys/module") && !host.exists(format!("/sys/class/{class}")),
+        },
+    )
 }
 
 /// Later kernels can take rxe away from under its users, and no longer count them.

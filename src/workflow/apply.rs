@@ -265,7 +265,8 @@ impl Run<'_> {
             }
         }
 
-        if let Some(signal) = signals::received() {
+        // Stopping `watch` must not undo a repair that is complete.
+        if let Some(signal) = signals::received().filter(|_| !self.options.best_effort) {
             return Err(
                 Finding::blocker(Code::Signalled, format!("{signal} stopped the apply")).into()
             );

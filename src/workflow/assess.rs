@@ -71,8 +71,8 @@ fn unguarded_plan(config: &Merged<'_>, present: &Snapshot, options: &PlanOptions
         options,
         &yaml,
         |snapshot, steps, draft| {
-            draft.findings.extend_from_slice(config.warnings());
-            draft.findings.extend_from_slice(&placement.findings);
+            draft.findings.extend(config.warnings().iter().cloned());
+            draft.findings.extend(placement.findings.iter().cloned());
             draft.findings.extend(state_findings(snapshot));
             for named in [("--only", &options.only[..]), ("--exclude", &options.exclude)] {
                 draft.findings.extend(unknown_selections(
@@ -115,6 +115,7 @@ pub(super) fn plan_here(
 ) -> Plan {
     let (snapshot, links) = &with_final_links(spec, present, options.prune);
     let mut draft = Draft::new(snapshot.planned());
+    draft.is_selective = !options.only.is_empty() || !options.exclude.is_empty();
     let desired = resolve::resolve(spec, (snapshot, links), options.prune, &mut draft);
     catalog::draft(
         spec.0,

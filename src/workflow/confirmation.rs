@@ -18,7 +18,7 @@ pub fn arm(host: &Host, id: u64) -> Result<(), Finding> {
     let started = detach::start(host, &description, &[TIMER_ARGUMENT, &id.to_string()]);
     started.cannot("arm the timer").map_err(|failure| {
         Finding::failed(Code::TimerFailed, failure)
-            .hint("see to that, or apply without --confirm-within")
+            .hint("fix that, or apply without --confirm-within")
     })
 }
 
@@ -56,7 +56,7 @@ pub fn confirm(lock_timeout: Duration) -> Result<u64, Finding> {
         .filter(|(_, record)| record.confirm_by.is_some())
     else {
         let finding = Finding::blocker(Code::NothingToConfirm, "no apply awaits confirmation");
-        return Err(finding.hint("its time may have run out; `rdmactl history` tells"));
+        return Err(finding.hint("its time may have run out; see `rdmactl history`"));
     };
     let id = record.header.id;
     let transaction = Transaction::resume(&host, &store, Lifetime::Permanent, &path, record);

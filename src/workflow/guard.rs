@@ -102,7 +102,7 @@ pub fn mark(plan: &mut Plan, impacts: Vec<Impact>) {
         impact.irreversible.append(&mut step.irreversible);
         if let Some(caller) = impact.cuts_caller {
             let message = format!(
-                "to {} cuts off the SSH connection from {} that runs this command",
+                "the action \"{}\" cuts off the SSH connection from {} that runs this command",
                 step.operation,
                 caller.ip()
             );
@@ -134,7 +134,7 @@ pub fn lasting_reasons(impact: &Impact) -> Vec<String> {
 pub fn refusal(operation: &Operation, reasons: &[String]) -> Finding {
     Finding::blocker(
         Code::Disruptive,
-        format!("to {operation} is disruptive: {}", reasons.join("; ")),
+        format!("refusing to {operation}, which is disruptive: {}", reasons.join("; ")),
     )
-    .hint("stop what would be cut off, or pass --allow-disruption")
+    .hint("stop the programs that use it, or pass --allow-disruption")
 }

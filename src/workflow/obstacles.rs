@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::{Plan, guard};
 use crate::catalog::Operation;
-use crate::model::{Code, Finding, KeyPath, Kind, Operation as _, Step, Verification};
+use crate::model::{Change, Code, Finding, KeyPath, Kind, Operation as _, Step, Verification};
 use crate::sys::Host;
 
 /// A blocker for each disruptive action.
@@ -25,15 +27,8 @@ pub fn objections(
 ) -> Vec<Finding> {
     let steps = plan.actions.iter().map(|action| &action.step);
     let unexpected = steps.filter(|step| !is_expected(step)).map(|step| {
-        let changes: Vec<_> = step
-            .changes
-            .iter()
-            .map(|change| format!(" ({} is {})", change.field, change.before))
-            .collect();
-        let finding = Finding::blocker(
-            Code::NotConverged,
-            format!("after the apply it is still needed to {}{}", step.operation, changes.concat()),
-        );
+        let message = format!("after the apply, {} {}", step.resource.name, lack(step));
+        let finding = Finding::blocker(Code::NotConverged, message);
         step.blame(finding).hint(match step.operation.verify(host) {
             Ok(Verification::Limited(why)) => why,
             _ => "another manager may be undoing the change, or the kernel adjusts the value"
@@ -41,9 +36,24 @@ pub fn objections(
         })
     });
     let later = disruptions(plan).map(|finding| {
-        finding.hint("it came to light only during the apply; make the change in two applies")
+        finding.hint("the first plan could not show this action; make the change in two applies")
     });
     unexpected.chain(later).collect()
+}
+
+/// Such as "does not have 10.0.2.11/24".
+fn lack(step: &Step<Operation>) -> String {
+    let describe = |Change { field, before, after }: &Change| match (before, after) {
+        (Value::Null, Value::String(wanted)) if field == "addresses" => {
+            format!("does not have {wanted}")
+        }
+        (Value::String(found), Value::Null) if field == "addresses" => format!("still has {found}"),
+        _ => format!("has {field} {}, not {}", Change::shown(before), Change::shown(after)),
+    };
+    match &step.changes[..] {
+        [] => format!("still needs the action \"{}\"", step.operation),
+        changes => Vec::from_iter(changes.iter().map(describe)).join(", and "),
+    }
 }
 
 /// Drops the actions that a blocker touches, and the disruptive ones.

@@ -254,8 +254,10 @@ fn undo(
     if !ended.is_empty() {
         let is_same_boot = record.header.host.boot_id == store.identity().boot_id;
         let end = if is_same_boot { "its network namespace" } else { "the last reboot" };
-        let message =
-            format!("what apply {} changed in the kernel has ended with {end}", record.header.id);
+        let message = format!(
+            "what apply {} changed in the kernel was already lost with {end}",
+            record.header.id
+        );
         findings.push(
             Finding::warning(Code::ObjectGone, message).hint("there was no need to undo that"),
         );

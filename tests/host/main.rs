@@ -14,5 +14,6 @@ mod probe;
 mod rails;
 mod schema;
 mod settings;
+mod sizes;
 mod support;
 mod wording;

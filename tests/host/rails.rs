@@ -98,7 +98,7 @@ fn mistakes_that_hold_on_any_host_are_refused_with_their_line() {
             counted("name: 'r{index}'").replace("count: 2", "count: '>=2'"),
             "an exact `expect.count`",
         ),
-        (counted("name: 'r{index}'").replace("kind: veth", "name: 'v*'"), "could not find again"),
+        (counted("name: 'r{index}'").replace("kind: veth", "name: 'v*'"), "so it must match on"),
         (counted("addresses: ['10.{index}.0.1/33']"), "its prefix length is wrong"),
         (named("match: {pci: ['18:00.0', '0000:18:00.0']}"), "lists 0000:18:00.0 twice"),
         (
@@ -122,9 +122,9 @@ fn mistakes_that_hold_on_any_host_are_refused_with_their_line() {
         (named("type: ipoib, parent: ib0, pkey: 8001"), "write 0x8001"),
         (
             named("match: {device: {ref: it}}") + "\ndevices: {it: {match: {netdev: {ref: eth0}}}}",
-            "a ring",
+            "a loop",
         ),
-        ("devices:\n  a: {description: '{host} x'}".to_owned(), "stands for nothing"),
+        ("devices:\n  a: {description: '{host} x'}".to_owned(), "not a placeholder"),
         ("when:\n  {hostname: gpu[01-16]}".to_owned(), "a range in quotes"),
         ("nccl:\n  devices: {ref: rails}".to_owned(), "no entry rails under `devices`"),
         (
@@ -195,7 +195,7 @@ fn what_beats_nccls_block_and_a_mistyped_name_are_warned_of() {
         run.findings("setting-overridden").iter().map(|own| own["message"].to_string()).collect();
     assert_eq!(beaten.len(), 2, "{run}");
     assert_mentions(&beaten[0], "NCCL_IB_HCA=mlx5 in /etc/nccl.conf:1 comes before");
-    assert_mentions(&beaten[1], "OFI_NCCL_X=2 in /etc/profile.d/site.sh:1 beats");
+    assert_mentions(&beaten[1], "OFI_NCCL_X=2 in /etc/profile.d/site.sh:1 overrides");
 
     assert_eq!(
         plan(node.root(), "nccl: {devices: [mlx5_9]}").exits(1).findings("device-missing").len(),

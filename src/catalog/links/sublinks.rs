@@ -174,7 +174,7 @@ impl Settler<'_> {
                 }
                 Some(found) if holder == name => {
                     return Err(taken(
-                        format!("it is {found}, and not this owner's"),
+                        format!("it is {found}, which this config's owner did not create"),
                         "declare it as it is, or delete it first with `state: absent`",
                     ));
                 }
@@ -234,7 +234,7 @@ impl Settler<'_> {
             }
             _ => {
                 let message = format!(
-                    "{name} cannot be deleted, as it is no VLAN or IPoIB partition of an interface here"
+                    "{name} cannot be deleted, as it is not a VLAN or an IPoIB partition of an interface in this namespace"
                 );
                 return Err(Finding::blocker(Code::LinkUnsupported, message)
                     .hint("declare `state: down`, or narrow the entry"));

@@ -51,11 +51,16 @@ impl Selecting<'_> {
         }
         let related =
             entry.selector.as_ref().map(|own| self.related(label, own)).unwrap_or_default();
-        let is_match = |own: &&PickedDevice| match &entry.selector {
-            Some(selector) => self.matches(selector, own, &related),
-            None => *own.name == *label,
+        let all = self.all_devices();
+        let mut picks: Picks<_> = match &entry.selector {
+            Some(selector) => {
+                all.iter().filter(|own| self.matches(selector, own, &related)).cloned().collect()
+            }
+            None => {
+                let place = all.binary_search_by_key(&label, |own| &own.name);
+                place.ok().and_then(|own| all.get(own)).cloned().into_iter().collect()
+            }
         };
-        let mut picks: Picks<_> = self.all_devices().iter().filter(is_match).cloned().collect();
         picks.number(self.spec, (Kind::Device, label), |own| self.place_of(own), |_| None);
         picks
     }
@@ -118,7 +123,7 @@ impl Selecting<'_> {
         })
     }
 
-    /// An entry that names devices finds none by the names that others give.
+    /// By name. An entry that names devices finds none by the names that others give.
     pub fn all_devices(&self) -> &[PickedDevice] {
         if self.final_devices.get().is_none() && !self.is_naming_devices.replace(true) {
             let present = self

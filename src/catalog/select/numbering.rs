@@ -95,7 +95,7 @@ impl<T> Picks<T> {
             Finding::warning(Code::PciAddressMissing, message)
                 .on(label.0.id(label.1))
                 .at(key(label).join("match").join("pci").join(number))
-                .hint("compare with `lspci`; the others keep their places")
+                .hint("compare with `lspci`; the others keep their indices")
         };
         self.remarks =
             if self.members.is_empty() { Vec::new() } else { missing.map(warning).collect() };
@@ -117,14 +117,14 @@ impl<T> Picks<T> {
                 None => own.name.clone(),
             }));
             let message = format!(
-                "{} matches {} ({found}), not {count}, so no index is certain",
+                "{} matches {} ({found}), not {count}, so {{index}} could pick the wrong one",
                 label.1,
                 places.len()
             );
             let finding = Finding::blocker(Code::IndexUnknown, message)
                 .on(label.0.id(label.1))
                 .at(key(label).join("expect").join("count"))
-                .hint("bring back what is missing; or list the addresses under `match.pci`, and each keeps its place");
+                .hint("find the missing adapter; or list the PCI addresses under `match.pci`, so that each keeps its index");
             return self.remarks.extend((!places.is_empty()).then_some(finding));
         }
         let mut order: Vec<_> = places.iter().enumerate().collect();

@@ -58,7 +58,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", requires = "cq_period", help_heading = "Moderation")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     cq_count: Option<u16>,
-    /// The most windows to try for each queue; one within the bound passes
+    /// Measure each queue up to this many times; it passes if one result is within the bound
     #[arg(long, value_name = "N", requires = "cq_period", help_heading = "Moderation")]
     #[arg(default_value_t = 60, value_parser = value_parser!(u32).range(1..))]
     repeats: u32,

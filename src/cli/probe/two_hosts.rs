@@ -45,7 +45,7 @@ pub struct Arguments {
     #[arg(long, value_name = "ADDRESS", num_args = 1.., value_delimiter = ',', value_parser = address)]
     #[arg(requires = "connect", conflicts_with = "listen", conflicts_with_all = OF_ONE_HOST)]
     from: Vec<IpAddr>,
-    /// Fail an address whose bandwidth is below this many Gb/s
+    /// Fail if an address's bandwidth is below this many Gb/s
     #[arg(long, value_name = "GBPS", value_parser = rate)]
     #[arg(requires = "role", conflicts_with_all = OF_ONE_HOST)]
     min_rate: Option<f64>,
@@ -53,7 +53,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = wait)]
     #[arg(requires = "role", conflicts_with_all = OF_ONE_HOST)]
     wait: Option<Duration>,
-    /// The TCP port on which the two sides agree on the probe
+    /// The TCP port that the two sides use to set up the probe
     #[arg(long, value_name = "N", default_value_t = 18519, value_parser = value_parser!(u16).range(1..))]
     #[arg(requires = "role", conflicts_with_all = OF_ONE_HOST)]
     tcp_port: u16,

@@ -64,7 +64,7 @@ enum Verb {
 
 #[derive(Args)]
 struct RemovalArguments {
-    /// Go ahead even if a device is in use
+    /// Continue even if a device is in use
     #[arg(long)]
     allow_disruption: bool,
     #[command(flatten)]

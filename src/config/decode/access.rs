@@ -23,6 +23,10 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
         item.map(|item| attempt(item, self.problems, |decoder| seed.deserialize(decoder)))
             .transpose()
     }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.items.len())
+    }
 }
 
 pub(super) struct Entries<'a> {

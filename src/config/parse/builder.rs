@@ -78,6 +78,7 @@ impl<'a> Builder<'a> {
             }
         }
         drop_duplicates(&mut entries, &mut self.problems);
+        entries.shrink_to_fit();
         entries
     }
 }
@@ -132,6 +133,7 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
             items.push(item);
         }
         self.take_shape();
+        items.shrink_to_fit();
         let span = items.first().map_or(self.last, |item| item.span);
         Ok(Node { value: Value::List(items), span })
     }

@@ -173,14 +173,16 @@ pub fn drop_duplicates(entries: &mut Vec<Entry>, problems: &mut Vec<Problem>) {
     if entries.len() <= FEW && !(1..entries.len()).any(repeats) {
         return;
     }
-    let mut seen: HashMap<Box<str>, Span> = HashMap::with_capacity(entries.len());
-    entries.retain(|entry| match seen.get(&entry.key) {
-        None => seen.insert(entry.key.clone(), entry.span).is_none(),
+    let mut seen: HashMap<&str, Span> = HashMap::with_capacity(entries.len());
+    let mut is_first = Vec::from_iter(entries.iter().map(|entry| match seen.get(&*entry.key) {
+        None => seen.insert(&entry.key, entry.span).is_none(),
         Some(&first) => {
             if !entry.inherited && problems.len() < limits::ERRORS {
                 problems.push(Problem::duplicate(&entry.key, entry.span, first));
             }
             false
         }
-    });
+    }))
+    .into_iter();
+    entries.retain(|_| is_first.next().unwrap_or(true));
 }

@@ -156,7 +156,9 @@ impl Walk<'_> {
         let Some(functions) = self.host.usage.functions.get(name) else { return };
         if functions.enabled > 0 {
             let count = text::count(functions.enabled.into(), "virtual function");
-            self.impact.losses.push(format!("it destroys {count}, which others may be using"));
+            self.impact
+                .losses
+                .push(format!("it deletes the {count} of {name}, which may be in use"));
             self.impact
                 .reach
                 .removed

@@ -3,6 +3,7 @@
 //! Planners ask it for the values that their steps will meet. The guard plays a finished plan, or
 //! an undo, on it to learn who is cut off and what must be recorded.
 
+mod addresses;
 mod arp;
 mod awaited;
 mod dependents;
@@ -41,6 +42,7 @@ pub struct Planned {
     topology: Arc<Topology>,
     usage: Usage,
     index: OnceCell<Index>,
+    held: Option<addresses::Held>,
     /// The names under which renamed devices were observed.
     observed_names: BTreeMap<DeviceName, DeviceName>,
     mtus: Mtus,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Event, Impact, Node, Planned, Written};
 use crate::model::{
-    Address, DeviceName, Effect, InterfaceName, IpVersion, Key, Seen, SysctlName, Target, text,
+    DeviceName, Effect, InterfaceName, IpVersion, Key, Seen, SysctlName, Target, text,
 };
 
 /// Once one has this value, only a reboot takes it back.
@@ -28,6 +28,7 @@ impl Planned {
     }
 
     fn play_one(&mut self, effect: &Effect, impact: &mut Impact) {
+        self.held.take_if(|_| !matches!(effect, Effect::AddAddress(..)));
         match effect {
             Effect::Mtu(name, mtu) => self.set_mtu(name, *mtu, impact),
             Effect::State(name, up) => self.set_state(name, *up, impact),
@@ -182,21 +183,6 @@ impl Planned {
                 impact,
             );
         }
-    }
-
-    fn add_address(&mut self, name: &InterfaceName, address: &Address, impact: &mut Impact) {
-        Self::bear_on_addresses(name, impact);
-        self.take_peers_address(address.network.addr(), impact);
-        // Only the first IPv4 address of a subnet brings a route.
-        let is_secondary = address.version() == IpVersion::V4
-            && self.is(name, |own| {
-                own.known_addresses().iter().any(|own| own.subnet() == address.subnet())
-            });
-        if let Some(Seen::Is(addresses)) = self.interface_mut(name).map(|own| &mut own.addresses) {
-            addresses.retain(|other| other.network != address.network);
-            addresses.push(address.clone());
-        }
-        self.add_subnet_routes(name, |own| own == address && !is_secondary, impact);
     }
 
     fn reset_link(&mut self, name: &InterfaceName, impact: &mut Impact) {

@@ -12,13 +12,11 @@ use crate::model::{
     RouteForm, RoutePlace, Routing, Rule, TableEntry, text,
 };
 
-const IFA_F_NOPREFIXROUTE: u32 = 0x200;
-
 /// A TCP connection. One that the host only forwards has no local address.
 pub(super) type Connection = (Option<IpAddr>, SocketAddr);
 
 /// What a change of routes bears on.
-struct Rerouting {
+pub(super) struct Rerouting {
     /// Only connections to these networks can take another way.
     peers: Vec<IpNet>,
     /// It puts back what the owner had, and a flap or another manager took.
@@ -26,7 +24,7 @@ struct Rerouting {
 }
 
 impl Rerouting {
-    fn to(peers: Vec<IpNet>) -> Self {
+    pub(super) fn to(peers: Vec<IpNet>) -> Self {
         Self { peers, is_repair: false }
     }
 
@@ -205,7 +203,7 @@ impl Planned {
     }
 
     /// Makes a change, and counts as cut off each connection that then leaves by another way.
-    fn reroute(
+    pub(super) fn reroute(
         &mut self,
         reach: Rerouting,
         impact: &mut Impact,
@@ -258,32 +256,6 @@ impl Planned {
         routing.for_each(|routing| routing.routes.retain(|own| !picks(own)));
     }
 
-    /// The kernel adds the route to an address's subnet with the address, or as its link comes up.
-    pub(super) fn add_subnet_routes(
-        &mut self,
-        name: &InterfaceName,
-        picks: impl Fn(&Address) -> bool,
-        impact: &mut Impact,
-    ) {
-        let Some(own) = self.interface(name).filter(|_| self.is_up(name) == Some(true)) else {
-            return;
-        };
-        if own.master.as_ref().is_none_or(|own| !self.is(own, |own| own.is("vrf"))) {
-            let addresses = own.known_addresses().iter();
-            let routed = addresses.filter(|own| picks(own) && own.flags & IFA_F_NOPREFIXROUTE == 0);
-            let routes = Vec::from_iter(routed.map(PlainRoute::of_address));
-            self.reroute(
-                Rerouting::to(routes.iter().map(|own| own.to).collect()),
-                impact,
-                |host, _| {
-                    routes
-                        .into_iter()
-                        .for_each(|route| host.insert_route(name, route, RTPROT_KERNEL));
-                },
-            );
-        }
-    }
-
     /// With its last IPv4 address, an interface loses all its IPv4 routes.
     pub(super) fn drop_subnet_route(&mut self, name: &InterfaceName, gone: &Address) {
         let others = self.interface(name).map_or(&[][..], |own| own.known_addresses());
@@ -296,17 +268,21 @@ impl Planned {
         });
     }
 
-    fn insert_route(&mut self, name: &InterfaceName, route: PlainRoute, protocol: u8) {
+    /// For a destination that no route has yet.
+    pub(super) fn append_subnet_route(&mut self, name: &InterfaceName, route: PlainRoute) {
+        if let Some(Routing { routes, .. }) = &mut self.usage.attachments.routing {
+            routes.push(table_entry(name, route, RTPROT_KERNEL));
+        }
+    }
+
+    pub(super) fn insert_route(&mut self, name: &InterfaceName, route: PlainRoute, protocol: u8) {
         if let Some(Routing { routes, .. }) = &mut self.usage.attachments.routing
             && !routes.iter().any(|own| own.serves_as(name, &route))
         {
-            let interface = Some(name.clone());
             // Only an undo adds one of ours beside a rival, and it may come first.
             let rival = routes.iter().position(|own| own.route.key() == route.key());
             let place = rival.filter(|_| protocol == OWN_PROTOCOL).unwrap_or(routes.len());
-            let entry =
-                TableEntry { route, interface, protocol, form: RouteForm::Plain, source: None };
-            routes.insert(place, entry);
+            routes.insert(place, table_entry(name, route, protocol));
         }
     }
 
@@ -354,5 +330,15 @@ impl Planned {
 
     pub(super) fn has_address(&self, name: &str, ip: IpAddr) -> bool {
         self.is(name, |own| own.known_addresses().iter().any(|own| own.network.addr() == ip))
+    }
+}
+
+fn table_entry(name: &InterfaceName, route: PlainRoute, protocol: u8) -> TableEntry {
+    TableEntry {
+        route,
+        interface: Some(name.clone()),
+        protocol,
+        form: RouteForm::Plain,
+        source: None,
     }
 }

@@ -31,7 +31,7 @@ pub struct Marking {
     pub dscp: Dscp,
     /// The priority of congestion notification packets.
     pub cnp_priority: Priority,
-    /// Their code point.
+    /// The DSCP of CNPs.
     pub cnp_dscp: Dscp,
 }
 

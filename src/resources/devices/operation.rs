@@ -136,7 +136,7 @@ impl Binding {
                 Err(Failure::new(format!("it is in use by {users}"))
                     .hint("stop them, or pass --allow-disruption"))
             }
-            _ => deletion::delete(&self.name, users.as_deref()),
+            _ => deletion::delete(host, &self.name, users.as_deref()),
         }
     }
 }

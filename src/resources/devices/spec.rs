@@ -20,7 +20,7 @@ use crate::settings::list::ecn::Ecn;
 use crate::settings::{Definition, with_settings};
 
 /// By device name or, with `match` or `name`, by label.
-pub type Spec = BTreeMap<String, DeviceSpec>;
+pub type Spec = BTreeMap<String, Box<DeviceSpec>>;
 
 const PLACEHOLDER: &str = "{netdev}";
 
@@ -41,7 +41,7 @@ with_settings! {
         pub name: Option<String>,
         /// Picks existing devices by their properties; the entry's key is then only a label.
         #[serde(rename = "match")]
-        pub selector: Option<Selector>,
+        pub selector: Option<Box<Selector>>,
         /// Whether it is fine for nothing to match.
         pub optional: Option<bool>,
         /// Moves it, with its interface, to the network namespace that `ip netns` lists by this name.
@@ -52,9 +52,9 @@ with_settings! {
         /// DSCP 26, and CNPs on priority 6 with DSCP 48. `false` sets nothing.
         pub lossless: Option<Lossless>,
         /// That of its physical interfaces.
-        pub ecn: Option<Ecn>,
+        pub ecn: Option<Box<Ecn>>,
         /// What is only checked.
-        pub expect: Option<Expect>,
+        pub expect: Option<Box<Expect>>,
         /// Overrides for single ports, by number.
         pub ports: BTreeMap<u32, PortSpec>,
     }
@@ -325,14 +325,14 @@ fn invalid_shape(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Findi
             }
             (
                 "name",
-                "renames a device that it could not find again afterwards",
-                "pick it with a `match` on `pci`, `guid`, `netdev` or `vf`, or put `{index}` in the name; never match on `name`",
+                "renames a device, so it must match on `pci`, `guid`, `netdev` or `vf`",
+                "add such a `match`, or put `{index}` in the name. Do not match on `name`: after the rename, the old name no longer matches",
             )
         }
         _ => return None,
     };
     Some(
-        Finding::error(Code::InvalidEntry, format!("{label} {fault}"))
+        Finding::error(Code::InvalidEntry, format!("entry `{label}` {fault}"))
             .at(key.join(field))
             .hint(hint),
     )

@@ -101,7 +101,7 @@ impl model::Operation<Host> for Operation {
                     (held, program) => held.is_none() && program.is_none(),
                 };
                 Ok(Verification::reached_if(reached, || match held {
-                    Some(_) => "the holder has other rules".to_owned(),
+                    Some(_) => "`rdmactl watch` holds other rules".to_owned(),
                     None => "its rules are not held".to_owned(),
                 }))
             }

@@ -146,7 +146,7 @@ impl model::Operation<Host> for Operation {
                             && Some(found) < *mtu =>
                     {
                         Verification::Limited(format!(
-                            "its MTU is {found}, the most that the broadcast group of its partition \
+                            "its MTU is {found}, the maximum that the broadcast group of its partition \
                              allows in datagram mode; the subnet manager sets that"
                         ))
                     }

@@ -181,7 +181,9 @@ impl Display for Origin {
             Self::Listed(file) => return write!(formatter, "listed in {}", file.display()),
             Self::Preloaded => "named in /etc/ld.so.preload",
             Self::Selected => "selected by rdmactl",
-            Self::ForThisProcessor => "in a glibc-hwcaps folder, which beats every other",
+            Self::ForThisProcessor => {
+                "in a glibc-hwcaps folder, which the loader prefers to all others"
+            }
             Self::System => "in a system folder",
             Self::Cached => "left in the loader's cache, though no file lists its folder",
             Self::Vendor => "in a vendor's folder that the loader does not search",

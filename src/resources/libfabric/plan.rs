@@ -177,8 +177,9 @@ fn warn_of_surroundings<Op>(copy: &Installation, observed: &Observed, draft: &mu
         );
         let finding = Finding::warning(Code::LibfabricEnvironment, message).on(default_resource());
         draft.add_finding(
-            finding
-                .hint(format!("{variable} beats the loader's default; take that copy out of it")),
+            finding.hint(format!(
+                "{variable} overrides the loader's default; take that copy out of it"
+            )),
         );
     }
 }

@@ -186,7 +186,7 @@ fn rewrite<Op: From<Operation>>(
     let mut scratch = Draft::<FileOperation>::default();
     let link = selection.link.step(link, &key("select"), &mut scratch);
     let drop_in = selection.drop_in.step(drop_in, &key("select"), &mut scratch);
-    draft.findings.append(&mut scratch.findings);
+    draft.findings.extend(scratch.findings.into_vec());
     let diff = drop_in.as_ref().and_then(|step| step.diff.clone());
     let (files, undo): (_, Vec<_>) =
         link.into_iter().chain(drop_in).map(|step| (step.operation, step.undo)).unzip();

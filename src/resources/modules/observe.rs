@@ -111,6 +111,16 @@ pub fn observe(
             vendor::is_dummy(host, (&name, &module), || &index, declared.contains_key(&name));
         observed.modules.insert(name, module);
     }
+    // Each search goes through thousands of names.
+    const SUGGESTIONS: usize = 100;
+    let missing = observed.modules.iter_mut().filter(|(_, module)| module.file == Seen::Absent);
+    for (name, module) in missing.take(SUGGESTIONS) {
+        let alike = index
+            .files()
+            .map(|file| stem(file.path))
+            .filter(|other| strsim::osa_distance(name, other) <= 2);
+        module.nearest = text::nearest(name, alike).map(str::to_owned);
+    }
 
     let unloaded: BTreeSet<_> =
         observed.modules.keys().filter(|name| !observed.is_present(name)).collect();
@@ -194,10 +204,5 @@ fn describe(index: &ModuleIndex, name: &ModuleName, module: &mut Module) {
         module.dependencies = file.dependencies();
     } else if index.is_readable() {
         module.file = Seen::Absent;
-        let alike = index
-            .files()
-            .map(|file| stem(file.path))
-            .filter(|other| strsim::osa_distance(name, other) <= 2);
-        module.nearest = text::nearest(name, alike).map(str::to_owned);
     }
 }

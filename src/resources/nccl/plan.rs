@@ -39,9 +39,9 @@ pub fn plan<Op: From<BlockOperation>>(
         .filter(|line| settings.get(line.name).is_some_and(|own| *own != line.value))
         .map(|line| {
             let fate = if has_block {
-                "comes before the declared value, and beats it"
+                "comes before the declared value, and overrides it"
             } else {
-                "gives way to the declared value"
+                "is overridden by the declared value"
             };
             let message = format!(
                 "{}={} in {PATH}:{} {fate}",
@@ -50,7 +50,7 @@ pub fn plan<Op: From<BlockOperation>>(
                 line.line
             );
             let hint =
-                "`apply` puts rdmactl's block first; remove the line, and see to whatever wrote it";
+                "`apply` puts rdmactl's block first; remove the line, and stop the program that wrote it";
             (line.name, Finding::warning(Code::SettingOverridden, message).hint(hint))
         });
     for (name, finding) in earlier.chain(environment::overrides(&observed.earlier, &settings)) {

@@ -73,7 +73,7 @@ impl model::Operation<Host> for Operation {
                 let started = service::reload_units().and_then(|()| service::start(unit::NAME));
                 started.map_err(|failure| {
                     failure
-                        .hint("`journalctl -u rdmactl` tells why; only one `rdmactl watch` can run")
+                        .hint("`journalctl -u rdmactl` shows why; only one `rdmactl watch` can run")
                 })
             }
             Self::Service { running: false } => service::ask_to_stop(unit::NAME),

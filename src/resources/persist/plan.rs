@@ -87,7 +87,7 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
             // A restart would drop the direct rules that it holds.
             Some(Systemd::ServiceRuns) if changes_unit => self.steps.push(
                 Step::new(Verb::Update, service(), Operation::ReloadUnits)
-                    .summary("reload its unit, which counts from its next start")
+                    .summary("reload its unit, which takes effect at its next start")
                     .entry(&key()),
             ),
             Some(Systemd::NotBooted) => {
@@ -131,7 +131,7 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
             // The administrator's own.
             _ if local_unit.state.get().is_some() && !self.wrote_unit() => {}
             Some(packaged) => {
-                self.set(local_unit, None, "the package has brought its own");
+                self.set(local_unit, None, "the package has its own unit");
                 return packaged.clone();
             }
             None => {
@@ -162,7 +162,7 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
         if observed.systemd == Some(Systemd::ServiceRuns) {
             self.switch_service(false);
         }
-        let reason = "no owner persists any more";
+        let reason = "no config has `persist: true` any more";
         self.set(&observed.link, None, reason);
         if self.wrote_unit() {
             self.set(&observed.local_unit, None, reason);
@@ -194,7 +194,7 @@ impl<Op: From<Operation> + From<FileOperation>> Planner<'_, Op> {
         let operation =
             |present| Operation::ProgramCopy { path: unit::PROGRAM_COPY.into(), present };
         let verb = if present { Verb::Create } else { Verb::Delete };
-        let reason = "the service needs a binary in a lasting place that only root can write";
+        let reason = "the service needs a binary in a permanent folder that only root can write";
         let step = Step::new(verb, Kind::File.id(unit::PROGRAM_COPY), operation(present))
             .undo(operation(!present))
             .summary("a copy of rdmactl")

@@ -27,7 +27,7 @@ pub fn of(
                 findings.push(section(line, path, &lines, report));
             } else if is_more_specific(line.name, name, report) {
                 let message =
-                    format!("{} is more specific than {name}, and beats it", place(line, path));
+                    format!("{} is more specific than {name}, and overrides it", place(line, path));
                 let finding = Finding::warning(Code::UcxSettingShadowed, message);
                 findings
                     .push(finding.hint(format!("remove that line, or declare {} too", line.name)));

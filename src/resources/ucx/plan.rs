@@ -61,12 +61,12 @@ fn plan_settings<'a, Op: From<Operation>>(
         Trial::Rejected { .. } => None,
     });
     let proof = Proof { library: spec.library().to_owned(), values: tried.flatten().collect() };
-    let findings_before = draft.findings.len();
+    let findings_before = draft.findings.count();
     let step = BLOCKS.edit(file, &settings, context, draft, |block, direction| Operation {
         block,
         proof: (direction == Direction::Forward).then(|| proof.clone()),
     });
-    let is_written = step.is_none() && draft.findings.len() == findings_before;
+    let is_written = step.is_none() && draft.findings.count() == findings_before;
     draft.add_steps(step.map(|step| derived.order(step)));
 
     for (name, value) in &settings {

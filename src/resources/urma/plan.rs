@@ -28,7 +28,7 @@ pub fn plan<Op>(
             Finding::deferred(Code::UrmaDeferred, "URMA is checked once the modules are loaded");
         findings.push(finding.on(Kind::Urma.id("library")).at(KeyPath::new("urma")));
     }
-    draft.findings.append(&mut findings);
+    draft.findings.extend(findings);
 }
 
 fn check(spec: &Spec, observed: &Observed) -> Vec<Finding> {

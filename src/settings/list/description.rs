@@ -36,7 +36,7 @@ impl Description {
         let placeholder = self.0.split('{').skip(1).find_map(|rest| Some(rest.split_once('}')?.0));
         let (fault, hint) = match placeholder {
             Some(word) => (
-                format!("has {{{word}}}, which stands for nothing"),
+                format!("has {{{word}}}, which is not a placeholder"),
                 "use {hostname}, {name} or {index}",
             ),
             _ if self.0.len() > IB_DEVICE_NODE_DESC_MAX => (

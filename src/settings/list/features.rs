@@ -206,7 +206,7 @@ fn obstacle(
             .any(|own| own.master.as_ref() == target.interface());
         return (name == LRO && live.get(name) == Some(&true) && has_members).then(|| {
             let message =
-                format!("turning LRO off on {target} would turn it off on its members for good");
+                format!("turning LRO off on {target} would turn it off on its members, and no undo turns it on again");
             Finding::blocker(Code::SettingUnsupported, message).hint("declare it for the members")
         });
     }

@@ -38,7 +38,7 @@ const WHILE_LOADING: [(&str, &str); 7] = [
 pub struct Report {
     pub version: String,
     pub loaded_from: PathBuf,
-    /// The `ucx.conf` files that it reads for every user, if they exist. Later ones win.
+    /// The `ucx.conf` files that it reads for every user, if they exist. Later files override earlier ones.
     pub files: Vec<PathBuf>,
     /// By their most specific names, as `ucx_info -c` shows them.
     pub variables: BTreeMap<String, Variable>,

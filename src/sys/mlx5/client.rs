@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::protocol::{self, CHANGING_TIME, READING_TIME, Request, SOCKET};
+use super::protocol::{CHANGING_TIME, READING_TIME, Request, SOCKET};
 use super::{Held, Program, Refusal};
 use crate::model::{Failure, While};
-use crate::sys::Host;
+use crate::sys::{Host, messages};
 
 pub const HOW_TO_START: &str = "run `rdmactl watch -f CONFIG` as root, and keep it running";
 
@@ -49,5 +49,5 @@ fn ask<T: DeserializeOwned>(
         }
         stream => stream.cannot(format_args!("connect to {SOCKET}"))?,
     };
-    protocol::ask(&stream, request, workers_time + READING_TIME).cannot("ask the holder").map(Some)
+    messages::ask(&stream, request, workers_time + READING_TIME).cannot("ask the holder").map(Some)
 }

@@ -1,12 +1,9 @@
-//! What commands, the holder and its workers say to each other: JSON, after its length.
+//! What commands, the holder and its workers say to each other.
 
 use std::collections::HashSet;
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{DeviceName, Failure};
@@ -14,7 +11,6 @@ use crate::sys::steering::{Direction, Rule, Traffic};
 
 pub const FOLDER: &str = "/run/rdmactl";
 pub const SOCKET: &str = "/run/rdmactl/holder.sock";
-pub const MESSAGE_LIMIT: u32 = 256 << 20;
 /// How long a worker may take to read its rules, and to change them.
 pub const READING_TIME: Duration = Duration::from_secs(30);
 pub const CHANGING_TIME: Duration = Duration::from_secs(300);
@@ -94,41 +90,4 @@ pub enum Request {
         flow: String,
         program: Option<Program>,
     },
-}
-
-pub fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    let body = serde_json::to_vec(message)?;
-    stream.write_all(&u32::try_from(body.len()).map_err(io::Error::other)?.to_be_bytes())?;
-    stream.write_all(&body)
-}
-
-pub fn receive<T: DeserializeOwned>(mut stream: &UnixStream, limit: u32) -> io::Result<T> {
-    let mut length = [0; 4];
-    stream.read_exact(&mut length)?;
-    let length = u32::from_be_bytes(length);
-    if length > limit {
-        return Err(io::Error::other(format!("the message is longer than {limit} bytes")));
-    }
-    let mut body = Vec::new();
-    stream.take(length.into()).read_to_end(&mut body)?;
-    Ok(serde_json::from_slice(&body)?)
-}
-
-/// Sends a message and waits for its answer.
-pub fn ask<T: DeserializeOwned>(
-    stream: &UnixStream,
-    message: &impl Serialize,
-    timeout: Duration,
-) -> Result<T, Failure> {
-    let exchange = || {
-        stream.set_read_timeout(Some(timeout))?;
-        stream.set_write_timeout(Some(timeout))?;
-        send(stream, message)?;
-        receive(stream, MESSAGE_LIMIT)
-    };
-    exchange().map_err(|error| match error.kind() {
-        io::ErrorKind::WouldBlock => Failure::new(format!("it hung for {} s", timeout.as_secs())),
-        io::ErrorKind::UnexpectedEof => Failure::new("it hung up without an answer"),
-        _ => error.into(),
-    })
 }

@@ -15,8 +15,9 @@ use nix::sys::socket::{self, Shutdown, sockopt};
 
 use super::Refusal;
 use super::holder::Flows;
-use super::protocol::{self, FOLDER, MESSAGE_LIMIT, Request, SOCKET};
+use super::protocol::{FOLDER, Request, SOCKET};
 use crate::model::{Failure, While};
+use crate::sys::messages::{self, MESSAGE_LIMIT};
 
 const LOCK: &str = "/run/rdmactl/holder.lock";
 const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
@@ -109,14 +110,14 @@ fn accept(listener: &UnixListener, flows: &Arc<Flows>) {
 fn answer(stream: &UnixStream, is_root: bool, flows: &Flows) -> io::Result<()> {
     stream.set_read_timeout(Some(CLIENT_PATIENCE))?;
     stream.set_write_timeout(Some(CLIENT_PATIENCE))?;
-    let refuse = |failure| protocol::send(stream, &Err::<(), _>(Refusal::Device(failure)));
-    match protocol::receive(stream, if is_root { MESSAGE_LIMIT } else { READERS_REQUEST_LIMIT }) {
+    let refuse = |failure| messages::send(stream, &Err::<(), _>(Refusal::Device(failure)));
+    match messages::receive(stream, if is_root { MESSAGE_LIMIT } else { READERS_REQUEST_LIMIT }) {
         Ok(Request::List { counters }) => {
-            protocol::send(stream, &Ok::<_, Refusal>(flows.list(counters)))
+            messages::send(stream, &Ok::<_, Refusal>(flows.list(counters)))
         }
         _ if !is_root => refuse(Failure::new("only root may change direct rules")),
-        Ok(Request::Rehearse(program)) => protocol::send(stream, &Flows::dry_run(program)),
-        Ok(Request::Set { flow, program }) => protocol::send(stream, &flows.set(flow, program)),
+        Ok(Request::Rehearse(program)) => messages::send(stream, &Flows::dry_run(program)),
+        Ok(Request::Set { flow, program }) => messages::send(stream, &flows.set(flow, program)),
         Err(error) => refuse(
             Failure::new(format!("the holder did not understand the request: {error}"))
                 .hint("if rdmactl was upgraded, restart `rdmactl watch`"),
@@ -130,9 +131,9 @@ mod tests {
 
     fn answer_to(request: &Request, is_root: bool) -> serde_json::Value {
         let (client, server) = UnixStream::pair().unwrap();
-        protocol::send(&client, request).unwrap();
+        messages::send(&client, request).unwrap();
         answer(&server, is_root, &Flows::default()).unwrap();
-        protocol::receive(&client, MESSAGE_LIMIT).unwrap()
+        messages::receive(&client, MESSAGE_LIMIT).unwrap()
     }
 
     #[test]

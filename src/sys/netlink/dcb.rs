@@ -85,27 +85,28 @@ impl Ets {
 
 /// Absent where the driver has no DCB.
 pub fn get(host: &Host, interface: &InterfaceName) -> Seen<Ieee> {
-    let parse = |body: &[u8]| {
-        let reply = Attributes::after(body, DCBMSG_LENGTH);
-        let ieee = reply.nest(DCB_ATTR_IEEE);
-        let entry = |(_, app): (u16, &[u8])| {
-            let [selector, priority] = field(app, 0)?;
-            let dscp = u16::from_ne_bytes(field(app, 2)?).try_into().ok()?;
-            (selector == IEEE_8021QAZ_APP_SEL_DSCP).then_some(DscpEntry { dscp, priority })
-        };
-        let pfc = ieee.get(DCB_ATTR_IEEE_PFC).and_then(|bytes| field::<136>(bytes, 0));
-        Some(Ieee {
-            ets: ieee.get(DCB_ATTR_IEEE_ETS).and_then(Ets::parse),
-            pfc: pfc.map(|whole| Pfc { pfc_cap: whole[0], pfc_en: whole[1], whole }),
-            dscp: ieee.nest(DCB_ATTR_IEEE_APP_TABLE).into_iter().filter_map(entry).collect(),
-            dcbx: reply.get(DCB_ATTR_DCBX).and_then(|own| own.first().copied()),
-        })
-    };
     match host.route(|socket| socket.get(&message(RTM_GETDCB, DCB_CMD_IEEE_GET, interface), parse))
     {
         Err(failure) if failure.is(Errno::EOPNOTSUPP) => Seen::Absent,
         reply => reply.into(),
     }
+}
+
+pub fn parse(body: &[u8]) -> Option<Ieee> {
+    let reply = Attributes::after(body, DCBMSG_LENGTH);
+    let ieee = reply.nest(DCB_ATTR_IEEE);
+    let entry = |(_, app): (u16, &[u8])| {
+        let [selector, priority] = field(app, 0)?;
+        let dscp = u16::from_ne_bytes(field(app, 2)?).try_into().ok()?;
+        (selector == IEEE_8021QAZ_APP_SEL_DSCP).then_some(DscpEntry { dscp, priority })
+    };
+    let pfc = ieee.get(DCB_ATTR_IEEE_PFC).and_then(|bytes| field::<136>(bytes, 0));
+    Some(Ieee {
+        ets: ieee.get(DCB_ATTR_IEEE_ETS).and_then(Ets::parse),
+        pfc: pfc.map(|whole| Pfc { pfc_cap: whole[0], pfc_en: whole[1], whole }),
+        dscp: ieee.nest(DCB_ATTR_IEEE_APP_TABLE).into_iter().filter_map(entry).collect(),
+        dcbx: reply.get(DCB_ATTR_DCBX).and_then(|own| own.first().copied()),
+    })
 }
 
 pub fn set_ets(host: &Host, interface: &InterfaceName, ets: Ets) -> Result<(), Failure> {

@@ -17,7 +17,7 @@ fn mistakes_that_hold_on_any_host_are_refused() {
         (adapter("firmware: {'-y': 1}"), "is not a firmware setting"),
         (adapter("firmware: {NUM_OF_VFS: '8 SRIOV_EN=0'}"), "is not a firmware value"),
         (sriov("each: {mac: '02:00:00:00:00:01'}"), "only one virtual function"),
-        (sriov("vfs: 2, functions: {2: {trust: true}}"), "they count from 0"),
+        (sriov("vfs: 2, functions: {2: {trust: true}}"), "numbered from 0"),
         (sriov("functions: {0: {mac: '01:00:5e:00:00:01'}}"), "multicast"),
         (sriov("functions: {0: {guid: '02:00:00:00:00:01'}}"), "is not a GUID"),
         (sriov("each: {vlan-id: 4095}"), "or 0 for none"),
@@ -30,7 +30,7 @@ fn mistakes_that_hold_on_any_host_are_refused() {
         ("devices: {a: {type: rxe, netdev: eth0, namespace: job}}".to_owned(), "ip netns exec"),
         (
             "devices: {a: {match: {parent: {ref: b}}}, b: {match: {parent: {ref: a}}}}".to_owned(),
-            "ring",
+            "loop",
         ),
     ] {
         assert_mentions(&validate(config).exits(65).stderr, words);

@@ -87,7 +87,7 @@ fn a_missing_damaged_or_foreign_reading_is_an_error_for_each_command() {
     for (text, cause) in [
         (String::new(), "it is damaged"),
         (whole[..whole.len() / 2].to_owned(), "it is damaged"),
-        (on(&node, "snapshot", &[]).stdout, "is no reading of counters"),
+        (on(&node, "snapshot", &[]).stdout, "is not a file that `counters --save` wrote"),
         (whole.replace("\"format\":1", "\"format\":2"), "it has format 2"),
         (whole.replace("first", "zeroth"), "it is from another boot"),
         (

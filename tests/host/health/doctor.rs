@@ -32,7 +32,7 @@ fn a_rail_is_compared_with_its_like_and_not_with_storage_ports() {
     ] {
         node.put(&port("mlx5_1"), &[&format!("rate={rate}")]);
         let line = format!(
-            "rail-degraded device/mlx5_1: mlx5_1 port 1 runs at {runs}, and 3 like ports at 400"
+            "rail-degraded device/mlx5_1: mlx5_1 port 1 runs at {runs}, and 3 similar ports at 400"
         );
         assert_problems(&node, &[], &[&line]);
     }
@@ -385,7 +385,7 @@ fn the_brief_verdict_is_one_short_line_with_the_worst_first() {
         "{long}"
     );
     brief(&["--exclude", "port-down", "--exclude", "named_device_unusable"]).exits(0);
-    assert_mentions(&brief(&["--exclude", "prot-down"]).exits(64).stderr, "no finding's code");
+    assert_mentions(&brief(&["--exclude", "prot-down"]).exits(64).stderr, "not a finding code");
 }
 
 #[test]

@@ -146,7 +146,11 @@ fn a_vms_link_fails_only_numbers_that_the_config_states() {
     expect(&node, "pcie: full, gpu-distance: switch", &[]).exits(0);
     expect(&node, "pcie: {Speed: '>=gen4', width: x16}", &[]).exits(0);
     node.put(&rail(1).adapter, &["current_link_speed=2.5 GT/s PCIe"]);
-    assert_finds(expect(&node, "pcie: full", &[]), 1, "a hypervisor may have invented that");
+    assert_finds(
+        expect(&node, "pcie: full", &[]),
+        1,
+        "in a virtual machine, that may not be the real layout",
+    );
     assert_finds(
         expect(&node, "pcie: {speed: '>=32', width: 16}", &[]),
         2,

@@ -168,7 +168,7 @@ fn bnxt_gets_one_entry_for_a_code_point_and_no_more_than_it_can_do() {
     let refusal = |fields, code| said(&guest.plan(&on_eth3(fields)).exits(1), code);
     assert_mentions(
         refusal("dcb: {pfc: [0, 1, 2], ets: {0: 30%, 1: 30, 2: 40}}", "setting-out-of-range"),
-        "its most is 2",
+        "the maximum is 2",
     );
     guest.sh("echo 1 >/sys/class/net/eth3/device/simulation/firmware_dcbx");
     assert_mentions(refusal("dcb: {pfc: [4]}", "dcbx-owned"), "NVRAM");

@@ -41,7 +41,7 @@ fn an_export_pins_no_fault_and_names_what_it_leaves_out() {
     let yaml = observed(&guest, "rdmactl export");
 
     for line in [
-        "devices.mlx5_1.expect.rate: port 1 runs at 100 Gb/s, and a like port at 400",
+        "devices.mlx5_1.expect.rate: port 1 runs at 100 Gb/s, and a port of the same model at 400",
         "devices.mlx5_2.expect.rate: port 1 runs at 100 Gb/s, on one lane",
         "interfaces.eth3.routes: these are a daemon's",
         "interfaces.eth4.addresses: 198.51.100.1/24 is a lease",

@@ -55,7 +55,7 @@ fn the_mode_and_the_fabric_limit_the_mtu() {
     }
     assert_mentions(
         said(&guest.apply(&mtu(4092)).exits(1), "action-failed"),
-        "its MTU is 2044, the most that the broadcast group",
+        "its MTU is 2044, the maximum that the broadcast group",
     );
 
     guest.sh("echo connected >/sys/class/net/ib0/mode; ip link set ib0 mtu 9000");

@@ -72,9 +72,9 @@ fn what_the_driver_cannot_do_is_refused_with_its_line() {
     let guest = with_driver("mlx5");
     let before = guest.dump();
     for (fields, code, words) in [
-        ("rings: {rx: 8193}", "setting-out-of-range", "its most is 8192"),
+        ("rings: {rx: 8193}", "setting-out-of-range", "the maximum is 8192"),
         ("rings: {tx: 8}", "setting-out-of-range", "at least 64"),
-        ("channels: {combined: 33}", "setting-out-of-range", "its most is 32"),
+        ("channels: {combined: 33}", "setting-out-of-range", "the maximum is 32"),
         ("channels: {combined: 0}", "setting-out-of-range", "at least 1"),
         ("channels: {rx: 4}", "setting-unsupported", "the driver has combined"),
         ("features: {rx-hashng: false}", "setting-unsupported", "did you mean `rx-hashing`?"),

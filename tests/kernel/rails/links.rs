@@ -62,7 +62,7 @@ fn only_the_owners_vlan_is_replaced_or_pruned() {
     assert_quiet(guest.apply_with("version: 1", &["--prune"]));
     assert_mentions(
         refusal(&guest, "interfaces: {ra: {state: absent}}", "link-unsupported"),
-        "no VLAN",
+        "not a VLAN",
     );
 }
 

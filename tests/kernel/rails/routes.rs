@@ -106,7 +106,7 @@ fn only_the_owners_routes_and_rules_are_replaced_or_pruned() {
     assert_eq!(ip(&guest, "route show 10.9.0.0/16"), ["10.9.0.0/16 via 10.1.0.3 dev ra proto 82"]);
     for taken in ["10.5.0.0/16", "10.6.0.0/16"] {
         let config = one(&format!("{{to: {taken}, via: 10.1.0.3}}"));
-        assert_mentions(refusal(&guest, &config, "route-collision"), "not this owner's");
+        assert_mentions(refusal(&guest, &config, "route-collision"), "owner did not add");
     }
 
     guest.apply_with("version: 1", &["--prune"]).exits(0);

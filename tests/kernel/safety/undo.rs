@@ -86,7 +86,7 @@ fn a_change_that_someone_undoes_meanwhile_fails_the_apply() {
     let guest = Guest::fresh();
     let apply = paused_apply(&guest, MTUS, 3, "");
     guest.sh("ip link set eth0 mtu 1500");
-    assert!(said(&resume(apply).exits(1), "not-converged").contains("mtu is 1500"));
+    assert!(said(&resume(apply).exits(1), "not-converged").contains("has mtu 1500, not"));
     assert_eq!(mtus(&guest), BEFORE);
 }
 

@@ -36,7 +36,7 @@ options:
     type: bool
     default: false
   allow_disruption:
-    description: Go ahead with actions that cut off users or cannot be undone.
+    description: Also run actions that cut off programs or connections, or that cannot be undone.
     type: bool
     default: false
   fail_on_unmet:

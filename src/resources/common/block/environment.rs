@@ -56,7 +56,7 @@ pub fn overrides<'a>(
     variables.iter().filter_map(|Variable { name, value, place }| {
         settings.get(name.as_str()).filter(|own| *own != value)?;
         let message =
-            format!("{name}={} in {place} beats the declared value", text::shorten(value));
+            format!("{name}={} in {place} overrides the declared value", text::shorten(value));
         Some((
             name.as_str(),
             Finding::warning(Code::SettingOverridden, message)

@@ -164,7 +164,7 @@ impl Blocks {
         if let (Some(failure), Some(_)) = (shared.exposure.clone(), &written) {
             return refuse(Finding::failed(Code::SettingsFileUntrusted, failure));
         }
-        draft.findings.append(&mut scratch.findings);
+        draft.findings.extend(scratch.findings.into_vec());
         let written = written?;
 
         let operation =

@@ -6,7 +6,7 @@ use super::spec::AdapterExpect;
 use crate::model::{Code, Device, DeviceName, Distance, Finding, KeyPath, Pattern, Platform, Seen};
 use crate::resources::common::comparison::{Comparison, Count};
 
-const INVENTED: &str = "a hypervisor may have invented that";
+const INVENTED: &str = "in a virtual machine, that may not be the real layout";
 
 impl ExpectationChecker<'_> {
     /// `key` is that of the `expect`.
@@ -103,7 +103,7 @@ impl Subject<'_> {
             return self.unknown("board", "the host does not report it");
         };
         let message = format!("{} is a board {found}; wanted {wanted}", self.name);
-        let hint = "another model was fitted, or the device has another's name";
+        let hint = "another model was fitted, or another device now has this name";
         (!wanted.matches(found)).then(|| Finding::unmet(Code::BoardUnmet, message).hint(hint))
     }
 

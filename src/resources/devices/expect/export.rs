@@ -82,7 +82,9 @@ fn degraded(
         ports.filter(|other| other.link_layer == port.link_layer && !other.is(PortState::Down));
     let best = linked.filter_map(|other| other.rate.get().copied()).fold(rate, f64::max);
     match () {
-        () if rate < best => Some(format!("runs at {rate} Gb/s, and a like port at {best}")),
+        () if rate < best => {
+            Some(format!("runs at {rate} Gb/s, and a port of the same model at {best}"))
+        }
         () if port.is_infiniband() && port.width == Some(1) => {
             Some(format!("runs at {rate} Gb/s, on one lane"))
         }

@@ -31,7 +31,7 @@ pub fn detail(spec: &DeviceSpec) -> Detail {
 /// What each of the entry's `expect`s asks of the adapter.
 pub fn of_adapter(spec: &DeviceSpec) -> impl Iterator<Item = AdapterExpect<'_>> {
     let of_ports = spec.ports.values().flat_map(|port| &port.expect).map(PortExpect::of_adapter);
-    spec.expect.iter().map(Expect::of_adapter).chain(of_ports)
+    spec.expect.as_deref().into_iter().map(Expect::of_adapter).chain(of_ports)
 }
 
 /// Call it once the steps for modules, interfaces and devices are in the draft.

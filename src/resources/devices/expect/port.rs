@@ -6,7 +6,8 @@ use super::gid::{self, GidKind};
 use super::quantities::Rate;
 use super::{ExpectationChecker, PortWishes};
 use crate::model::{
-    Baseline, Code, Device, DeviceName, Finding, Key, LinkLayer, Port, PortState, RdmaMtu, text,
+    Baseline, Code, Device, DeviceName, Finding, Key, LinkLayer, Port, PortState, RdmaMtu,
+    Topology, text,
 };
 use crate::resources::common::comparison::Comparison;
 
@@ -33,7 +34,12 @@ impl ExpectationChecker<'_> {
             self.fail(name, key.join("ports").join(number), finding, self.driver_change());
         }
         for (&number, port) in &device.ports {
-            let subject = Subject { title: format!("{name} port {number}"), device, port };
+            let subject = Subject {
+                title: format!("{name} port {number}"),
+                device,
+                port,
+                topology: self.context.topology,
+            };
             let wishes = PortWishes::new(spec, key, number, port);
             let baseline = Baseline::of(self.context.since, self.present(name), device, number);
             let health = subject.health(&wishes, baseline);
@@ -98,6 +104,7 @@ pub struct Subject<'a> {
     pub title: String,
     device: &'a Device,
     pub port: &'a Port,
+    topology: &'a Topology,
 }
 
 impl Subject<'_> {
@@ -114,12 +121,16 @@ impl Subject<'_> {
         let physical = physical.map(|state| format!(" ({state})")).unwrap_or_default();
         let message = format!("{} is {found}{physical}; wanted {wanted}", self.title);
         let netdev = self.port.netdev.as_deref().unwrap_or("its interface");
+        let is_up = self.topology.interfaces.get(netdev).and_then(|own| own.up.get());
         let hint = match (found, self.port.link_layer.get()) {
             _ if wanted != PortState::Active => "take the link down, or expect what it is".into(),
-            (PortState::Down, Some(LinkLayer::Ethernet)) => {
+            (PortState::Down, Some(LinkLayer::Ethernet)) if is_up != Some(&true) => {
                 format!("bring {netdev} up, and look at its cable and switch port")
             }
-            (PortState::Down, _) => "look at its cable and switch port".to_owned(),
+            (PortState::Down, _) => self
+                .topology
+                .idle_bond(netdev)
+                .unwrap_or_else(|| "look at its cable and switch port".to_owned()),
             _ if self.device.is_iwarp() => format!("the link is up; give {netdev} an IPv4 address"),
             _ => "the link is up, so look at the subnet manager".to_owned(),
         };

@@ -94,7 +94,7 @@ impl<'a, Op: From<Operation>> Planner<'a, Op> {
                 ),
                 None => Finding::blocker(
                     Code::FlowNoHolder,
-                    "direct rules die with their process, and none holds them",
+                    "mlx5-dr rules exist only while a process holds them, and none is running",
                 )
                 .hint(client::HOW_TO_START),
             }),

@@ -245,5 +245,5 @@ fn an_export_plans_nothing_also_from_a_snapshot() {
     let exported = export(&bench.observed).unwrap();
     assert_eq!(exported["both"]["interface"], serde_json::json!(["eth0", "eth1"]));
     let mut draft = bench.plan(&exported.to_string());
-    assert_eq!((draft.take_steps(), draft.findings), (vec![], vec![]));
+    assert_eq!((draft.take_steps(), draft.findings.into_vec()), (vec![], vec![]));
 }

@@ -1,5 +1,7 @@
 //! Adding addresses, and removing those that are not declared.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ipnet::IpNet;
 
 use super::{Operation, Operations, OtherAddresses, Planner, WantedInterface};
@@ -12,7 +14,10 @@ impl WantedInterface {
     fn is_undeclared(&self, address: &Address) -> bool {
         address.configured
             && !address.network.addr().is_loopback()
-            && self.addresses.iter().all(|own| own.value != address.network)
+            && self
+                .addresses
+                .in_place_of(address.network)
+                .is_none_or(|own| own.value != address.network)
     }
 
     pub fn removes(&self, address: &Address) -> bool {
@@ -42,24 +47,27 @@ impl<Op: Operations> Planner<'_, Op> {
                 return self.add_finding(name, &first.key, finding);
             }
         };
-        for wanted in all {
+        let mut by_address = BTreeMap::<_, Vec<_>>::new();
+        for own in present {
+            by_address.entry(own.network.addr()).or_default().push(own);
+        }
+        for wanted in all.iter() {
             let network = wanted.value;
+            let present = by_address.get(&network.addr()).map_or(&[][..], Vec::as_slice);
             let found = present.iter().find(|own| own.network == network);
             if found.is_some_and(|own| own.valid_until.is_none()) {
                 continue;
             }
             // IPv6 has an address with one prefix only, so the other must go first.
-            let is_in_the_way = |other: &&Address| {
-                network.addr().is_ipv6()
-                    && other.network.addr() == network.addr()
-                    && own.removes(other)
-            };
+            let is_in_the_way = |other: &&Address| network.addr().is_ipv6() && own.removes(other);
             if let Some((other, cause)) =
                 present.iter().find(is_in_the_way).zip(own.other_addresses.as_ref())
             {
                 self.remove_address(name, other.network, cause);
             }
-            if let Some(obstacle) = self.obstacle_to_address(name, network, has_ipv6) {
+            if let Some(obstacle) =
+                self.obstacle_to_address(name, (network, !present.is_empty()), has_ipv6)
+            {
                 self.add_finding(name, &wanted.key, obstacle);
                 continue;
             }
@@ -73,7 +81,7 @@ impl<Op: Operations> Planner<'_, Op> {
             };
             let address = found.map_or(Address::new(network), lasting);
             let summary = match found {
-                Some(_) => format!("keep {network} for good; it has a lifetime now"),
+                Some(_) => format!("make {network} permanent; it has a limited lifetime now"),
                 None => format!("add {network}"),
             };
             let owner = found.is_none().then(|| self.context.owner.clone());
@@ -107,8 +115,8 @@ impl<Op: Operations> Planner<'_, Op> {
                 .iter()
                 .filter(|address| address.version() == IpVersion::V6 && own.removes(address)),
         );
-        given_up
-            .retain(|own| planned.known_addresses().iter().all(|left| left.network != own.network));
+        let left = BTreeSet::from_iter(planned.known_addresses().iter().map(|own| own.network));
+        given_up.retain(|own| !left.contains(&own.network));
         given_up.into_iter().for_each(|own| self.remove_address(name, own.network, cause));
     }
 
@@ -190,10 +198,11 @@ impl<Op: Operations> Planner<'_, Op> {
         })
     }
 
+    /// `is_held` tells whether the interface had the address, with any prefix.
     fn obstacle_to_address(
         &self,
         name: &InterfaceName,
-        network: IpNet,
+        (network, is_held): (IpNet, bool),
         has_ipv6: bool,
     ) -> Option<Finding> {
         let version = IpVersion::of(network.addr());
@@ -217,7 +226,7 @@ impl<Op: Operations> Planner<'_, Op> {
                 stacked.retain(|other| self.is_ipvlan(other) && self.parent(other) == Some(parent));
                 stacked
             }
-            _ => Vec::from_iter((version == IpVersion::V6).then(|| name.clone())),
+            _ => Vec::from_iter((version == IpVersion::V6 && is_held).then(|| name.clone())),
         };
         holders.iter().find_map(|holder| {
             let mut others =

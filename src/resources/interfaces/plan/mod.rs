@@ -1,6 +1,7 @@
 //! Planning interfaces. One change reaches others, so each step is planned against the host as
 //! the steps before it leave it.
 
+mod address_list;
 mod addresses;
 mod creation;
 mod mode;
@@ -12,8 +13,7 @@ mod state;
 
 use std::collections::BTreeMap;
 
-use ipnet::IpNet;
-
+use self::address_list::AddressList;
 use super::links::{self, Changes};
 use super::ownership::Records;
 use super::{Operation, OtherAddresses, RoutingChange};
@@ -34,7 +34,7 @@ pub struct WantedInterface {
     /// What an RDMA device needs. An MTU that is not declared is raised to it, and never lowered.
     pub least_mtu: Option<Declared<u32>>,
     pub ipoib_mode: Option<Declared<IpoibMode>>,
-    pub addresses: Vec<Declared<IpNet>>,
+    pub addresses: AddressList,
     pub other_addresses: Option<Declared<OtherAddresses>>,
     pub routes: Vec<Declared<PlainRoute>>,
     pub source_routing: Option<Declared<SourceTable>>,

@@ -152,7 +152,7 @@ impl<Op: Operations> Planner<'_, Op> {
         step.effects.push(Effect::Write(what.place()));
         match successor {
             Some(key) => {
-                self.draft.step(step.entry(key).reason("another takes its place".to_owned()))
+                self.draft.step(step.entry(key).reason("a declared one replaces it".to_owned()))
             }
             None if !self.context.is_settled => {}
             None if self.context.prune => {
@@ -291,9 +291,10 @@ fn collision(
         Some((_, other)) => Finding::blocker(Code::Conflict, message)
             .at(other.key.clone())
             .hint("give each a `metric` of its own, or a table of its own with `source-routing`"),
-        None => {
-            Finding::blocker(Code::RouteCollision, format!("{message}, which is not this owner's"))
-                .hint("give it another `metric` or `table`, or remove the other route")
-        }
+        None => Finding::blocker(
+            Code::RouteCollision,
+            format!("{message}, which this config's owner did not add"),
+        )
+        .hint("give it another `metric` or `table`, or remove the other route"),
     }
 }

@@ -23,7 +23,7 @@ use crate::resources::common::reference::NameOrReference;
 use crate::settings::with_settings;
 
 /// By interface name or, with `match` or `name`, by label.
-pub type Spec = BTreeMap<String, InterfaceSpec>;
+pub type Spec = BTreeMap<String, Box<InterfaceSpec>>;
 
 const PARENT: &str = "{parent}";
 
@@ -62,13 +62,13 @@ with_settings! {
         /// Routes through the interface.
         pub routes: Vec<RouteSpec>,
         /// Makes traffic from the interface's addresses leave by it.
-        pub source_routing: Option<SourceRouting>,
+        pub source_routing: Option<Box<SourceRouting>>,
         /// Virtual functions.
-        pub sriov: Option<Sriov>,
+        pub sriov: Option<Box<Sriov>>,
         /// Sysctls of each interface that the entry stands for.
-        pub sysctl: Option<Sysctls>,
+        pub sysctl: Option<Box<Sysctls>>,
         /// What is only checked.
-        pub expect: Option<Expect>,
+        pub expect: Option<Box<Expect>>,
     }
 }
 
@@ -178,7 +178,7 @@ impl InterfaceSpec {
         let fields = [
             ("name", self.name.as_deref().is_some_and(placeholders::has_index)),
             ("vlan-id", self.vlan_id.as_ref().is_some_and(Indexed::has_index)),
-            ("sriov", self.sriov.as_ref().is_some_and(Sriov::has_index)),
+            ("sriov", self.sriov.as_deref().is_some_and(Sriov::has_index)),
             ("addresses", self.addresses.iter().any(AddressSpec::has_index)),
             ("routes", self.routes.iter().any(RouteSpec::has_index)),
             (

@@ -22,7 +22,7 @@ pub struct Selector {
     pub mac: Option<AnyOf<HardwarePattern>>,
     /// Such as mlx5_core.
     pub driver: Option<AnyOf<Pattern>>,
-    /// Such as 0000:3b:00.0. By itself it passes over representors and subfunctions.
+    /// Such as 0000:3b:00.0. By itself it skips representors and subfunctions.
     pub pci: Option<AnyOf<HardwarePattern>>,
     /// Such as vlan, bond, veth, physical or loopback.
     pub kind: Option<AnyOf<Pattern>>,

@@ -79,12 +79,12 @@ fn invalid_shape(label: &str, entry: &InterfaceSpec, key: &KeyPath) -> Option<Fi
         }
         () if !is_vlan && vlan_id.is_some() => (
             "vlan-id",
-            "has a `vlan-id` but is no VLAN",
+            "has a `vlan-id` but is not a VLAN",
             "add `type: vlan` and a `parent`, or remove it",
         ),
         () if !is_ipoib && pkey.is_some() => (
             "pkey",
-            "has a `pkey` but is no partition",
+            "has a `pkey` but is not a partition",
             "add `type: ipoib` and a `parent`, or remove it",
         ),
         // It may have inherited any other field.
@@ -105,8 +105,8 @@ fn invalid_shape(label: &str, entry: &InterfaceSpec, key: &KeyPath) -> Option<Fi
         {
             (
                 "name",
-                "renames an interface that it could not find again afterwards",
-                "pick it with a `match` on `pci`, `mac` or `device`, and not on `name`",
+                "renames an interface, so it must match on `pci`, `mac` or `device`",
+                "do not match on `name`: after the rename, the old name no longer matches",
             )
         }
         () if entry.state == Some(State::Down) && entry.has_routing() => (
@@ -117,7 +117,7 @@ fn invalid_shape(label: &str, entry: &InterfaceSpec, key: &KeyPath) -> Option<Fi
         () => return None,
     };
     Some(
-        Finding::error(Code::InvalidEntry, format!("{label} {fault}"))
+        Finding::error(Code::InvalidEntry, format!("entry `{label}` {fault}"))
             .at(key.join(field))
             .hint(hint),
     )

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::observe::{function_folder, functions};
 use crate::model::{
     Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, Operation, ResourceId, Seen,
-    Verification, text,
+    Verification,
 };
 use crate::sys::kernel_log::KernelLog;
 use crate::sys::{Host, udev};
@@ -29,12 +29,7 @@ pub fn record(host: &Host, name: &InterfaceName) -> Result<Option<SetFunctions>,
 
 impl Display for SetFunctions {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "give {} {}",
-            self.name,
-            text::count(self.count.into(), "virtual function")
-        )
+        write!(formatter, "set the number of VFs of {} to {}", self.name, self.count)
     }
 }
 

@@ -111,7 +111,7 @@ fn enabled(name: &InterfaceName, count: u16, found: Seen<Functions>) -> Result<u
         Seen::Is(found) => {
             let most = found.most.unwrap_or_default();
             let message =
-                format!("{name} cannot have {count} virtual functions; its most is {most}");
+                format!("{name} cannot have {count} virtual functions; the maximum is {most}");
             Err(Finding::blocker(Code::TooManyVfs, message)
                 .hint("declare fewer, or raise the limit in the adapter's firmware and reboot"))
         }

@@ -142,7 +142,7 @@ impl Sriov {
             let finding =
                 Finding::error(Code::InvalidValue, format!("there is no VF {number} among {vfs}"));
             let hint = format!(
-                "they count from 0; declare `vfs: {}`, or remove it",
+                "VFs are numbered from 0; declare `vfs: {}`, or remove it",
                 u32::from(number) + 1
             );
             errors.push(finding.at(key.join("functions").join(number)).hint(hint));

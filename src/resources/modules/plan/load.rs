@@ -75,7 +75,7 @@ impl Planner<'_> {
         if let Some(reason) = &self.observed.loading_barred {
             let finding =
                 Finding::blocker(Code::ModulesBarred, format!("{name} cannot be loaded: {reason}"));
-            return Some(finding.hint("see to that first, or load the module by other means"));
+            return Some(finding.hint("fix that first, or load the module yourself"));
         }
         if module.file == Seen::Absent {
             let why = self
@@ -130,6 +130,17 @@ impl Planner<'_> {
 }
 
 fn where_to_get(name: &ModuleName, identity: &HostIdentity) -> String {
+    let source = match name.as_str() {
+        "nvidia_peermem" | "nvidia_fs" | "nvidia" | "nvidia_uvm" => Some("the GPU driver"),
+        "nv_peer_mem" | "gdrdrv" | "knem" | "xpmem" => {
+            Some("its own package, which is built for each kernel")
+        }
+        "mlx_compat" => Some("NVIDIA's OFED"),
+        _ => None,
+    };
+    if let Some(source) = source {
+        return format!("{name} is not installed for this kernel; it comes with {source}");
+    }
     let kernel = &identity.kernel;
     let package =
         identity.distribution.iter().find_map(|distribution| match distribution.as_str() {
@@ -138,7 +149,7 @@ fn where_to_get(name: &ModuleName, identity: &HostIdentity) -> String {
                 Some("install and boot the generic linux-image package".to_owned())
             }
             "debian" => Some(format!(
-                "linux-image-{kernel} holds all of Debian's modules, so another kernel is needed"
+                "linux-image-{kernel} does not have it; boot a kernel that does, or install the vendor's package (DKMS)"
             )),
             "rhel" | "fedora" | "centos" | "amzn" => {
                 Some(format!("install kernel-modules-extra-{kernel}"))

@@ -45,7 +45,7 @@ pub fn parameter_state<'a>(
             _ => ParameterState::Trusted,
         },
         (None, _, None) => {
-            ParameterState::Unobserved("sysfs does not show it, and modinfo was not at hand")
+            ParameterState::Unobserved("sysfs does not show it, and modinfo could not be run")
         }
         _ => ParameterState::Fixed(None),
     }
@@ -106,7 +106,7 @@ impl Planner<'_> {
                     Code::ParameterUnverifiable,
                     format!("the kernel does not show {title}, which modprobe.d gives to it"),
                 )
-                .hint("it holds if the module was loaded after that file was written"),
+                .hint("it is in effect if the module was loaded after that file was written"),
             };
             draft.add_finding(finding.on(Kind::Module.id(self.name)).at(declared.key.clone()));
         }

@@ -33,7 +33,7 @@ pub fn plan<Op: From<Operation> + From<FileOperation>>(
     if pam.is_none() && systemd.is_none() {
         draft.findings.extend(planner.not_live(observed));
     }
-    draft.add_steps(pam.map(|step| step.note("it holds from the next login")));
+    draft.add_steps(pam.map(|step| step.note("it takes effect at the next login")));
     let Some(mut step) = systemd.map(|step| step.note("running services keep their limit")) else {
         return;
     };

@@ -171,7 +171,7 @@ fn check_pfc((live, after): (&Dcb, &Dcb), pfc_cap: Option<u8>, review: &mut Revi
     let count = BTreeSet::from_iter(classes).len();
     if let Some(most) = pfc_cap.filter(|&most| (1..count).contains(&most.into())) {
         let message =
-            format!("{target} cannot have PFC on {count} traffic classes; its most is {most}");
+            format!("{target} cannot have PFC on {count} traffic classes; the maximum is {most}");
         let hint = "declare fewer priorities, or put some in one class with `classes`";
         review.object("pfc", Finding::blocker(Code::SettingOutOfRange, message).hint(hint));
     }
