@@ -1,26 +1,28 @@
 //! Feeding any bytes to the parsers that we wrote. None may panic or hang.
 //!
-//! `cargo fuzz` drives these from `fuzz/`, and seeded property tests do in every test run.
+//! `scripts/fuzz` drives these from `fuzz/`, and seeded property tests do in every test run.
 
 #[cfg(test)]
 mod properties;
-mod sysfs;
+mod trees;
 
-pub use sysfs::sysfs_values;
+pub use trees::{host_files, sysfs_values};
 
 use crate::catalog::{Operation, Snapshot};
 use crate::config::{self, Config, SourceFile};
 use crate::engine::Record;
-use crate::model::HostIdentity;
-use crate::report;
+use crate::model::{HostIdentity, SavedCounters};
 use crate::resources::adapters::firmware;
 use crate::resources::libfabric::version::{Requirement, Version};
 use crate::sys::libraries::cache;
 use crate::sys::mstconfig;
-use crate::sys::netlink::{self, Attributes, address, devlink, link, neighbour, route, rule, vf};
+use crate::sys::netlink::{
+    self, Attributes, address, dcb, devlink, ethtool, link, neighbour, route, rule, vf,
+};
 use crate::sys::steering::{Field, Match, reply, value};
 use crate::sys::verbs::remote::wire;
 use crate::workflow::{self, PlanOptions, Verdict};
+use crate::{doctor, fleet, report};
 
 pub fn netlink_replies(bytes: &[u8]) {
     for body in netlink::frames(bytes).map(|frame| frame.body).chain([bytes]) {
@@ -31,6 +33,7 @@ pub fn netlink_replies(bytes: &[u8]) {
             assert!(route::plain::entries(&parsed, |_| None).len() <= parsed.hops.len().max(1));
         }
         let _ = (devlink::parse_parameter(body), vf::parse(body));
+        let _ = (dcb::parse(body), ethtool::bits(Attributes(body)));
         let _ = (reply::parse_qdisc(body), reply::parse_filter(body));
         let framed: usize = Attributes(body).into_iter().map(|(_, value)| 4 + value.len()).sum();
         assert!(framed <= body.len());
@@ -110,6 +113,23 @@ pub fn journal(bytes: &[u8]) {
         let records = [record];
         let _ = (report::history::text(&records), report::history::json(&records));
     }
+}
+
+/// A snapshot from another host, and saved counters to count from.
+pub fn snapshots(bytes: &[u8]) {
+    let Ok(stored) = serde_json::from_slice::<serde_json::Value>(bytes) else { return };
+    let saved = serde_json::from_value::<SavedCounters>(stored["counters"].clone()).ok();
+    let Ok(snapshot) = serde_json::from_value::<Snapshot>(stored["snapshot"].clone()) else {
+        return;
+    };
+    let problems = Ok(doctor::examine(&snapshot, saved.as_ref()));
+    assert!(report::doctor::brief(None, &problems).len() <= 201);
+    assert!(!report::status::text(&snapshot, true).contains("\x1b[2J"));
+    report::counters::text(&snapshot.topology, saved.as_ref(), true);
+    report::topology::text(&snapshot);
+    let _ = fleet::export(&snapshot, |config| {
+        Ok(workflow::plan(config, &snapshot, &PlanOptions::default()))
+    });
 }
 
 /// What is accepted must print as a config that reads back the same, as `persist` stores that.

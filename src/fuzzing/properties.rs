@@ -84,3 +84,13 @@ fn configs() {
 fn firmware_tables() {
     survives_damage(&["fuzz/seeds/firmware_tables"], 2000, super::firmware_tables);
 }
+
+#[test]
+fn host_files() {
+    survives_damage(&["fuzz/seeds/host_files"], 200, super::host_files);
+}
+
+#[test]
+fn snapshots() {
+    survives_damage(&["fuzz/seeds/snapshots"], 100, super::snapshots);
+}
