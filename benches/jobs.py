@@ -43,12 +43,58 @@ def devices() -> None:
     config = device_config(128)
     apply = Command([RDMACTL, "apply", "-f", config], lambda: bare_interfaces(128))
     batch = Command([SCALE, "batch", "128"], apply.prepare)
-    compare("apply, 128 devices / iproute2 batch", apply, batch, 5, 1.25)
+    compare("apply, 128 devices / iproute2 batch", apply, batch, 5, 1)
     report("apply, 128 devices: peak memory / 20 MB", apply.peak_megabytes(), 20, "MB", 1)
     check = Command([RDMACTL, "check", "-f", config])
-    compare("check, 128 devices / bash on sysfs", check, Command([SCALE, "check-sysfs", "128"]), 31, 1)
+    compare("check, 128 devices / bash on sysfs", check, Command([SCALE, "check-sysfs", "128"]), 31, 0.7)
     report("check, 128 devices: peak memory / 20 MB", check.peak_megabytes(), 20, "MB", 1)
     bare_interfaces(0)
+
+
+def deletion() -> None:
+    def create() -> None:
+        run(SCALE, "create", "128")
+
+    bare_interfaces(128)
+    run(SCALE, "links", "128")
+    config = write("absent.yaml", ["devices:", *(f"  rxe{index}: {{state: absent}}" for index in range(128))])
+    apply, batch = Command([RDMACTL, "apply", "-f", config], create), Command([SCALE, "delete", "128"], create)
+    compare("apply, deleting 128 devices / rdma -b", apply, batch, 5, 1.5)
+    create()
+    bare_interfaces(0)
+
+
+def rails() -> None:
+    config = write(
+        "rails.yaml",
+        [
+            "devices:",
+            "  rails: {match: {board: 'MT_*'}, name: 'rail{index}', expect: {count: 8}}",
+            "interfaces:",
+            "  rails:",
+            "    match: {device: {ref: rails}}",
+            "    name: 'rdma{index}'",
+            "    state: up",
+            "    mtu: 4200",
+            "    addresses: ['10.{index+1}.3.7/16']",
+            "    routes: [{to: 10.0.0.0/8, via: '10.{index+1}.0.1'}]",
+            "    source-routing: {table: '{index+101}'}",
+            "    dcb: {pfc: [3], dscp: {26: 3}}",
+        ],
+    )
+
+    def new_adapters() -> None:
+        run("rmmod", "simulated_adapter")
+        run("sh", "-c", "while ip rule delete priority 1000 2>/dev/null; do :; done; rm -rf /var/lib/rdmactl")
+        run("modprobe", "simulated_adapter", "infiniband_bus=0")
+
+    run("load-adapter")
+    apply, script = Command([RDMACTL, "apply", "-f", config], new_adapters), Command(["/tmp/rails.sh"], new_adapters)
+    compare("apply, eight rails / ip, rdma, dcb and sysctl", apply, script, 5, 0.5)
+    # The peer ran last, so this shows that it did the same work.
+    run(RDMACTL, "check", "-f", config)
+    new_adapters()
+    run("rmmod", "simulated_adapter")
 
 
 def host() -> None:
@@ -114,10 +160,10 @@ def flows() -> None:
     script = write("flows.tc", ["qdisc add dev wire clsact", *map(rule.format, sources(10_000))])
     config = flow_config(10_000)
     apply, batch = Command([RDMACTL, "apply", "-f", config], bare_wire), Command(["tc", "-batch", script], bare_wire)
-    compare("apply, 10,000 rules / tc -batch", apply, batch, 5, 2)
+    compare("apply, 10,000 rules / tc -batch", apply, batch, 5, 1.2)
     apply.seconds()
     show = Command(["tc", "-j", "filter", "show", "dev", "wire", "ingress"])
-    compare("check, 10,000 rules / tc -j filter show", Command([RDMACTL, "check", "-f", config]), show, 5, 2)
+    compare("check, 10,000 rules / tc -j filter show", Command([RDMACTL, "check", "-f", config]), show, 5, 1.2)
 
 
 def snapshot_folder(count: int) -> str:
@@ -187,10 +233,10 @@ def growth() -> None:
 def main() -> None:
     if "rdmactl_guest=" not in Path("/proc/cmdline").read_text():
         sys.exit("run this with scripts/bench")
-    jobs = {job.__name__: job for job in (devices, host, health, flows, snapshots, creation, growth)}
+    jobs = {job.__name__: job for job in (devices, deletion, rails, host, health, flows, snapshots, creation, growth)}
     chosen = sys.argv[1:] or list(jobs)
     if not set(chosen) <= set(jobs):
-        sys.exit(f"the jobs are: {' '.join(jobs)} probe")
+        sys.exit(f"the jobs are: {' '.join(jobs)} probe sizes")
     # Off the shared folder, which is slow to read.
     run("cp", *map(str, PEERS.iterdir()), "/tmp")
     run("modprobe", "-a", "rdma_rxe", "rdma_ucm", "dummy", "sch_ingress", "cls_flower", "act_gact")

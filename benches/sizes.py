@@ -1,0 +1,98 @@
+"""How `plan` grows with its config, and what the largest configs take. It reads a snapshot, and changes nothing.
+
+sizes.py RDMACTL [SHAPE...]
+"""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import report
+
+TREE = Path(__file__).parent.parent / "testdata/sysfs/soft-roce"
+ADDRESS_SPACE = 1 << 30
+
+
+@dataclass
+class Shape:
+    head: str
+    item: Callable[[int], str]
+    # About as many as the limits of docs/config.md allow.
+    most: int
+
+    def config(self, count: int) -> str:
+        return self.head + "\n" + "".join(self.item(index) + "\n" for index in range(count))
+
+
+def ip(index: int) -> str:
+    return f"10.{index >> 16}.{index >> 8 & 255}.{index & 255}"
+
+
+FLOW = "flows:\n f:\n  interface: eth0\n  matchers:\n   m:\n    priority: 1\n    rules:"
+SHAPES = {
+    "missing interfaces": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 9000}}", 749_000),
+    "empty entries": Shape("x-empty: &e {}\ninterfaces:", lambda index: f" {index:x}: *e", 1_490_000),
+    "missing devices": Shape("devices:", lambda index: f" n{index}: {{mtu: 4096}}", 749_000),
+    "software devices": Shape("devices:", lambda index: f" r{index}: {{type: rxe, netdev: n{index}}}", 420_000),
+    "one glob": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'eth*'}}, mtu: 9000}}", 360_000),
+    "different globs": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'e{index}*'}}}}", 440_000),
+    "modules": Shape("modules:", lambda index: f"- m{index:x}", 1_490_000),
+    "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_290_000),
+    "sysctls": Shape("system:\n sysctl:", lambda index: f"  a.b{index:x}: 1", 1_180_000),
+    "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 840_000),
+    "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000),
+    "flow rules": Shape(FLOW, lambda index: f"    - {{match: {{src-ip: {ip(index)}}}, action: drop}}", 250_000),
+}
+
+
+def limit_address_space() -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
+
+
+def plan(rdmactl: str, folder: Path, config: str, runs: int) -> tuple[float, float]:
+    """Gives the median of the seconds, and the peak megabytes."""
+    (folder / "config.yaml").write_text(config)
+    command = [rdmactl, "plan", "-f", "config.yaml", "--from", "host.json", "--format", "json"]
+    seconds, megabytes = [], 0.0
+    for _ in range(runs):
+        began = time.perf_counter()
+        with (folder / "plan.json").open("w") as output:
+            process = subprocess.Popen(command, cwd=folder, stdout=output, preexec_fn=limit_address_space)
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds.append(time.perf_counter() - began)
+        megabytes = usage.ru_maxrss * 1024 / 1e6
+        if os.WIFSIGNALED(status):
+            return statistics.median(seconds), float("inf")
+    with (folder / "plan.json").open() as output:
+        if "config-too-large" in output.read(1000):
+            sys.exit("a config of this benchmark is past the limits")
+    return statistics.median(seconds), megabytes
+
+
+def main() -> None:
+    rdmactl = os.path.abspath(sys.argv[1])
+    # A captured tree holds no addresses, and no address is planned without them.
+    taken = subprocess.run([rdmactl, "snapshot", "--root", TREE], check=True, capture_output=True, text=True).stdout
+    unknown = json.dumps({"unknown": "a captured tree holds no addresses"})
+    snapshot = json.dumps(json.loads(taken)).replace(unknown, json.dumps({"is": []}))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "host.json").write_text(snapshot)
+        for title in sys.argv[2:] or SHAPES:
+            shape = SHAPES[title]
+            few, many = (plan(rdmactl, folder, shape.config(count), 3)[0] for count in (10_000, 100_000))
+            report(f"plan, {title}: time, 100,000 / 10,000", many * 1000, few * 1000, "ms", 12)
+            seconds, megabytes = plan(rdmactl, folder, shape.config(shape.most), 1)
+            report(f"  {shape.most:,} in {seconds:.1f} s: memory / 1 GiB", megabytes, ADDRESS_SPACE / 1e6, "MB", 1)
+
+
+if __name__ == "__main__":
+    main()
