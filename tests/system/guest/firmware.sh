@@ -61,7 +61,8 @@ second_boot() {
     proving 'they appear after it with no second apply, and one goes to its namespace under udev'
     eventually grep -qx 3 "$port/sriov_numvfs"
     ip netns add job1
-    eventually rdmactl check -f "$config"
+    eventually journalctl --quiet -b -u rdmactl --grep 'in sync'
+    exits 0 rdmactl check -f "$config"
     exits 0 ip -n job1 address show net1
     printed 02:00:00:00:01:00 192.0.2.10/24
     systemctl stop rdmactl
