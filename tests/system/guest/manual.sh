@@ -14,7 +14,7 @@ inject() { echo "$3" >"/sys/bus/pci/devices/$1/simulation/$2"; }
 fresh_host() {
     local module
     ip -all netns delete >/dev/null
-    if [[ -d /sys/module/rdma_rxe ]]; then rdma link delete rxe0; fi
+    if [[ -d /sys/class/infiniband/rxe0 ]]; then rdma link delete rxe0; fi
     for module in simulated_adapter nvme_rdma rdma_rxe rdma_ucm ib_ipoib ib_umad ib_uverbs; do
         if [[ -d /sys/module/$module ]]; then rmmod "$module"; fi
     done
