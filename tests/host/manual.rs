@@ -21,10 +21,11 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
     found
 }
 
+/// Every page of the manual, with those in docs/tasks/.
 pub fn pages() -> Vec<(PathBuf, String)> {
     let paths = files("docs")
         .into_iter()
-        .chain(["README.md", "CHANGELOG.md"].map(|own| repository().join(own)));
+        .chain(["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(|own| repository().join(own)));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 

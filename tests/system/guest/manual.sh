@@ -5,9 +5,7 @@ repository=$1
 # shellcheck source=tests/system/lib/checks.sh
 source "$repository/tests/system/lib/checks.sh"
 
-# The pages call these three in their `<!-- test: ... -->` comments.
-roce_adapters() { load-adapter infiniband_bus=255; }
-infiniband_adapters() { load-adapter infiniband_bus=0; }
+# inject ADDRESS FAULT VALUE, for a page's `<!-- test: ... -->` comment.
 inject() { echo "$3" >"/sys/bus/pci/devices/$1/simulation/$2"; }
 
 # Undoes what the previous page left, and gives the host this name.
@@ -26,8 +24,11 @@ fresh_host() {
 }
 
 run_command() {
-    local code=0
-    (trap - ERR && set +eu && eval "$1") </dev/null 2>&1 || code=$?
+    local code=0 output
+    proving "  $1" >&2
+    # Editors remove the spaces with which `ip` ends its lines.
+    output=$(trap - ERR && eval "$1" </dev/null 2>&1 | sed 's/ *$//') || code=$?
+    if [[ -n $output ]]; then printf '%s\n' "$output"; fi
     ((code == 0)) || echo "[exit code $code]"
 }
 
@@ -54,6 +55,11 @@ run_page() {
     with_real_output <"$repository/$2" >/tmp/page
     cp /tmp/page "/mnt/$2"
 }
+
+# systemd would mount it, and mlx5's ECN settings are there.
+mount -t debugfs none /sys/kernel/debug
+# `export` and `snapshot` would load these, which is slow, and print the version that Debian has today.
+rm /usr/lib/x86_64-linux-gnu/lib{fabric,ucp}.so*
 
 run_page runner docs/tasks/soft-roce-ci.md
 run_page gpu07 docs/tasks/roce-fleet.md
