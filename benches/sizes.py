@@ -27,6 +27,8 @@ class Shape:
     item: Callable[[int], str]
     # About as many as the limits of docs/config.md allow.
     most: int
+    # The smaller of the two sizes that are compared.
+    few: int = 10_000
 
     def config(self, count: int) -> str:
         return self.head + "\n" + "".join(self.item(index) + "\n" for index in range(count))
@@ -49,6 +51,7 @@ SHAPES = {
     "sysctls": Shape("system:\n sysctl:", lambda index: f"  a.b{index:x}: 1", 1_180_000),
     "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 840_000),
     "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000),
+    "VLANs": Shape("interfaces:", lambda index: f" v{index}: {{type: vlan, parent: eth2, vlan-id: {index + 1}}}", 4094, 400),
     "flow rules": Shape(FLOW, lambda index: f"    - {{match: {{src-ip: {ip(index)}}}, action: drop}}", 250_000),
 }
 
@@ -88,8 +91,8 @@ def main() -> None:
         (folder / "host.json").write_text(snapshot)
         for title in sys.argv[2:] or SHAPES:
             shape = SHAPES[title]
-            few, many = (plan(rdmactl, folder, shape.config(count), 3)[0] for count in (10_000, 100_000))
-            report(f"plan, {title}: time, 100,000 / 10,000", many * 1000, few * 1000, "ms", 12)
+            few, many = (plan(rdmactl, folder, shape.config(count), 3)[0] for count in (shape.few, 10 * shape.few))
+            report(f"plan, {title}: time, {10 * shape.few:,} / {shape.few:,}", many * 1000, few * 1000, "ms", 12)
             seconds, megabytes = plan(rdmactl, folder, shape.config(shape.most), 1)
             report(f"  {shape.most:,} in {seconds:.1f} s: memory / 1 GiB", megabytes, ADDRESS_SPACE / 1e6, "MB", 1)
 

@@ -10,6 +10,7 @@ use super::target::{Target, TargetArguments};
 use super::{Exit, Stop, output};
 use crate::catalog::Snapshot;
 use crate::fleet;
+use crate::model::text::printable;
 use crate::model::{Code, Finding, SavedCounters};
 use crate::report::counters as report;
 
@@ -92,6 +93,12 @@ fn show(
             Finding::failed(Code::ReadingUnwritable, failure)
                 .hint("give --save a path that this user can write")
         })?;
+        if arguments.format == Format::Text {
+            output::print(&format!(
+                "Saved the counters to {}.\n",
+                printable(&path.to_string_lossy())
+            ));
+        }
     }
     let (targets, topology, since) = (&arguments.target, &snapshot.topology, since.as_ref());
     match arguments.format {

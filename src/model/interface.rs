@@ -106,7 +106,7 @@ impl Tag {
 }
 
 /// A VLAN or an IPoIB partition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Sublink {
     pub parent: InterfaceName,
     pub tag: Tag,

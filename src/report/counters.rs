@@ -133,8 +133,8 @@ pub fn rates(topology: &Topology, before: &SavedCounters, elapsed: Duration) -> 
     let heading = [
         "DEVICE",
         "PORT",
-        "RX GB/S",
-        "TX GB/S",
+        "RX GBIT/S",
+        "TX GBIT/S",
         "RX PACKETS/S",
         "TX PACKETS/S",
         "FAULTS/S",

@@ -63,7 +63,7 @@ fn devices(topology: &Topology) -> Rows {
         "PORT",
         "STATE",
         "LINK",
-        "GB/S",
+        "GBIT/S",
         "MTU",
         "NETDEV",
         "CQ MODERATION",

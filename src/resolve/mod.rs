@@ -23,7 +23,7 @@ use std::collections::BTreeSet;
 
 use crate::catalog::select::{Picks, Selecting};
 use crate::catalog::{Circumstances, Desired, Links, Operation, Snapshot, Spec};
-use crate::model::{Code, Draft, Finding, InterfaceName, KeyPath, Kind, ResourceId};
+use crate::model::{Code, Draft, Finding, InterfaceName, KeyPath, Kind, NamespaceName, ResourceId};
 
 /// The codes of findings that mean "not there yet", which `--wait` waits out.
 pub const ABSENCE_CODES: [Code; 7] = [
@@ -81,6 +81,8 @@ struct Resolver<'a, 'draft> {
     snapshot: &'a Snapshot,
     links: &'a Links,
     selecting: Selecting<'a>,
+    /// Those that the config names.
+    namespaces: BTreeSet<&'a NamespaceName>,
     prune: bool,
     desired: Desired<'a>,
     draft: &'draft mut Draft<Operation>,
@@ -110,6 +112,7 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
             snapshot,
             links,
             selecting,
+            namespaces: spec.namespaces(),
             prune,
             desired,
             draft,

@@ -67,15 +67,13 @@ impl Resolver<'_, '_> {
 
     /// The finding for an entry that may match in a namespace which could not be read.
     pub(super) fn out_of_sight(&self, entry: &KeyPath) -> Option<Finding> {
-        let is_elsewhere = self.snapshot.topology.known_adapters().any(|(_, own)| own.is_elsewhere);
-        self.spec.namespaces().into_iter().filter(|_| is_elsewhere).find_map(|name| {
-            match self.snapshot.namespace(name) {
-                Seen::Unknown(reason) => Some(Finding::unobserved(
-                    format!("whether {entry} matches in the namespace {name}"),
-                    &reason,
-                )),
-                _ => None,
-            }
+        self.snapshot.topology.known_adapters().find(|(_, own)| own.is_elsewhere)?;
+        self.namespaces.iter().find_map(|name| match self.snapshot.namespace(name) {
+            Seen::Unknown(reason) => Some(Finding::unobserved(
+                format!("whether {entry} matches in the namespace {name}"),
+                &reason,
+            )),
+            _ => None,
         })
     }
 

@@ -9,9 +9,7 @@ use std::sync::Arc;
 
 use super::select::Selecting;
 use super::{Snapshot, Spec};
-use crate::model::{
-    Effect, Finding, InterfaceName, Moves, Owned, Planned, ResourceId, Topology, Usage,
-};
+use crate::model::{Finding, InterfaceName, Moves, Owned, Planned, ResourceId, Topology, Usage};
 use crate::resources::interfaces::links::Changes;
 
 #[derive(Default)]
@@ -35,18 +33,20 @@ pub struct Circumstances<'a> {
 struct Settler<'a> {
     spec: &'a Spec,
     circumstances: Circumstances<'a>,
+    /// Its topology is set last; until then `host` has it.
     links: Links,
+    host: Planned,
 }
 
 impl Links {
     pub fn settle(spec: &Spec, topology: &Arc<Topology>, circumstances: Circumstances<'_>) -> Self {
-        let links = Self { topology: topology.clone(), ..Self::default() };
-        let mut settler = Settler { spec, circumstances, links };
+        let host = Planned::new(topology.clone(), Usage::default());
+        let mut settler = Settler { spec, circumstances, links: Self::default(), host };
         if spec.changes_links(circumstances.owned) {
             settler.rename();
             settler.settle_sublinks();
         }
-        settler.links
+        Self { topology: settler.host.topology().clone(), ..settler.links }
     }
 
     pub fn created(&self) -> BTreeSet<InterfaceName> {
@@ -57,13 +57,7 @@ impl Links {
 impl Settler<'_> {
     /// Asks about the host as it is by now.
     fn select<T>(&self, ask: impl FnOnce(&Selecting<'_>) -> T) -> T {
-        ask(&Selecting::new(self.spec, &self.links.topology, self.circumstances.removed.clone()))
-    }
-
-    fn play(&mut self, effect: Effect) {
-        let mut planned = Planned::new(std::mem::take(&mut self.links.topology), Usage::default());
-        planned.play(&[effect]);
-        self.links.topology = planned.topology().clone();
+        ask(&Selecting::new(self.spec, self.host.topology(), self.circumstances.removed.clone()))
     }
 }
 

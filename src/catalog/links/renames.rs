@@ -1,10 +1,9 @@
 //! The final names of interfaces.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::Settler;
-use crate::model::{Code, Declared, Finding, InterfaceName, Kind, text};
+use crate::model::{Code, Declared, Finding, InterfaceName, Kind, Planned, Topology, Usage, text};
 use crate::resources::common::indexed::refused_at;
 
 impl Settler<'_> {
@@ -56,7 +55,9 @@ impl Settler<'_> {
         names.retain(|present, name| *present != name.value);
         self.links.changes.renames = names;
         if !self.links.changes.renames.is_empty() {
-            Arc::make_mut(&mut self.links.topology).follow(&self.links.changes.final_names());
+            let mut renamed = Topology::clone(self.host.topology());
+            renamed.follow(&self.links.changes.final_names());
+            self.host = Planned::new(renamed.into(), Usage::default());
         }
     }
 
@@ -67,7 +68,7 @@ impl Settler<'_> {
         names.iter().filter(|(present, name)| **present != name.value).find_map(|(present, name)| {
             let to = &name.value;
             let rival = names.iter().find(|(other, own)| *other != present && own.value == *to);
-            let holder = self.links.topology.interface(to).map(|(holder, _)| holder);
+            let holder = self.host.topology().interface(to).map(|(holder, _)| holder);
             let (why, hint) = match (rival, holder) {
                 (Some((other, _)), _) => (format!("{other} has that name or is to get it"), "give each a name of its own".to_owned()),
                 (_, Some(holder)) if holder != to => (

@@ -19,7 +19,7 @@ type Declarations = BTreeMap<InterfaceName, Option<Declared<Sublink>>>;
 
 impl Settler<'_> {
     pub(super) fn settle_sublinks(&mut self) {
-        let owners = ownership::of_links(self.circumstances.owned, &self.links.topology);
+        let owners = ownership::of_links(self.circumstances.owned, self.host.topology());
         self.delete_absent(&owners);
         let (mut declared, mut findings) = (Declarations::new(), Vec::new());
         // A link may stand on one that the pass before has made.
@@ -132,7 +132,7 @@ impl Settler<'_> {
         wanted: &Declared<Sublink>,
         owners: &Owners<'_>,
     ) -> Result<(), Finding> {
-        let (mut wanted, topology) = (wanted.clone(), &self.links.topology);
+        let (mut wanted, topology) = (wanted.clone(), self.host.topology());
         let (link, key) = (&wanted.value, &wanted.key);
         let taken = |why: String, hint| {
             Finding::blocker(Code::NameTaken, format!("{name} cannot be created as {link}: {why}"))
@@ -186,13 +186,13 @@ impl Settler<'_> {
                 }
             }
         }
-        self.play(Effect::AddLink(name.clone(), wanted.value.clone()));
+        self.host.play(&[Effect::AddLink(name.clone(), wanted.value.clone())]);
         self.links.changes.creations.push((name.clone(), wanted));
         Ok(())
     }
 
     fn check_parent(&self, name: &InterfaceName, link: &Sublink) -> Result<(), Finding> {
-        let Some(parent) = self.links.topology.interfaces.get(&link.parent) else { return Ok(()) };
+        let Some(parent) = self.host.topology().interfaces.get(&link.parent) else { return Ok(()) };
         let is_ipoib =
             parent.ipoib_mode.is_some() || (parent.link_type == Some(32) && !parent.is_bond());
         let (why, hint) = match link.tag {
@@ -223,7 +223,7 @@ impl Settler<'_> {
         reason: Option<String>,
         owners: &Owners<'_>,
     ) -> Result<(), Finding> {
-        let Some(interface) = self.links.topology.interfaces.get(name) else { return Ok(()) };
+        let Some(interface) = self.host.topology().interfaces.get(name) else { return Ok(()) };
         let link = match interface.sublink() {
             Some(link) if interface.is_sublink() => link,
             None if interface.is_sublink() && interface.parent.is_some() => {
@@ -260,7 +260,7 @@ impl Settler<'_> {
             key: key.cloned(),
             reason,
         });
-        self.play(Effect::DeleteLink(name.clone()));
+        self.host.play(&[Effect::DeleteLink(name.clone())]);
         Ok(())
     }
 
@@ -270,7 +270,7 @@ impl Settler<'_> {
         let mut left: BTreeSet<_> =
             owners.iter().filter(|(_, own)| ***own == owner).map(|(name, _)| name).collect();
         left.retain(|name| {
-            self.links.topology.interfaces.contains_key(*name) && !declared.contains_key(*name)
+            self.host.topology().interfaces.contains_key(*name) && !declared.contains_key(*name)
         });
         if left.is_empty() || self.links.findings.iter().any(Finding::stops_apply) {
             return;
@@ -298,11 +298,14 @@ impl Settler<'_> {
 
     /// A parent has one VLAN of each id.
     fn check_tags(&mut self) {
+        let mut vlans = BTreeMap::<_, Vec<_>>::new();
+        for (name, own) in self.host.topology().interfaces.iter().filter(|(_, own)| own.is("vlan"))
+        {
+            vlans.entry(own.sublink()).or_default().push(name);
+        }
         for (name, Declared { value: link, key, .. }) in &self.links.changes.creations {
-            let mut others =
-                self.links.topology.interfaces.iter().filter(|(other, _)| *other != name);
-            if let Some((other, _)) =
-                others.find(|(_, own)| own.is("vlan") && own.sublink().as_ref() == Some(link))
+            if let Some(other) =
+                vlans.get(&Some(link.clone())).into_iter().flatten().find(|other| **other != name)
             {
                 let finding = Finding::blocker(
                     Code::InterfaceTaken,
@@ -317,6 +320,6 @@ impl Settler<'_> {
     }
 
     fn sort_uppers_first<T>(&self, links: &mut [(InterfaceName, T)]) {
-        links.sort_by_cached_key(|(name, _)| self.links.topology.with_uppers(name).len());
+        links.sort_by_cached_key(|(name, _)| self.host.topology().with_uppers(name).len());
     }
 }

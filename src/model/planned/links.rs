@@ -45,8 +45,10 @@ impl Planned {
             let (ipoib_mode, mtu) = (Some(IpoibMode::Datagram), Seen::Is(IPOIB_DATAGRAM_MTU));
             new = Interface { driver, module, pci, max_mtu, ipoib_mode, mtu, ..new };
         }
+        if self.index.get_mut().is_some_and(|index| !index.add(name, &new)) {
+            self.index = OnceCell::new();
+        }
         Arc::make_mut(&mut self.topology).interfaces.insert(name.clone(), new);
-        self.index = OnceCell::new();
         self.mtus.forget(name);
         self.created.insert(name.clone());
         if link.tag.kind() == "vlan" {

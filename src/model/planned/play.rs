@@ -1,6 +1,7 @@
 //! Playing an operation's effects on the host.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{Event, Impact, Node, Planned, Written};
@@ -237,14 +238,17 @@ impl Planned {
         is_in_step: bool,
         impact: &mut Impact,
     ) {
-        let kinds = ["bond", "team", "macvlan", "macvtap"];
-        let may_have_it = |name: &InterfaceName| {
-            self.is(name, |own| own.driver.is_some() || kinds.iter().any(|kind| own.is(kind)))
-        };
+        let may_have_it = &self.index().may_have_lro;
+        let stacks = may_have_it
+            .iter()
+            .filter(|own| self.interface(own).is_some())
+            .map(|own| (own, self.beneath(own)));
+        let mut uppers = Vec::from_iter(stacks.filter(|(_, beneath)| beneath.contains(name)));
         // An undo must turn it on from the top down.
-        let uppers = self.spread(name, Event::Carrier).into_iter().rev().filter(may_have_it);
-        impact.reach.keys.extend(uppers.map(|upper| Key::features(&upper)));
-        let lowers = Vec::from_iter(self.beneath(name).into_iter().filter(may_have_it));
+        uppers.sort_by_key(|(_, beneath)| Reverse(beneath.len()));
+        impact.reach.keys.extend(uppers.iter().map(|(upper, _)| Key::features(upper)));
+        let lowers =
+            Vec::from_iter(self.beneath(name).into_iter().filter(|own| may_have_it.contains(own)));
         for features in lowers.iter().map(Key::features) {
             impact.change(features.clone());
             let off = is_in_step.then(|| ("rx-lro".to_owned(), false.into()));

@@ -16,6 +16,30 @@ pub(super) struct Index {
     pub linked: BTreeMap<InterfaceName, Vec<InterfaceName>>,
     members: BTreeMap<InterfaceName, Vec<InterfaceName>>,
     pub devices: BTreeMap<InterfaceName, Vec<DeviceName>>,
+    pub may_have_lro: BTreeSet<InterfaceName>,
+    names: BTreeSet<InterfaceName>,
+}
+
+impl Index {
+    /// Says false for a name that it has already, perhaps of a link that is gone.
+    pub fn add(&mut self, name: &InterfaceName, interface: &Interface) -> bool {
+        for (relation, other) in [
+            (&mut self.children, &interface.parent),
+            (&mut self.linked, &interface.link),
+            (&mut self.members, &interface.master),
+        ] {
+            if let Some(other) = other {
+                let related = relation.entry(other.clone()).or_default();
+                related.insert(related.partition_point(|own| own < name), name.clone());
+            }
+        }
+        if interface.driver.is_some()
+            || ["bond", "team", "macvlan", "macvtap"].iter().any(|kind| interface.is(kind))
+        {
+            self.may_have_lro.insert(name.clone());
+        }
+        self.names.insert(name.clone())
+    }
 }
 
 impl Planned {
@@ -88,15 +112,7 @@ impl Planned {
         self.index.get_or_init(|| {
             let mut index = Index::default();
             for (name, interface) in &self.topology.interfaces {
-                for (relation, other) in [
-                    (&mut index.children, &interface.parent),
-                    (&mut index.linked, &interface.link),
-                    (&mut index.members, &interface.master),
-                ] {
-                    if let Some(other) = other {
-                        relation.entry(other.clone()).or_default().push(name.clone());
-                    }
-                }
+                index.add(name, interface);
             }
             for (name, device) in &self.topology.devices {
                 for netdev in device.netdevs() {

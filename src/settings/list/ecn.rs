@@ -172,6 +172,6 @@ impl Setting for Ecn {
 }
 
 impl Ecn {
-    pub const WHERE: &str = "only mlx5's physical functions have them, and of a bond only the first: in debugfs, if that is mounted and \
-        the kernel is not locked down, or with NVIDIA's OFED. Other makers have their own tools";
+    pub const WHERE: &str = "with mlx5, mount debugfs (which kernel lockdown blocks) or install NVIDIA's OFED, and use \
+        the physical function, or a bond's first. For other adapters, use the vendor's tool";
 }

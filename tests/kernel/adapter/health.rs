@@ -185,5 +185,5 @@ fn live_rates_follow_real_traffic_and_end_with_their_reader() {
 
     let total = guest.try_sh(&format!("rdmactl counters va {since} --format json")).exits(0).json();
     assert_eq!(total["ports"][0]["counters"]["sent_pkts"]["rise"], sent());
-    assert_mentions(guest.sh("rdmactl counters --interval 100ms | head -1"), "RX GB/S");
+    assert_mentions(guest.sh("rdmactl counters --interval 100ms | head -1"), "RX GBIT/S");
 }
