@@ -1,6 +1,7 @@
 # One apply takes an adapter from no virtual functions to one that is ready in a container.
 # The namespace must exist: `ip netns add job1`. Linux changes the netns mode only while there is no
 # other namespace, so on a running host add `persist: true` and reboot once.
+# `revert` deletes the virtual functions, so it needs --allow-disruption.
 system: {netns-mode: exclusive}
 
 adapters:

@@ -83,8 +83,8 @@ impl model::Operation<Host> for Inside {
     /// Those on the caller's namespace. The guard plays the others where they happen.
     fn effects(&self) -> Vec<Effect> {
         match &*self.operation {
-            Operation::Move(Move { address, to: None, device: true, .. }) => {
-                vec![Effect::Return(address.clone())]
+            Operation::Move(own @ Move { to: None, .. }) => {
+                own.kinds().map(|kind| Effect::Return(kind, own.address.clone())).collect()
             }
             _ => Vec::new(),
         }

@@ -22,6 +22,9 @@ pub struct Adapter {
     /// Its RDMA device or its interface is in another network namespace.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_elsewhere: bool,
+    /// Its interface is, wherever its RDMA device is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_interface_elsewhere: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -80,7 +80,7 @@ pub enum Effect {
     /// The interfaces or the devices of a function leave this namespace, or are turned off.
     Withdraw(Kind, PciAddress, Option<Role>),
     /// They come back from another namespace, where their users were asked for.
-    Return(PciAddress),
+    Return(Kind, PciAddress),
     /// After the next boot, its ports may be of another type.
     LinkType(PciAddress),
     Load(ModuleName),

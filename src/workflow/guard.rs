@@ -136,5 +136,5 @@ pub fn refusal(operation: &Operation, reasons: &[String]) -> Finding {
         Code::Disruptive,
         format!("refusing to {operation}, which is disruptive: {}", reasons.join("; ")),
     )
-    .hint("stop the programs that use it, or pass --allow-disruption")
+    .hint("stop any program that is named, or pass --allow-disruption to accept the loss")
 }

@@ -76,8 +76,11 @@ fn dry_run(
     let record = transaction.record();
     let action = |index: usize| {
         let impacts = preview.0.iter().filter(|(step, ..)| *step == index);
-        let disruptions =
-            impacts.flat_map(|(.., own)| with_lost_routes(guard::reasons(own), own)).collect();
+        let mut disruptions = Vec::from_iter(
+            impacts.flat_map(|(.., own)| with_lost_routes(guard::reasons(own), own)),
+        );
+        let mut seen = std::collections::BTreeSet::new();
+        disruptions.retain(|own| seen.insert(own.clone()));
         let step = Step { disruptions, ..record.steps.get(index)?.clone() };
         Some(Action { id: index + 1, step, depends_on: Vec::new(), outcome: Outcome::Planned })
     };

@@ -117,10 +117,13 @@ impl Planned {
             of_interfaces.chain(topology.devices.values().map(|own| &own.pci)).flatten();
         let is_elsewhere =
             adapter.map_or_else(|| !visible.any(|own| own == address), |own| own.is_elsewhere);
+        let has_returned = |kind: Kind| self.returned.contains(&kind.id(address));
+        let is_back = has_returned(Kind::Device)
+            && (has_returned(Kind::Interface)
+                || adapter.is_none_or(|own| !own.has_interface_elsewhere));
         match is_vfio(driver) {
             true => Some("by a virtual machine"),
-            false => (is_elsewhere && !self.returned.contains(address))
-                .then_some("in another network namespace"),
+            false => (is_elsewhere && !is_back).then_some("in another network namespace"),
         }
     }
 
@@ -170,7 +173,7 @@ impl Planned {
             impact.notes.push(format!("any devlink value that is pending on {all} becomes live"));
             impact
                 .undo_may_miss
-                .push(format!("any devlink value that was pending on {all} is live now"));
+                .push(format!("any devlink value that was pending on {all} may be live now"));
         }
     }
 

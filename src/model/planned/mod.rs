@@ -33,7 +33,7 @@ use self::mtu::Mtus;
 use self::stacking::Index;
 use super::{
     Attachments, DeviceName, Interface, InterfaceName, IpVersion, Key, Kind, ModuleName, Object,
-    PciAddress, ResourceId, SysctlName, Topology, Usage,
+    ResourceId, SysctlName, Topology, Usage,
 };
 
 #[derive(Debug, Default)]
@@ -57,8 +57,8 @@ pub struct Planned {
     created: BTreeSet<InterfaceName>,
     /// What a driver has made anew, and so has another identity.
     recreated: BTreeSet<ResourceId>,
-    /// The functions that have come back from another namespace.
-    returned: BTreeSet<PciAddress>,
+    /// The devices and interfaces that have come back from another namespace, by PCI address.
+    returned: BTreeSet<ResourceId>,
     loaded: BTreeSet<ModuleName>,
     unloaded: BTreeSet<ModuleName>,
     /// The resource of each step so far.

@@ -67,7 +67,7 @@ impl Planned {
             }
             Effect::Eswitch(address, switchdev) => self.set_eswitch(address, *switchdev, impact),
             Effect::Withdraw(kind, address, role) => self.withdraw((*kind, address, role), impact),
-            Effect::Return(address) => _ = self.returned.insert(address.clone()),
+            Effect::Return(kind, address) => _ = self.returned.insert(kind.id(address)),
             Effect::LinkType(address) => impact.losses.push(format!(
                 "after the next boot, a port of {} has another link type and other interfaces",
                 address.card()

@@ -42,6 +42,12 @@ impl Move {
         }
     }
 
+    /// The parts that it moves.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        let kinds = [(Kind::Device, self.device), (Kind::Interface, self.interfaces)];
+        kinds.into_iter().filter_map(|(kind, is_moved)| is_moved.then_some(kind))
+    }
+
     /// Without the parts that are not here to be moved.
     pub fn of_what_is_here(&self, host: &Host) -> Self {
         let [device, interfaces] = [CLASS, NET].map(|own| !self.remaining(host, own).is_empty());
@@ -99,7 +105,11 @@ impl Operation<Host> for Move {
         }
         let remaining = [CLASS, NET].map(|class| self.remaining(host, class)).concat();
         Ok(Verification::reached_if(remaining.is_empty(), || {
-            format!("this namespace still has {}", text::list(&remaining))
+            let target = self
+                .to
+                .as_ref()
+                .map_or("the host's namespace".to_owned(), |own| format!("the namespace {own}"));
+            format!("{target} does not have {}", text::list(&remaining))
         }))
     }
 
@@ -128,10 +138,8 @@ impl Operation<Host> for Move {
     }
 
     fn effects(&self) -> Vec<Effect> {
-        let kinds = [(Kind::Device, self.device), (Kind::Interface, self.interfaces)].into_iter();
-        kinds
-            .filter(|own| own.1)
-            .map(|(kind, _)| Effect::Withdraw(kind, self.address.clone(), self.role.clone()))
+        self.kinds()
+            .map(|kind| Effect::Withdraw(kind, self.address.clone(), self.role.clone()))
             .collect()
     }
 }

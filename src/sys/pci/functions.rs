@@ -55,9 +55,11 @@ pub fn entries(host: &Host, address: &str, class: &str) -> Seen<Vec<String>> {
 
 /// Whether its interface or its RDMA device is in another network namespace.
 pub fn is_elsewhere(host: &Host, address: &str) -> bool {
-    ["net", "infiniband"]
-        .iter()
-        .any(|class| entries(host, address, class).get().is_some_and(Vec::is_empty))
+    ["net", "infiniband"].iter().any(|class| has_elsewhere(host, address, class))
+}
+
+fn has_elsewhere(host: &Host, address: &str, class: &str) -> bool {
+    entries(host, address, class).get().is_some_and(Vec::is_empty)
 }
 
 /// The bridges above a function, from the root down.
@@ -81,5 +83,6 @@ fn read(host: &Host, address: &PciAddress) -> Option<Adapter> {
         is_network: is_network(class),
         vf: None,
         is_elsewhere: is_elsewhere(host, address),
+        has_interface_elsewhere: has_elsewhere(host, address, "net"),
     })
 }

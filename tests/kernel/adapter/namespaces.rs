@@ -122,6 +122,21 @@ fn a_user_in_the_container_counts_for_every_action_and_for_revert() {
 }
 
 #[test]
+fn an_interface_that_was_handed_on_without_its_device_counts_as_in_use() {
+    let guest = with_namespace();
+    guest.sh(&format!("ip netns add job2; ip link set eth3 up; echo 1 >{FIRST_PORT}/sriov_numvfs"));
+    let config = "interfaces: {eth3: {sriov: {functions: {0: {mac: '02:00:00:00:01:00', vlan-id: 100}}}}}\n\
+                  devices: {job: {match: {parent: eth3, vf: 0}, namespace: job1}}";
+    guest.apply(config).exits(0);
+    guest.sh("ip -n job1 link set eth5 netns job2; ip -n job2 address add 192.0.2.77/24 dev eth5");
+
+    for refused in [guest.revert(), guest.apply(&config.replace("01:00", "01:01"))] {
+        assert_mentions(refused.exits(1).stdout, "may be in use in another network namespace");
+    }
+    assert_mentions(guest.sh("ip -n job2 address show eth5"), "192.0.2.77/24");
+}
+
+#[test]
 fn a_new_mac_takes_the_vf_out_and_back_and_is_undone_after_a_kill() {
     let guest = with_namespace();
     guest.apply(EXAMPLE).exits(0);

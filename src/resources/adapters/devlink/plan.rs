@@ -116,7 +116,7 @@ fn step<Op: From<SetParameters>>(
     }
     if !unknown.is_empty() {
         step.undo_may_miss.push(format!(
-            "any value of these that was pending on {} is live now: {}",
+            "any value of these that was pending on {} may be live now: {}",
             subject.address,
             text::list(unknown)
         ));
