@@ -86,7 +86,7 @@ def rails() -> None:
     def new_adapters() -> None:
         run("rmmod", "simulated_adapter")
         run("sh", "-c", "while ip rule delete priority 1000 2>/dev/null; do :; done; rm -rf /var/lib/rdmactl")
-        run("modprobe", "simulated_adapter", "infiniband_bus=0")
+        run("modprobe", "simulated_adapter", "infiniband_bus=255")
 
     run("load-adapter")
     apply, script = Command([RDMACTL, "apply", "-f", config], new_adapters), Command(["/tmp/rails.sh"], new_adapters)
