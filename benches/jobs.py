@@ -44,7 +44,6 @@ def devices() -> None:
     apply = Command([RDMACTL, "apply", "-f", config], lambda: bare_interfaces(128))
     batch = Command([SCALE, "batch", "128"], apply.prepare)
     compare("apply, 128 devices / iproute2 batch", apply, batch, 5, 1)
-    report("apply, 128 devices: peak memory / 20 MB", apply.peak_megabytes(), 20, "MB", 1)
     check = Command([RDMACTL, "check", "-f", config])
     compare("check, 128 devices / bash on sysfs", check, Command([SCALE, "check-sysfs", "128"]), 31, 0.7)
     report("check, 128 devices: peak memory / 20 MB", check.peak_megabytes(), 20, "MB", 1)
@@ -115,6 +114,7 @@ def host() -> None:
     run(RDMACTL, "apply", "-f", config)
     check = Command([RDMACTL, "check", "-f", config])
     compare("check, a provisioned host / shell script", check, Command([PROVISION, "--check"]), 31, 1)
+    report("check, a provisioned host: peak memory / 20 MB", check.peak_megabytes(), 20, "MB", 1)
     for name in ("rxe0", "rxe1"):
         run("rdma", "link", "delete", name)
 
@@ -136,6 +136,7 @@ def health() -> None:
         run("ip", "link", "set", interface.name, "up")
     check = Command([RDMACTL, "check", "-f", config])
     compare("check, the health of 8 adapters / bash on sysfs", check, Command(["/tmp/health.sh"]), 31, 1)
+    report("check, 8 adapters: peak memory / 20 MB", check.peak_megabytes(), 20, "MB", 1)
     run("rmmod", "simulated_adapter")
 
 

@@ -47,7 +47,7 @@ SHAPES = {
     "one glob": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'eth*'}}, mtu: 9000}}", 360_000),
     "different globs": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'e{index}*'}}}}", 440_000),
     "modules": Shape("modules:", lambda index: f"- m{index:x}", 1_490_000),
-    "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_290_000),
+    "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_270_000),
     "sysctls": Shape("system:\n sysctl:", lambda index: f"  a.b{index:x}: 1", 1_180_000),
     "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 840_000),
     "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000),

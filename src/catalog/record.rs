@@ -21,42 +21,12 @@ impl Stored for Operation {
 }
 
 impl Undoable<Host> for Operation {
-    fn record(host: &Host, key: &Key) -> Result<Vec<Self>, Failure> {
-        Ok(match key {
-            Key::Link(name)
-            | Key::Mtu(name)
-            | Key::State(name)
-            | Key::Addresses(name)
-            | Key::Routes(name)
-            | Key::Neighbours(name) => interfaces::record(host, name, key)?,
-            Key::Table(..) | Key::Rules(_) => Vec::new(),
-            Key::Functions(name) => all(sriov::record(host, name)?),
-            Key::Vf(name, number) => all(sriov::record_settings(host, name, Some(*number))?),
-            Key::Vfs(name) => all(sriov::record_settings(host, name, None)?),
-            Key::Adapter(address, part) => adapters::record(host, address, part)?,
-            Key::Inside(namespace, key) => {
-                let values = namespaces::enter(host, namespace, |host| Self::record(host, key))?;
-                values.into_iter().flatten().map(|own| own.inside(namespace)).collect()
-            }
-            Key::Device(name) => all(devices::record(host, name)),
-            Key::Sysctl(name) => all(sysctl::record(host, name)?),
-            Key::Sysctls(name, version) => all(sysctl::record_interface(host, name, *version)?),
-            Key::Parameter(module, name) => all([modules::record(host, module, name)?]),
-            Key::NetnsMode => all([system::record_netns_mode(host)?]),
-            Key::Setting(target, key) => match Definition::find(Scope::of(target), key) {
-                Some(setting) => all(settings::record(host, target, setting)?),
-                None => Vec::new(),
-            },
-            Key::Settings(target) => readable_settings(host, target, |_| true),
-            Key::SettingsIn(module) => {
-                let is_kept = |own: &Definition| own.forgotten_with().as_ref() == Some(module);
-                let scopes = settings::list::ALL.iter().filter(|own| is_kept(own));
-                let mut targets = Vec::from_iter(scopes.flat_map(|own| all_of(host, own.scope)));
-                targets.sort();
-                targets.dedup();
-                targets.iter().flat_map(|target| readable_settings(host, target, is_kept)).collect()
-            }
-        })
+    fn record(host: &Host, keys: &[Key]) -> Result<Vec<Self>, Failure> {
+        let (mut values, mut links) = (Vec::new(), interfaces::Recorder::default());
+        for key in keys {
+            values.extend(record_key(host, key, &mut links)?);
+        }
+        Ok(values)
     }
 
     fn absorb(&mut self, next: &Self) -> bool {
@@ -111,6 +81,50 @@ impl Undoable<Host> for Operation {
         }
         Ok(all)
     }
+}
+
+fn record_key(
+    host: &Host,
+    key: &Key,
+    links: &mut interfaces::Recorder,
+) -> Result<Vec<Operation>, Failure> {
+    Ok(match key {
+        Key::Link(name)
+        | Key::Mtu(name)
+        | Key::State(name)
+        | Key::Addresses(name)
+        | Key::Routes(name)
+        | Key::Neighbours(name) => links.record(host, name, key)?,
+        Key::Table(..) | Key::Rules(_) => Vec::new(),
+        Key::Functions(name) => all(sriov::record(host, name)?),
+        Key::Vf(name, number) => all(sriov::record_settings(host, name, Some(*number))?),
+        Key::Vfs(name) => all(sriov::record_settings(host, name, None)?),
+        Key::Adapter(address, part) => adapters::record(host, address, part)?,
+        Key::Inside(namespace, key) => {
+            let values = namespaces::enter(host, namespace, |host| {
+                record_key(host, key, &mut Default::default())
+            })?;
+            values.into_iter().flatten().map(|own| own.inside(namespace)).collect()
+        }
+        Key::Device(name) => all(devices::record(host, name)),
+        Key::Sysctl(name) => all(sysctl::record(host, name)?),
+        Key::Sysctls(name, version) => all(sysctl::record_interface(host, name, *version)?),
+        Key::Parameter(module, name) => all([modules::record(host, module, name)?]),
+        Key::NetnsMode => all([system::record_netns_mode(host)?]),
+        Key::Setting(target, key) => match Definition::find(Scope::of(target), key) {
+            Some(setting) => all(settings::record(host, target, setting)?),
+            None => Vec::new(),
+        },
+        Key::Settings(target) => readable_settings(host, target, |_| true),
+        Key::SettingsIn(module) => {
+            let is_kept = |own: &Definition| own.forgotten_with().as_ref() == Some(module);
+            let scopes = settings::list::ALL.iter().filter(|own| is_kept(own));
+            let mut targets = Vec::from_iter(scopes.flat_map(|own| all_of(host, own.scope)));
+            targets.sort();
+            targets.dedup();
+            targets.iter().flat_map(|target| readable_settings(host, target, is_kept)).collect()
+        }
+    })
 }
 
 fn objects_in(

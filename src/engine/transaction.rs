@@ -150,8 +150,7 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
     }
 
     pub(super) fn read(&self, keys: &[Key]) -> Result<Vec<Op>, Failure> {
-        let values: Result<Vec<_>, _> = keys.iter().map(|key| Op::record(self.host, key)).collect();
-        Ok(each_item_once(values?.into_iter().flatten()))
+        Ok(each_item_once(Op::record(self.host, keys)?.into_iter()))
     }
 
     /// Runs an operation, and reads the host until the effect shows.

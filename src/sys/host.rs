@@ -266,12 +266,20 @@ impl Host {
 
     /// RDMA netlink finds a device only by its index, and listing all for each is slow.
     pub fn rdma_device(&self, name: &DeviceName) -> Result<Option<Registered>, Failure> {
-        let (mut socket, mut indices) = (self.rdma()?, lock(&self.rdma_indices));
-        let known = indices.get(name).and_then(|&index| rdma::device(&mut socket, index).ok());
+        self.rdma_device_on(&mut self.rdma()?, name)
+    }
+
+    pub(super) fn rdma_device_on(
+        &self,
+        socket: &mut Socket,
+        name: &DeviceName,
+    ) -> Result<Option<Registered>, Failure> {
+        let mut indices = lock(&self.rdma_indices);
+        let known = indices.get(name).and_then(|&index| rdma::device(socket, index).ok());
         if let Some(device) = known.filter(|device| device.name == *name) {
             return Ok(Some(device));
         }
-        let devices = rdma::devices(&mut socket)?;
+        let devices = rdma::devices(socket)?;
         *indices = devices.iter().map(|device| (device.name.clone(), device.index)).collect();
         Ok(devices.into_iter().find(|device| device.name == *name))
     }

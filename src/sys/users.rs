@@ -82,8 +82,9 @@ pub fn describe(host: &Host, device: &DeviceName) -> Option<String> {
 
 fn from_netlink(host: &Host, users: &mut Users, addresses: &mut Addresses) -> Result<(), Failure> {
     for (name, found) in users {
-        let Some(device) = host.rdma_device(name)? else { continue };
-        let resources = rdma::resources(&mut host.rdma()?, device.index)?;
+        let mut socket = host.rdma()?;
+        let Some(device) = host.rdma_device_on(&mut socket, name)? else { continue };
+        let resources = rdma::resources(&mut socket, device.index)?;
         addresses.extend(resources.addresses.map(|own| (name.clone(), own)));
         found.extend(resources.holders.into_iter().map(|holder| match holder {
             Holder::Process(pid) => process(pid),

@@ -130,14 +130,14 @@ pub(super) fn plan_here(
     Plan::new(steps, draft, [&options.only, &options.exclude], |fact| snapshot.holds(fact))
 }
 
-/// Observes and plans, again and again while `lags` picks a finding and `wait` has not passed.
+/// Observes and plans, again and again while `waits_for` picks a finding and `wait` has not passed.
 pub fn assess(
     host: &Host,
     config: &Merged<'_>,
     options: &PlanOptions,
     scope: Scope,
     wait: Duration,
-    lags: impl Fn(&Finding) -> bool,
+    waits_for: impl Fn(&Finding) -> bool,
 ) -> Result<Assessment, Failure> {
     let began = Instant::now();
     loop {
@@ -147,7 +147,7 @@ pub fn assess(
         if host.is_live()
             && !remaining.is_zero()
             && signals::received().is_none()
-            && plan.findings.iter().any(&lags)
+            && plan.findings.iter().any(&waits_for)
         {
             std::thread::sleep(remaining.min(Duration::from_millis(250)));
             continue;

@@ -21,7 +21,7 @@ pub use attachments::{add_caller, observe_attachments, observe_routing};
 pub use observe::{add_addresses, observe};
 pub use operation::Operation;
 pub use plan::{SourceTable, Wanted, WantedInterface, plan_addresses, plan_links};
-pub use record::record;
+pub use record::Recorder;
 pub use restore::Restore;
 pub use routing::RoutingChange;
 pub use spec::{

@@ -1,6 +1,7 @@
 //! Reading an interface's state as the operations that would put it back.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::restore::Restored;
 use super::{Operation, Restore};
@@ -10,54 +11,91 @@ use crate::sys::netlink::link::{self, Link};
 use crate::sys::netlink::{Socket, address, neighbour, route};
 use crate::sys::{Host, bus};
 
-/// `name` is that of the key's interface.
-pub fn record<Op: From<Operation> + From<Restore>>(
-    host: &Host,
-    name: &InterfaceName,
-    key: &Key,
-) -> Result<Vec<Op>, Failure> {
-    let Some(link) = host.route(|socket| link::get(socket, name))? else { return Ok(Vec::new()) };
-    let changes = |all: Vec<Operation>| all.into_iter().map(Op::from).collect();
-    let restorations = |all: Vec<Restored>| {
-        all.into_iter().map(|what| Restore { name: name.clone(), what }.into()).collect()
-    };
-    host.route(|socket| {
-        Ok(match key {
-            Key::Link(_) => restorations(existence(host, socket, &link)?),
-            Key::Mtu(_) => changes(Vec::from_iter(
-                link.interface.mtu.get().map(|&mtu| Operation::set_mtu(name, mtu)),
-            )),
-            Key::State(_) => changes(Vec::from_iter(
-                link.interface.up.get().map(|&up| Operation::set_up(name, up)),
-            )),
-            Key::Addresses(_) => {
-                let add =
-                    |address| Operation::AddAddress { name: name.clone(), address, owner: None };
-                let mut all = address::of_interface(socket, link.index)?;
-                all.iter_mut().for_each(|own| address::mark_if_from_guid(own, &link.interface));
-                changes(oldest_first(all).map(add).collect())
-            }
-            Key::Routes(_) => {
-                let routes = route::of_interface(socket, link.index)?.into_iter();
-                let restorable = routes.flat_map(route::restorable);
-                let mut all = deleted_prefix_routes(socket, &link)?;
-                all.extend(restorable.map(|own| Restored::Routes(vec![own])));
-                restorations(all)
-            }
-            Key::Neighbours(_) => {
-                let neighbours = neighbour::of_interface(socket, link.index)?;
-                restorations(neighbours.into_iter().map(Restored::Neighbour).collect())
-            }
+/// Reads keys at one point in time. It asks for each link and its addresses only once.
+#[derive(Default)]
+pub struct Recorder {
+    links: BTreeMap<InterfaceName, Option<Link>>,
+    addresses: BTreeMap<u32, Vec<Address>>,
+}
+
+impl Recorder {
+    /// `name` is that of the key's interface.
+    pub fn record<Op: From<Operation> + From<Restore>>(
+        &mut self,
+        host: &Host,
+        name: &InterfaceName,
+        key: &Key,
+    ) -> Result<Vec<Op>, Failure> {
+        let link =
+            once(&mut self.links, name.clone(), || host.route(|socket| link::get(socket, name)))?;
+        let Some(link) = link else { return Ok(Vec::new()) };
+        let mut addresses = match key {
+            Key::Addresses(_) | Key::Routes(_) => once(&mut self.addresses, link.index, || {
+                host.route(|socket| address::of_interface(socket, link.index))
+            })?
+            .clone(),
             _ => Vec::new(),
+        };
+        let changes = |all: Vec<Operation>| all.into_iter().map(Op::from).collect();
+        let restorations = |all: Vec<Restored>| {
+            all.into_iter().map(|what| Restore { name: name.clone(), what }.into()).collect()
+        };
+        host.route(|socket| {
+            Ok(match key {
+                Key::Link(_) => restorations(existence(host, socket, link)?),
+                Key::Mtu(_) => changes(Vec::from_iter(
+                    link.interface.mtu.get().map(|&mtu| Operation::set_mtu(name, mtu)),
+                )),
+                Key::State(_) => changes(Vec::from_iter(
+                    link.interface.up.get().map(|&up| Operation::set_up(name, up)),
+                )),
+                Key::Addresses(_) => {
+                    let add = |address| Operation::AddAddress {
+                        name: name.clone(),
+                        address,
+                        owner: None,
+                    };
+                    addresses
+                        .iter_mut()
+                        .for_each(|own| address::mark_if_from_guid(own, &link.interface));
+                    changes(oldest_first(addresses).map(add).collect())
+                }
+                Key::Routes(_) => {
+                    let routes = route::of_interface(socket, link.index, &addresses)?.into_iter();
+                    let restorable = routes.flat_map(route::restorable);
+                    let mut all = deleted_prefix_routes(socket, link, addresses)?;
+                    all.extend(restorable.map(|own| Restored::Routes(vec![own])));
+                    restorations(all)
+                }
+                Key::Neighbours(_) => {
+                    let neighbours = neighbour::of_interface(socket, link.index)?;
+                    restorations(neighbours.into_iter().map(Restored::Neighbour).collect())
+                }
+                _ => Vec::new(),
+            })
         })
+    }
+}
+
+fn once<K: Ord, V>(
+    known: &mut BTreeMap<K, V>,
+    key: K,
+    read: impl FnOnce() -> Result<V, Failure>,
+) -> Result<&V, Failure> {
+    Ok(match known.entry(key) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => entry.insert(read()?),
     })
 }
 
 /// The kernel adds those of IPv6 only with a carrier.
-fn deleted_prefix_routes(socket: &mut Socket, link: &Link) -> Result<Vec<Restored>, Failure> {
+fn deleted_prefix_routes(
+    socket: &mut Socket,
+    link: &Link,
+    mut addresses: Vec<Address>,
+) -> Result<Vec<Restored>, Failure> {
     let Interface { up, carrier, .. } = &link.interface;
     let is_running = *carrier == Some(true) && !link.is_starting;
-    let mut addresses = address::of_interface(socket, link.index)?;
     addresses.retain(|own| {
         own.is_routable()
             && address::has_prefix_route(own)

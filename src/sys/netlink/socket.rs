@@ -31,6 +31,8 @@ pub struct Socket {
     descriptor: OwnedFd,
     family: Family,
     sequence: u32,
+    /// Whether `NETLINK_GET_STRICT_CHK` is on.
+    is_strict: bool,
     buffer: Vec<u8>,
 }
 
@@ -64,7 +66,8 @@ impl Socket {
         };
         let descriptor = open().cannot(format_args!("open a {family:?} netlink socket"))?;
         // The kernel sizes the parts of a dump by the reader's buffer, up to this.
-        let socket = Self { descriptor, family, sequence: 0, buffer: vec![0; 32 << 10] };
+        let buffer = vec![0; 32 << 10];
+        let socket = Self { descriptor, family, sequence: 0, is_strict: false, buffer };
         socket.switch(libc::NETLINK_EXT_ACK, true);
         socket.switch(libc::NETLINK_CAP_ACK, true);
         Ok(socket)
@@ -78,6 +81,12 @@ impl Socket {
         unsafe {
             libc::setsockopt(descriptor, libc::SOL_NETLINK, option, (&raw const on).cast(), length)
         };
+    }
+
+    fn set_strict(&mut self, on: bool) {
+        if std::mem::replace(&mut self.is_strict, on) != on {
+            self.switch(libc::NETLINK_GET_STRICT_CHK, on);
+        }
     }
 
     /// A number that no other network namespace of this boot has. None before Linux 5.14.
@@ -95,22 +104,43 @@ impl Socket {
 
     /// Sends a change, and waits for the kernel's verdict.
     pub fn request(&mut self, message: &Message) -> Result<(), Failure> {
+        self.set_strict(false);
         self.exchange(message, flags::NLM_F_ACK, |_| {}).map(drop)
     }
 
-    /// Asks for one object.
+    /// Asks for one object. The kernel sends it or an error, so no acknowledgement is needed.
     pub fn get<T>(
         &mut self,
         message: &Message,
         mut parse: impl FnMut(&[u8]) -> Option<T>,
     ) -> Result<T, Failure> {
+        self.set_strict(false);
         let mut parsed = None;
-        self.exchange(message, flags::NLM_F_ACK, |body| parsed = parse(body))?;
+        self.exchange(message, 0, |body| parsed = parse(body))?;
         parsed.ok_or_else(|| Failure::new("the kernel's reply was not understood"))
     }
 
     /// Asks for all objects, and again if they changed meanwhile.
     pub fn dump<T>(
+        &mut self,
+        message: &Message,
+        parse: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<Vec<T>, Failure> {
+        self.set_strict(false);
+        self.consistent_dump(message, parse)
+    }
+
+    /// Like `dump`, but the kernel leaves out what does not match the message.
+    pub fn dump_filtered<T>(
+        &mut self,
+        message: &Message,
+        parse: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<Vec<T>, Failure> {
+        self.set_strict(true);
+        self.consistent_dump(message, parse)
+    }
+
+    fn consistent_dump<T>(
         &mut self,
         message: &Message,
         mut parse: impl FnMut(&[u8]) -> Option<T>,
@@ -124,23 +154,12 @@ impl Socket {
         Err(Failure::new("the kernel's list kept changing while it was read"))
     }
 
-    /// Like `dump`, but the kernel leaves out what does not match the message.
-    pub fn dump_filtered<T>(
-        &mut self,
-        message: &Message,
-        parse: impl FnMut(&[u8]) -> Option<T>,
-    ) -> Result<Vec<T>, Failure> {
-        self.switch(libc::NETLINK_GET_STRICT_CHK, true);
-        let objects = self.dump(message, parse);
-        self.switch(libc::NETLINK_GET_STRICT_CHK, false);
-        objects
-    }
-
     /// Sends changes many to a datagram, and gives the index of the first that failed. The kernel
     /// carries on with the rest of that datagram.
     pub fn request_all(&mut self, messages: &[Message]) -> Result<(), (usize, Failure)> {
         // Few enough that an error for each still fits the default receive buffer.
         const BATCH: usize = 64;
+        self.set_strict(false);
         for (number, batch) in messages.chunks(BATCH).enumerate() {
             let first = self.sequence.wrapping_add(1);
             let mut wire = Vec::new();
@@ -214,6 +233,10 @@ impl Socket {
                 match frame.kind {
                     NLMSG_ERROR | NLMSG_DONE => return verdict(&frame).map(|()| consistent),
                     _ => take(frame.body),
+                }
+                // Only an acknowledgement or the end of a dump could follow.
+                if extra_flags == 0 {
+                    return Ok(consistent);
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{
     self, Failure, Interface, InterfaceName, Key, Moves, SysctlName, Verification, While,
 };
-use crate::resources::interfaces::{Operation, Restore, record};
+use crate::resources::interfaces::{Operation, Recorder, Restore};
 use crate::sys::netlink::link::{self, Link};
 use crate::sys::{Host, clock};
 
@@ -48,10 +48,10 @@ pub fn keeping_state(
 ) -> Result<(), Failure> {
     let links = host.route(link::list)?;
     let names: Vec<_> = with_followers(&links, name).into_iter().map(|own| &own.name).collect();
-    let mut kept: Vec<Kept> = Vec::new();
+    let (mut kept, mut recorder) = (Vec::<Kept>::new(), Recorder::default());
     for key in [Key::State, Key::Addresses, Key::Routes, Key::Neighbours] {
         for &name in &names {
-            kept.extend(record(host, name, &key(name.clone()))?);
+            kept.extend(recorder.record(host, name, &key(name.clone()))?);
         }
     }
     let ipv6_mtu = |name: &InterfaceName| SysctlName::ipv6(name, "mtu").path();

@@ -16,7 +16,7 @@ pub use self::lookup::{exists_by, lookup};
 pub use self::origin::pick_configured;
 use self::origin::{is_plain, is_prefix_route, table_of_prefixes};
 use super::flags::{NLM_F_APPEND, NLM_F_CREATE};
-use super::{Attributes, Message, Socket, address, field, ip_address, link, number, uapi};
+use super::{Attributes, Message, Socket, field, ip_address, link, number, uapi};
 use crate::model::{Address, Failure, Hop, Route};
 use crate::sys::clock;
 
@@ -34,15 +34,18 @@ pub fn list(socket: &mut Socket) -> Result<Vec<Route>, Failure> {
 }
 
 /// The configured routes that go through an interface, or take their source address from it.
-pub fn of_interface(socket: &mut Socket, index: u32) -> Result<Vec<Route>, Failure> {
-    let own = address::of_interface(socket, index)?;
+pub fn of_interface(
+    socket: &mut Socket,
+    index: u32,
+    own: &[Address],
+) -> Result<Vec<Route>, Failure> {
     // Listing all routes is slow on a large host, and needless for an interface that has none.
     if !own.iter().any(Address::is_assigned)
         && pick_configured(through(socket, index)?, &[]).is_empty()
     {
         return Ok(Vec::new());
     }
-    let own: Vec<_> = own.into_iter().map(|address| (index, address)).collect();
+    let own: Vec<_> = own.iter().map(|address| (index, address.clone())).collect();
     let mut routes = pick_configured(list(socket)?, &own);
     // Whether another interface's plain route is derived takes that one's addresses to tell.
     routes.retain(|route| {
