@@ -193,9 +193,13 @@ impl Resolver<'_, '_> {
         ))
     }
 
-    /// A driver makes the function's objects anew. An interface is given back what it had, unless
+    /// A driver re-creates the function's objects. An interface is given back what it had, unless
     /// software devices or flows are on it. A device may come back with other ports.
     pub(super) fn expect_remade(&mut self, address: &PciAddress, cause: &Cause) {
+        self.restarts_a_driver = true;
+        if self.ignores_restarts {
+            return;
+        }
         let (topology, planned) = (&self.snapshot.topology, &mut self.draft.planned);
         let carries_more = |name: &str| {
             self.spec.flows.is_some()

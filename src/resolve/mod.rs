@@ -60,16 +60,18 @@ pub fn resolve<'a>(
 ) -> Desired<'a> {
     draft.findings.extend(links.findings.iter().cloned());
     let mut resolver = Resolver::new((spec, claimed), snapshot, links, prune, draft);
-    resolver.resolve_removals();
-    resolver.resolve_interfaces();
-    resolver.resolve_sysctls();
-    resolver.resolve_devices();
-    resolver.resolve_device_settings();
-    resolver.resolve_device_lists();
-    resolver.imply();
-    resolver.imply_for_links();
-    resolver.imply_function_drivers();
-    resolver.desired
+    resolver.resolve_all();
+    let Resolver { desired, restarts_a_driver, .. } = resolver;
+    // An entry that waits for a driver's restart would show its conflicts only after that.
+    if restarts_a_driver {
+        let mut trial = Draft::new(snapshot.planned());
+        let resolver = Resolver::new((spec, claimed), snapshot, links, prune, &mut trial);
+        Resolver { ignores_restarts: true, ..resolver }.resolve_all();
+        let known = BTreeSet::from_iter(draft.findings.iter().map(|own| own.message.clone()));
+        let is_new = |own: &&Finding| own.code == Code::Conflict && !known.contains(&own.message);
+        draft.findings.extend(trial.findings.iter().filter(is_new).cloned());
+    }
+    desired
 }
 
 /// The kind of object that an entry picks, and its name if the entry gives one.
@@ -94,6 +96,9 @@ struct Resolver<'a, 'draft> {
     awaits_reboot: Option<KeyPath>,
     /// The interfaces that go with a driver's restart, and are back when that step ends.
     remade: BTreeSet<InterfaceName>,
+    restarts_a_driver: bool,
+    /// Resolves as if the objects of a driver that restarts stayed as they are.
+    ignores_restarts: bool,
 }
 
 impl<'a, 'draft> Resolver<'a, 'draft> {
@@ -120,7 +125,21 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
             awaits_a_match,
             awaits_reboot,
             remade,
+            restarts_a_driver: false,
+            ignores_restarts: false,
         }
+    }
+
+    fn resolve_all(&mut self) {
+        self.resolve_removals();
+        self.resolve_interfaces();
+        self.resolve_sysctls();
+        self.resolve_devices();
+        self.resolve_device_settings();
+        self.resolve_device_lists();
+        self.imply();
+        self.imply_for_links();
+        self.imply_function_drivers();
     }
 
     /// No entry stands for what goes with a module, a reload or virtual functions, or to another namespace.

@@ -221,3 +221,16 @@ interfaces: {eth3: {channels: {combined: 8}, features: {lro: true}, private-flag
 
     guest.assert_host(&before, "after the revert");
 }
+
+#[test]
+fn a_conflict_is_found_before_the_driver_is_restarted() {
+    let guest = with_driver("ofed");
+    let config = format!("{LOSSLESS}\ninterfaces: {{eth3: {{dcb: {{dscp: {{26: 1}}}}}}}}\n");
+    for restart in [
+        "adapters: {'0000:02:00.0': {devlink: {io_eq_size: 128}}}",
+        "modules: {simulated_adapter: {parameters: {infiniband_bus: 9}}}",
+    ] {
+        let refused = guest.plan(&(config.clone() + restart)).exits(1);
+        assert_mentions(said(&refused, "conflict"), "needs `dcb.dscp.26` of eth3 to be 3");
+    }
+}
