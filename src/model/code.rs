@@ -76,7 +76,7 @@ codes! {
         MtuTooSmall: "error, blocker" => "A declared interface MTU cannot carry the device's MTU, or a declared address.",
         MtuAboveParent: "blocker" => "A VLAN or macvlan cannot exceed its parent's MTU, and a vxlan or macsec link needs room for its headers too. Declare that too.",
         MtuOutOfRange: "blocker" => "The driver does not take that MTU, or IPoIB does not in datagram mode.",
-        MtuUnmet: "unmet" => "A port's RDMA MTU is not as wanted, and rdmactl cannot set it.",
+        MtuUnmet: "blocker, unmet" => "A port's RDMA MTU is not as wanted, and rdmactl cannot set it.",
         VlanMtuTooSmall: "warning" => "A VLAN's MTU cannot carry the RDMA MTU of the RoCE port under it. Raise it, unless no RDMA traffic uses the VLAN.",
         ParentDown: "blocker" => "A VLAN cannot be up while its parent is down.",
         AddressConflict: "blocker" => "The interface has that IPv6 address with another prefix length, or an ipvlan of the same parent has the address.",

@@ -100,8 +100,20 @@ pub fn observe(host: &Host, interfaces: &Interfaces, detail: Detail) -> Result<D
     mark_without_socket(host, &mut devices);
     if detail.verbs {
         add_verbs(host, &mut devices, |_| true);
+    } else if host.is_live() {
+        let doubtful = devices.iter().filter(|(_, own)| may_miss_mtu(own, interfaces));
+        let doubtful = Vec::from_iter(doubtful.map(|(name, _)| name.clone()));
+        if !doubtful.is_empty() {
+            add_verbs(host, &mut devices, |name| doubtful.contains(name));
+        }
     }
     Ok(devices)
+}
+
+/// An ipvlan follows its parent's MTU without `NETDEV_CHANGEMTU`, and rxe then keeps its own.
+pub(super) fn may_miss_mtu(device: &Device, interfaces: &Interfaces) -> bool {
+    device.software == Seen::Is(SoftwareType::Rxe)
+        && device.parent.get().and_then(|own| interfaces.get(own)).is_some_and(Interface::is_ipvlan)
 }
 
 /// Tells a device from a later one of its name, as sysfs does not reuse inode numbers.

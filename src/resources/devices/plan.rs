@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::observe::may_miss_mtu;
 use super::{Binding, DeviceSpec, Operation, expect, warnings};
 use crate::model::Declared;
 use crate::model::{
@@ -54,7 +55,7 @@ pub fn plan<Op: From<Operation>>(wanted: &Wanted<'_>, context: Context<'_>, draf
         draft.add_steps(bring_back(deletion, context));
     }
     for entry in &wanted.entries {
-        check_mtus(entry, context, draft);
+        check_mtus(entry, wanted, context, draft);
         expect::check(entry, context, draft);
         warnings::of_namespace(entry, context, draft);
     }
@@ -168,7 +169,12 @@ fn rename<Op: From<Operation>>(
 }
 
 /// The interface's MTU is planned elsewhere. This catches a port that it does not carry as far.
-fn check_mtus<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>) {
+fn check_mtus<Op>(
+    entry: &Entry<'_>,
+    wanted: &Wanted<'_>,
+    context: Context<'_>,
+    draft: &mut Draft<Op>,
+) {
     for (name, present) in &entry.devices {
         let Some(device) =
             present.as_ref().and_then(|present| context.topology.devices.get(present))
@@ -188,6 +194,23 @@ fn check_mtus<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>
                 && !entry.spec.ports.contains_key(&number)
                 && device.ports.values().any(|own| !own.is(PortState::Down))
             {
+                continue;
+            }
+            let is_kept = !wanted.creations.contains_key(name);
+            let ipvlan =
+                netdev.filter(|_| is_kept && may_miss_mtu(device, &context.topology.interfaces));
+            if let Some((ipvlan, &found)) =
+                ipvlan.zip(port.active_mtu.get().filter(|own| **own < least))
+                && let Some((_, changed)) = draft.planned.last_change(&Key::Mtu(ipvlan.clone()))
+                && *changed != Kind::Interface.id(ipvlan)
+            {
+                let message = format!(
+                    "{name} would keep its RDMA MTU of {found}, as the kernel does not tell it when the ipvlan {ipvlan} gets the MTU of {}",
+                    changed.name
+                );
+                let finding = Finding::blocker(Code::MtuUnmet, message)
+                    .hint(format!("delete {name}, and create it again after that MTU is raised"));
+                draft.add_finding(finding.on(Kind::Device.id(name)).at(key));
                 continue;
             }
             let netdev_mtu = netdev
@@ -212,6 +235,9 @@ fn check_mtus<Op>(entry: &Entry<'_>, context: Context<'_>, draft: &mut Draft<Op>
                     ),
                 )
                 .hint(match netdev {
+                    Some(netdev) if ipvlan.is_some() => {
+                        format!("{name} was not told of the new MTU of the ipvlan {netdev}; delete it, and create it again")
+                    }
                     Some(netdev) => {
                         format!("the MTU of {netdev} is large enough, so the adapter is the limit")
                     }

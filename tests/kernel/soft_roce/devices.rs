@@ -138,3 +138,22 @@ fn the_examples_apply() {
         guest.rdmactl(&["check", "-f", &path]).exits(0);
     }
 }
+
+#[test]
+fn a_device_on_an_ipvlan_is_not_taken_to_follow_the_mtu_of_the_parent() {
+    let guest = Guest::fresh();
+    guest.sh("ip link add d0 up type dummy; ip link add link d0 name iv up type ipvlan");
+    let config = "devices: {rxe0: {type: rxe, netdev: iv, mtu: 4096}}";
+    guest.apply(&config.replace("4096", "1024")).exits(0);
+    assert!(
+        said(&guest.plan(config).exits(1), "mtu-unmet").contains("would keep its RDMA MTU of 1024")
+    );
+
+    guest.sh("ip link set d0 mtu 4200");
+    assert_eq!((guest.mtu("iv"), guest.active_mtu("rxe0")), (4200, 1024));
+    assert!(said(&guest.check(config).exits(2), "mtu-unmet").contains("has an RDMA MTU of 1024"));
+
+    guest.sh("rdma link delete rxe0; ip link set d0 mtu 1500");
+    guest.apply(config).exits(0);
+    assert_eq!(guest.active_mtu("rxe0"), 4096);
+}
