@@ -52,7 +52,7 @@ codes! {
         NoDocumentApplies: "warning" => "Every document has a `when`, and none holds for this host. Nothing is declared, so `--prune` deletes all that the owner `default` created.",
     }
     "Modules, interfaces and devices" {
-        InterfaceMissing: "blocker" => "The host has no such interface. The hint lists those it has.",
+        InterfaceMissing: "blocker, unmet" => "The host has no such interface. The hint lists those it has. It is `unmet` if the interface of a device with `namespace` was moved to another namespace.",
         DeviceMissing: "blocker" => "The host has no such RDMA device.",
         NoMatch: "blocker" => "A selector or glob matches nothing. Fix it, or add `optional: true`.",
         AmbiguousMatch: "blocker" => "An entry matches several objects, and sets what only one can have.",

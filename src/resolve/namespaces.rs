@@ -136,6 +136,19 @@ impl Resolver<'_, '_> {
         let topology = &self.snapshot.topology;
         let interfaces =
             Vec::from_iter(topology.interfaces_at(&address, &device.role).map(|(name, _)| name));
+        let is_away = device.role.is_none()
+            && topology.adapter(&address).is_some_and(|own| own.has_interface_elsewhere);
+        if let Seen::Is(inside) = self.snapshot.namespace(namespace)
+            && is_away
+            && inside.topology.interfaces_at(&address, &None).next().is_none()
+        {
+            let message = format!(
+                "the interface of {name} is neither in the namespace {namespace} nor on the host"
+            );
+            let finding = Finding::unmet(Code::InterfaceMissing, message)
+                .hint(format!("it is in another namespace; move it with `ip link set NAME netns {namespace}` there"));
+            self.draft.add_finding(finding.on(resource.clone()).at(home.key.clone()));
+        }
         if !is_here && !interfaces.iter().any(|own| self.stays(Kind::Interface, own)) {
             return;
         }

@@ -58,7 +58,7 @@ pub fn is_elsewhere(host: &Host, address: &str) -> bool {
     ["net", "infiniband"].iter().any(|class| has_elsewhere(host, address, class))
 }
 
-fn has_elsewhere(host: &Host, address: &str, class: &str) -> bool {
+pub fn has_elsewhere(host: &Host, address: &str, class: &str) -> bool {
     entries(host, address, class).get().is_some_and(Vec::is_empty)
 }
 

@@ -134,6 +134,24 @@ fn an_interface_that_was_handed_on_without_its_device_counts_as_in_use() {
         assert_mentions(refused.exits(1).stdout, "may be in use in another network namespace");
     }
     assert_mentions(guest.sh("ip -n job2 address show eth5"), "192.0.2.77/24");
+    assert_mentions(
+        said(&guest.check(config).exits(2), "interface-missing"),
+        "neither in the namespace job1",
+    );
+}
+
+#[test]
+fn a_revert_does_not_take_a_device_from_its_interface_in_a_third_namespace() {
+    let guest = with_namespace();
+    guest.sh(&format!("ip netns add job2; echo 1 >{FIRST_PORT}/sriov_numvfs"));
+    guest.apply("devices: {job: {match: {parent: eth3, vf: 0}, namespace: job1}}").exits(0);
+    guest.sh("ip -n job1 link set eth5 netns job2");
+    assert_mentions(guest.revert().exits(1).stdout, "may be in use in another network namespace");
+    assert_mentions(inside(&guest), "mlx5_3");
+
+    guest.sh("ip -n job2 link set eth5 netns job1");
+    guest.revert().exits(0);
+    assert_mentions(guest.sh("rdma link"), "netdev eth5");
 }
 
 #[test]
