@@ -12,8 +12,14 @@ pub fn misfit(name: &str, value: &str, kind: SettingType) -> Option<Finding> {
         SettingType::SizeT => (-1, i64::MAX.into()),
     };
     let fits = |number: &i128| (least..=most).contains(number);
+    // libfabric reads with strtol, to which a leading zero means octal.
+    let digits = value.trim().trim_start_matches(['-', '+']);
+    let is_octal = digits.starts_with('0') && digits.bytes().all(|own| own.is_ascii_digit());
     let is_plain = !value.contains(['_', '.']);
     let hint = match scalar::integer(value) {
+        _ if is_octal && !matches!(digits.parse(), Ok(0..8_u64)) => {
+            "libfabric takes a leading zero for octal; leave it out".to_owned()
+        }
         Ok(number) if fits(&number) && is_plain => return None,
         Ok(number) if fits(&number) => format!("write {number}"),
         Ok(_) => format!("use {least} to {most}"),
@@ -71,7 +77,9 @@ mod tests {
             (SizeT, "4G", "write 4294967296"),
             (SizeT, "64 KiB", "write 65536"),
             (SizeT, "1_000", "write 1000"),
-            (Int, "010", "write 10 or 8"),
+            (Int, "010", "leading zero"),
+            (Int, "08", "leading zero"),
+            (SizeT, "0900", "leading zero"),
             (Int, "true", "write 1"),
             (Int, "4294967296", "to 2147483647"),
             (Int, "4G", "only digits"),

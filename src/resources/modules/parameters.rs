@@ -151,7 +151,7 @@ pub fn observe_parameters(
     if !visited.is_empty() {
         observe_reloadable(host, &visited, &observing.identity.kernel, observed);
     }
-    if observing.everything || has_drop_in {
+    if observing.everything || observing.persist {
         observed.drop_in = Some(DropIn::read(host, observing));
     }
 }

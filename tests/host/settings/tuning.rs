@@ -135,6 +135,16 @@ fn a_persisted_absent_module_is_blacklisted() {
 }
 
 #[test]
+fn a_module_that_is_wanted_again_is_taken_off_the_blacklist() {
+    let (host, path) = (Scratch::copy_of("soft-roce"), "/etc/modprobe.d/rdmactl-default.conf");
+    host.write(&path[1..], "# Written by rdmactl for the owner default.\nblacklist rdma_rxe\n");
+    for config in ["modules: [rdma_rxe]", "modules: {rdma_rxe: , siw: {state: absent}}"] {
+        let shown = diff_of(host.root(), &format!("persist: true\n{config}"), path);
+        assert!(shown.contains("-blacklist rdma_rxe\n"), "{shown}");
+    }
+}
+
+#[test]
 fn names_what_gives_a_persisted_parameter_another_value_at_boot() {
     let config = "persist: true\nmodules: {ib_core: {parameters: {send_queue_size: 256}}}
 system: {netns-mode: exclusive}";

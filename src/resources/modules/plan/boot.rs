@@ -20,7 +20,10 @@ pub fn plan<Op: From<FileOperation>>(
     let absent = || wanted.iter().filter(|(_, present)| !present.value);
     let values = parameters.declared.values().flat_map(|declared| declared.values());
     let first = values.map(|own| &own.key).chain(absent().map(|(_, own)| &own.key)).next();
-    let (true, Some(key)) = (context.persist, first) else { return };
+    if !context.persist {
+        return;
+    }
+    let Some(key) = first else { return lift_blacklist(wanted, observed, context, draft) };
     let Some(drop_in) = observed.drop_in.as_ref().filter(|own| own.is_of(context.owner)) else {
         let finding =
             Finding::unobserved("the file in modprobe.d", "the snapshot does not cover it");
@@ -63,6 +66,27 @@ pub fn plan<Op: From<FileOperation>>(
             draft.add_finding(finding.hint(advice.unwrap_or_default()));
         }
         None => {}
+    }
+}
+
+/// With nothing left to write, the file could stay until `--prune`. It must not keep out a module that is wanted.
+fn lift_blacklist<Op: From<FileOperation>>(
+    wanted: &Wanted,
+    observed: &Observed,
+    context: Context<'_>,
+    draft: &mut Draft<Op>,
+) {
+    let Some(drop_in) = observed.drop_in.as_ref().filter(|own| own.is_of(context.owner)) else {
+        return;
+    };
+    let lines = drop_in.file.content().unwrap_or_default().lines();
+    let mut listed =
+        lines.filter_map(|line| wanted.get_key_value(line.strip_prefix("blacklist ")?));
+    if let Some((name, present)) = listed.next()
+        && let Some(step) = drop_in.file.removal(&context, draft)
+    {
+        draft.relies(Kind::Module.id(name), step.resource.clone());
+        draft.step(step.entry(&present.key).reason(format!("it blacklists {name}")));
     }
 }
 
