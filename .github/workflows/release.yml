@@ -6,6 +6,9 @@ permissions:
   contents: read
 
 jobs:
+  test:
+    uses: ./.github/workflows/ci.yml
+
   package:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
@@ -39,7 +42,7 @@ jobs:
             ${{ runner.temp }}/notes.md
 
   publish:
-    needs: package
+    needs: [test, package]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
