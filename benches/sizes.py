@@ -45,6 +45,7 @@ SHAPES = {
     "missing devices": Shape("devices:", lambda index: f" n{index}: {{mtu: 4096}}", 749_000),
     "software devices": Shape("devices:", lambda index: f" r{index}: {{type: rxe, netdev: n{index}}}", 420_000),
     "one glob": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'eth*'}}, mtu: 9000}}", 360_000),
+    "two documents": Shape("owner: a\n---\ninterfaces:", lambda index: f" n{index}: {{match: {{name: 'eth*'}}, mtu: 9000}}", 360_000),
     "different globs": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'e{index}*'}}}}", 440_000),
     "modules": Shape("modules:", lambda index: f"- m{index:x}", 1_490_000),
     "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_270_000),

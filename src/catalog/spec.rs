@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Condition;
-use crate::model::{Finding, KeyPath, Kind, NamespaceName, Owned, Owner};
+use crate::model::{Code, Finding, KeyPath, Kind, NamespaceName, Owned, Owner};
 use crate::resources::{
     adapters, devices, flows, interfaces, libfabric, modules, nccl, system, ucx, urma,
 };
@@ -86,6 +86,18 @@ impl Spec {
         errors.extend(self.ucx.iter().flat_map(ucx::validate));
         errors.extend(self.urma.iter().flat_map(urma::validate));
         errors
+    }
+
+    /// Each of these is looked up on the host, which takes memory. No kernel has so many.
+    pub fn too_large_to_plan(&self) -> Option<Finding> {
+        const LIMIT: usize = 500_000;
+        let count = self.modules.len() + self.system.as_ref().map_or(0, |own| own.sysctl.len());
+        (count > LIMIT).then(|| {
+            let message = format!(
+                "the config names {count} modules and sysctls, and a plan looks up at most {LIMIT}"
+            );
+            Finding::blocker(Code::PlanTooLarge, message).hint("name only those that the host has")
+        })
     }
 
     /// The entries under `interfaces` that are to be present, with their keys.

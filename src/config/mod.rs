@@ -39,6 +39,13 @@ struct Document {
     spec: Spec,
 }
 
+impl Document {
+    /// Several documents are decoded again once merged, and two large specs may not fit in memory.
+    fn keep_only_condition(&mut self) {
+        self.spec = Spec { when: self.spec.when.take(), ..Spec::default() };
+    }
+}
+
 /// The documents that count on one host, merged.
 pub struct Merged<'a> {
     config: &'a Config,
@@ -75,6 +82,9 @@ impl Config {
                 let spec = decode::document(&mut tree, file.text.len(), &mut problems);
                 whole &= spec.is_some();
                 documents.extend(spec.map(|spec| Document { tree: Indexed::new(tree), spec }));
+                if let [.., former, last] = documents.as_mut_slice() {
+                    [former, last].into_iter().for_each(Document::keep_only_condition);
+                }
             }
             problems.sort_by_key(node::Problem::severity);
             let found =
@@ -214,7 +224,7 @@ impl Config {
             .filter(|document| document.spec.when.as_ref().is_none_or(&holds))
             .collect();
         let document = match chosen.as_slice() {
-            [lone] => Chosen::Lone(lone),
+            [lone] if self.documents.len() == 1 => Chosen::Lone(lone),
             several => {
                 let mut tree = merge::all(several.iter().map(|document| &document.tree.root));
                 let mut problems = Vec::new();

@@ -89,7 +89,7 @@ fn expand_modules(section: &mut Node, problems: &mut Vec<Problem>) {
         Value::List(items) => items,
         value => vec![Node { value, span: section.span }],
     };
-    let mut entries = Vec::new();
+    let mut entries = Vec::with_capacity(items.len());
     for Node { value, span } in items {
         match value {
             Value::Map(more) => entries.extend(more.into_iter().map(|entry| Entry {

@@ -37,7 +37,7 @@ codes! {
         ConfigUnreadable: "error" => "A file or folder cannot be read.",
         ConfigEncoding: "error" => "The file is not UTF-8 or UTF-16.",
         ConfigTooLarge: "error" => "The config is past one of its [limits](config.md#limits).",
-        PlanTooLarge: "blocker, warning" => "The plan has more actions or findings than its [limit](config.md#limits). Fix what it lists, or apply a part of the config first.",
+        PlanTooLarge: "blocker, warning" => "The plan is past one of its [limits](config.md#limits). Fix what it lists, or apply a part of the config first.",
         YamlSyntax: "error" => "The file is not valid YAML.",
         UnknownKey: "error" => "A key that does not belong there. The hint names the nearest.",
         DuplicateKey: "error" => "A key is given twice, in any spelling.",

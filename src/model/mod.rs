@@ -48,7 +48,7 @@ pub use draft::{Draft, Shared};
 pub use fact::{Fact, Slot, Stage};
 pub use failure::{Failure, While};
 pub use finding::{Finding, Severity, Source};
-pub use findings::Findings;
+pub use findings::{Findings, PLAN_LIMIT};
 pub use interface::{Interface, IpoibMode, Role, Sublink, Tag};
 pub use ip::{Address, Hop, IpVersion, Neighbour, Route, is_link_local};
 pub use key::{Item, Key, Target};

@@ -36,7 +36,8 @@ pub struct Assessment {
 
 /// The host, and rdmactl's own records of it.
 pub fn observe(host: &Host, spec: &Spec, scope: Scope) -> Result<Snapshot, Failure> {
-    let identity = identity::observe(host);
+    let (identity, nothing) = (identity::observe(host), Spec::default());
+    let spec = if spec.too_large_to_plan().is_some() { &nothing } else { spec };
     if !host.is_live() {
         return Snapshot::observe(host, spec, scope, identity, Vec::new());
     }
@@ -62,6 +63,9 @@ pub fn plan(config: &Merged<'_>, snapshot: &Snapshot, options: &PlanOptions) -> 
 }
 
 fn unguarded_plan(config: &Merged<'_>, present: &Snapshot, options: &PlanOptions) -> Plan {
+    if let Some(finding) = config.spec().too_large_to_plan() {
+        return Plan::of_findings(vec![finding]);
+    }
     let placement = Placement::of(config.spec(), present);
     let yaml =
         if config.spec().persists() { config::to_yaml(&config.to_value()) } else { String::new() };

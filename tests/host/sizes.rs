@@ -71,3 +71,11 @@ fn a_finding_in_a_large_map_or_on_a_long_line_has_its_place() {
     );
     assert_eq!(places, ["19:3", "44:50"]);
 }
+
+#[test]
+fn more_modules_than_any_kernel_has_are_not_looked_up() {
+    let config =
+        (0..500_001).fold("modules:\n".to_owned(), |all, number| all + &format!("- m{number}\n"));
+    let (code, plan) = plan_in_one_gibibyte(&config, &[]);
+    assert_eq!((code, &plan["findings"][0]["code"]), (Some(1), &"plan-too-large".into()));
+}

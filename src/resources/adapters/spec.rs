@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::firmware;
-use crate::model::{Adapter, Code, Finding, KeyPath, Pattern, PciAddress, scalar, text};
+use crate::model::{Adapter, Code, Finding, Findings, KeyPath, Pattern, PciAddress, scalar, text};
 use crate::resources::common::any_of::{AnyOf, allows};
 use crate::resources::common::function::{FunctionKind, Parents, Related};
 use crate::resources::common::pattern::{HardwarePattern, describe, holds};
@@ -148,7 +148,7 @@ impl AdapterSpec {
 }
 
 pub fn validate(spec: &Spec) -> Vec<Finding> {
-    let mut errors = Vec::new();
+    let mut errors = Findings::default();
     for (label, entry) in spec {
         let key = KeyPath::new("adapters").join(label);
         errors.extend(match &entry.selector {
@@ -190,5 +190,5 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             );
         }
     }
-    errors
+    errors.into_vec()
 }

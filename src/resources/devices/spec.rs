@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::expect::{self, Expect, PortExpect};
 use super::{Lossless, Marking};
 use crate::model::{
-    Code, Device, DeviceName, Finding, KeyPath, LinkLayer, NamespaceName, Pattern, RdmaMtu, Role,
-    Seen, SoftwareType, placeholders,
+    Code, Device, DeviceName, Finding, Findings, KeyPath, LinkLayer, NamespaceName, Pattern,
+    RdmaMtu, Role, Seen, SoftwareType, placeholders,
 };
 use crate::resources::common::any_of::{AnyOf, allows};
 use crate::resources::common::function::{FunctionKind, Parents, Related};
@@ -248,7 +248,7 @@ impl DeviceSpec {
 }
 
 pub fn validate(spec: &Spec) -> Vec<Finding> {
-    let mut errors = Vec::new();
+    let mut errors = Findings::default();
     for (label, entry) in spec.iter().filter(|(_, entry)| !entry.is(State::Ignore)) {
         let key = KeyPath::new("devices").join(label);
         errors.extend(invalid_name(label, entry, &key));
@@ -272,7 +272,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             errors.push(finding.hint("to pick every device, write `match: {name: \"*\"}`"));
         }
     }
-    errors
+    errors.into_vec()
 }
 
 fn invalid_name(label: &str, entry: &DeviceSpec, key: &KeyPath) -> Option<Finding> {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::Declared;
-use crate::model::{Code, Finding, KeyPath, ModuleName, text};
+use crate::model::{Code, Finding, Findings, KeyPath, ModuleName, text};
 use crate::resources::common::value::KernelValue;
 
 pub type Spec = BTreeMap<ModuleName, ModuleSpec>;
@@ -64,7 +64,7 @@ pub fn is_parameter_value(value: &KernelValue) -> bool {
 }
 
 pub fn validate(spec: &Spec) -> Vec<Finding> {
-    let mut errors = Vec::new();
+    let mut errors = Findings::default();
     for (module, entry) in spec {
         let mut seen = BTreeMap::new();
         for (name, declared) in entry.declared_parameters(module) {
@@ -84,5 +84,5 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             errors.push(finding.at(declared.key));
         }
     }
-    errors
+    errors.into_vec()
 }

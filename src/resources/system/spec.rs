@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::expect::Expect;
 use super::memlock::Limit;
 use crate::model::Declared;
-use crate::model::{Finding, KeyPath, SysctlName};
+use crate::model::{Finding, KeyPath, PLAN_LIMIT, SysctlName};
 use crate::resources::common::value::KernelValue;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -56,5 +56,5 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
     let refusals = spec.sysctl.keys().filter_map(|typed| {
         Some(Finding::refused_name(&typed.parse::<SysctlName>().err()?).at(sysctl_key(typed)))
     });
-    refusals.collect()
+    refusals.take(PLAN_LIMIT).collect()
 }

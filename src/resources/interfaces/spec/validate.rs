@@ -1,11 +1,11 @@
 //! The errors in the `interfaces` section that hold on any host.
 
 use super::{AddressSpec, InterfaceSpec, LinkType, PARENT, Spec, State};
-use crate::model::{Code, Finding, InterfaceName, KeyPath, RT_TABLE_MAIN};
+use crate::model::{Code, Finding, Findings, InterfaceName, KeyPath, RT_TABLE_MAIN};
 
 pub fn validate(spec: &Spec) -> Vec<Finding> {
     const MTUS: std::ops::RangeInclusive<u32> = 1..=i32::MAX as u32;
-    let mut errors = Vec::new();
+    let mut errors = Findings::default();
     for (label, entry) in spec.iter().filter(|(_, entry)| !entry.is_ignored()) {
         let key = KeyPath::new("interfaces").join(label);
         errors
@@ -21,7 +21,7 @@ pub fn validate(spec: &Spec) -> Vec<Finding> {
             errors.extend(entry.sriov.iter().flat_map(|own| own.validate(&key.join("sriov"))));
         }
     }
-    errors
+    errors.into_vec()
 }
 
 fn invalid_name(label: &str, entry: &InterfaceSpec, key: &KeyPath) -> Option<Finding> {
