@@ -57,6 +57,10 @@ impl Resolver<'_, '_> {
 
 /// The conflicts among these settings that hold on any host.
 pub fn validate(spec: &Spec) -> Vec<Finding> {
+    // Comparing so many would take too much memory, and no plan will use them.
+    if spec.too_large_to_plan().is_some() {
+        return Vec::new();
+    }
     let mut sysctls: Vec<_> = spec.system.iter().flat_map(|system| system.sysctls()).collect();
     for (label, key, entry) in spec.interface_entries().filter(|(.., entry)| entry.is_by_key()) {
         if let (Ok(name), Some(own)) = (label.parse::<InterfaceName>(), &entry.sysctl) {
