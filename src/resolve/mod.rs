@@ -175,6 +175,9 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
     /// Has the entry planned again after the actions that may bring what it waits for. Says
     /// whether there are any.
     fn defer(&mut self, key: &KeyPath, resource: ResourceId, (kind, name): Awaited<'_>) -> bool {
+        if kind == Kind::Interface && name.is_some_and(|own| self.links.frees_chosen_name(own)) {
+            return false;
+        }
         let causes = self.draft.planned.bringers(kind, name);
         let Some(first) = causes.first() else { return false };
         for cause in &causes {

@@ -20,6 +20,17 @@ pub struct Links {
     pub findings: Vec<Finding>,
 }
 
+impl Links {
+    /// Whether a virtual link gives up this name. Someone chose it, so no driver will use it next.
+    pub fn frees_chosen_name(&self, name: &str) -> bool {
+        let renamed =
+            self.changes.renames.get(name).and_then(|to| self.topology.interface(&to.value));
+        let is_freed = renamed.is_some_and(|(_, own)| own.kind_name() != Some("physical"))
+            || self.changes.deletions.iter().any(|own| *own.name == *name);
+        is_freed && self.topology.interface(name).is_none()
+    }
+}
+
 /// What settling the links takes besides the config and the host's interfaces.
 #[derive(Clone, Copy)]
 pub struct Circumstances<'a> {

@@ -132,3 +132,14 @@ flows:
     let taken = format!("interfaces: {{{}}}", by_mac(&guest, "rail0", "name: eth0"));
     assert_mentions(refusal(&guest, &taken, "name-taken"), "another interface has that name");
 }
+
+#[test]
+fn the_former_name_of_a_bridge_is_not_awaited_from_new_virtual_functions() {
+    let guest = Guest::fresh();
+    guest.sh("ip link add br0 type bridge");
+    let config = "interfaces:
+  lan: {match: {kind: bridge}, name: lan}
+  br0: {mtu: 1400}
+  eth2: {sriov: {vfs: 2}}";
+    assert!(said(&guest.plan(config).exits(1), "conflict").contains("as it is renamed to lan"));
+}
