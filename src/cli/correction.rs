@@ -9,6 +9,8 @@ use super::CommandLine;
 use crate::model::text::printable;
 
 const DRY_RUN: [&str; 5] = ["--dry-run", "--dryrun", "--check", "--noop", "-n"];
+const OTHER_NAMES: [(&str, &str); 3] =
+    [("undo", "revert"), ("rollback", "revert"), ("diff", "plan")];
 /// `plan` needs none of these.
 const OF_APPLY: [&str; 4] = ["-y", "--yes", "--allow-disruption", "--no-rollback"];
 
@@ -16,18 +18,18 @@ const OF_APPLY: [&str; 4] = ["-y", "--yes", "--allow-disruption", "--no-rollback
 pub fn of(typed: impl Iterator<Item = OsString>) -> Option<String> {
     let mut words = typed.map(|own| own.into_string().ok()).collect::<Option<Vec<_>>>()?;
     "rdmactl".clone_into(words.first_mut()?);
-    let mut unknown = unknown_argument(&words).ok()??;
+    let typed = words.clone();
+    if let Some(command) = words.get_mut(1)
+        && let Some((_, ours)) = OTHER_NAMES.iter().find(|(theirs, _)| theirs == command)
+    {
+        (*ours).clone_into(command);
+    }
     for _ in 0..words.len().min(64) {
+        let Some(unknown) = unknown_argument(&words).ok()? else {
+            let line = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+            return (words != typed).then(|| printable(&line).into_owned());
+        };
         correct(&mut words, &unknown)?;
-        match unknown_argument(&words).ok()? {
-            Some(next) => unknown = next,
-            None => {
-                return Some(
-                    printable(&shlex::try_join(words.iter().map(String::as_str)).ok()?)
-                        .into_owned(),
-                );
-            }
-        }
     }
     None
 }
@@ -45,7 +47,11 @@ fn correct(words: &mut Vec<String>, unknown: &str) -> Option<()> {
     let place = (1..words.len()).find(|&own| words[own] == unknown && words[own - 1] != "-f")?;
     let command = words.iter().skip(1).position(|own| !own.starts_with('-'))? + 1;
     let replacement: &[&str] = match (words[command].as_str(), unknown) {
-        (_, "--json") => &["--format", "json"],
+        ("snapshot", "--json") => &[],
+        (_, "--json") => {
+            words.extend(["--format", "json"].map(str::to_owned));
+            &[]
+        }
         ("apply", _) if DRY_RUN.contains(&unknown) => {
             "plan".clone_into(&mut words[command]);
             &[]

@@ -14,14 +14,14 @@ const NEVER_EXPORTED: &str = "\
 # Never exported: interfaces with neither RDMA nor VFs, MAC addresses, neighbours,
 # other routing rules, other programs' filters, DCB's buffers, other ethtool and devlink settings, the
 # rates of VFs, other sysctls, module parameters that were set by hand, library settings of other
-# owners, and `persist`. A captured tree holds no addresses and no settings either, and only root reads
-# the settings of PCIe and firmware.
+# owners, and `persist`. Only root can export the settings of PCIe and firmware.
+# With --root, addresses and settings are left out too.
 ";
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   rdmactl export >host.yaml              then `rdmactl check -f host.yaml` tells of any drift
-  rdmactl export --from snapshots/       one document a host, each with its `when`")]
+  rdmactl export --from snapshots/       one YAML document per host, selected by `when`")]
 pub struct Arguments {
     #[command(flatten)]
     target: TargetArguments,

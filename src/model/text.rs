@@ -56,7 +56,10 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
         let distance = strsim::osa_distance(&wanted, &lower);
         (is_part || 3 * distance <= long.len()).then_some((distance, candidate))
     });
-    scored.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
+    let mut best = std::collections::BTreeSet::from_iter(scored).into_iter();
+    let (least, candidate) = best.next()?;
+    // Among several that are equally near, any one would be a guess.
+    best.next().is_none_or(|(next, _)| next > least).then_some(candidate)
 }
 
 /// `1 device`, `2 devices`.

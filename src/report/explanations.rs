@@ -14,7 +14,7 @@ Every finding has a stable `code`. Readers must allow new ones. `rdmactl explain
 | Severity | Meaning | `apply` | `check` |
 |---|---|---|---|
 | error | The config is invalid on any host. | exits 65 | exits 65 |
-| blocker | `apply` would fail, or has failed. | refuses, or rolls back | exits 2 |
+| blocker | `apply` would fail, or has failed. Text output labels it `error` too. | refuses, or rolls back | exits 2 |
 | unknown | Declared state cannot be observed. | refuses, unless it is `health-unknown` | exits 1, unless there is drift |
 | unmet | An expectation does not hold. | converges, and exits 2 | exits 2 |
 | deferred | It can be planned only after other actions have run. | plans it then | exits 2 |

@@ -177,12 +177,21 @@ fn reversed(action: &Action<Operation>) -> Action<Operation> {
 }
 
 fn reversed_diff(diff: &str) -> String {
+    let ranges = |line: &str| {
+        let (old, new) = line.strip_prefix("@@ -")?.strip_suffix(" @@")?.split_once(" +")?;
+        Some(format!("@@ -{new} +{old} @@\n"))
+    };
     let line = |line: &str| match line.split_at_checked(1) {
         Some(("+", rest)) => format!("-{rest}\n"),
         Some(("-", rest)) => format!("+{rest}\n"),
-        _ => format!("{line}\n"),
+        _ => ranges(line).unwrap_or_else(|| format!("{line}\n")),
     };
-    diff.lines().map(line).collect()
+    let mut lines = Vec::from_iter(diff.lines().map(line));
+    let is_change = |line: &String| line.starts_with(['+', '-']);
+    for changes in lines.chunk_by_mut(|one, next| is_change(one) && is_change(next)) {
+        changes.sort_by_key(|own| own.starts_with('+'));
+    }
+    lines.concat()
 }
 
 pub fn list(actions: &[Action<Operation>]) -> String {
@@ -245,4 +254,13 @@ fn indented_diff(diff: &str) -> String {
         }
     };
     diff.lines().skip_while(|line| !line.starts_with("@@")).map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_reversed_diff_reads_as_any_other() {
+        let diff = "@@ -1,2 +1,3 @@\n same\n-old\n+new\n+more\n";
+        assert_eq!(super::reversed_diff(diff), "@@ -1,3 +1,2 @@\n same\n-new\n-more\n+old\n");
+    }
 }

@@ -214,8 +214,7 @@ pub fn text(snapshot: &Snapshot) -> String {
     if roots.is_empty() {
         text += "No adapters and no GPUs.\n";
     } else if snapshot.platform.is_virtual {
-        text +=
-            "This is a virtual machine, so the places and links shown may not be the real ones.\n";
+        text += "This is a virtual machine, so the PCIe layout and link speeds shown may not be the real ones.\n";
     }
     text
 }

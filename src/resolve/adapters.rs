@@ -236,6 +236,6 @@ impl Resolver<'_, '_> {
                 Finding::blocker(Code::AdapterMissing, format!("there is no adapter at {label}"))
             }
         }
-        .hint(format!("use `optional: true` if none need match. This host has {all}"))
+        .hint(format!("add `optional: true` if this entry may match nothing. This host has {all}"))
     }
 }

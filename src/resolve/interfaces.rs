@@ -92,7 +92,7 @@ impl Resolver<'_, '_> {
                 Some(name) => resolver.missing_interface(name),
                 None => Finding::blocker(Code::NoMatch, format!("no interface matches {netdev}"))
                     .hint(format!(
-                        "use `optional: true` if none need match. This host has {}",
+                        "add `optional: true` if this entry may match nothing. This host has {}",
                         text::list(resolver.snapshot.topology.interfaces.keys())
                     )),
             }
@@ -218,20 +218,14 @@ impl Resolver<'_, '_> {
             .hint("remove this entry, or keep the link");
         }
         let interfaces = &self.snapshot.topology.interfaces;
-        let candidates =
-            || interfaces.iter().filter(|(_, interface)| interface.kind_name() != Some("loopback"));
-        let physical =
-            candidates().find(|(_, interface)| interface.kind_name() == Some("physical"));
-        let nearest = text::nearest(name, candidates().map(|(name, _)| name.as_str()));
-        let suggestion =
-            nearest.or(physical.or(candidates().next()).map(|(name, _)| name.as_str()));
+        let suggestion = text::nearest(name, interfaces.keys().map(|own| own.as_str()));
         let hint = match (
             self.spec.interfaces.get(name).is_some_and(|entry| !entry.is_by_key()),
             suggestion,
         ) {
             (true, _) => format!("to mean the entry of that label, write `{{ref: {name}}}`."),
             (_, Some(nearest)) => format!("did you mean {nearest}?"),
-            (_, None) => "use `optional: true` if it may be missing.".to_owned(),
+            (_, None) => "add `optional: true` if it may be missing.".to_owned(),
         };
         Finding::blocker(Code::InterfaceMissing, format!("there is no interface {name}"))
             .hint(format!("{hint} This host has {}", text::list(interfaces.keys())))
@@ -249,7 +243,7 @@ impl Resolver<'_, '_> {
         });
         Finding::blocker(Code::NoMatch, format!("no interface matches {{{selector}}}")).hint(
             format!(
-                "use `optional: true` if none need match. This host has {}",
+                "add `optional: true` if this entry may match nothing. This host has {}",
                 text::list(described)
             ),
         )

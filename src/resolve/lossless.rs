@@ -94,7 +94,7 @@ impl<'a> Resolver<'a, '_> {
             true => self.need(intent, (port, object), &TrafficClass(NumberOr::Number(tos.into()))),
             false => self.note(
                 intent,
-                format!("the driver of {} has no traffic class, so a program that does not use rdma_cm must set the ToS {tos} itself", intent.name),
+                format!("the driver of {} cannot force a ToS, so programs that do not use rdma_cm must set ToS {tos} themselves", intent.name),
             ),
         }
     }
@@ -153,7 +153,7 @@ impl<'a> Resolver<'a, '_> {
             self.note(
                 intent,
                 format!(
-                    "only the firmware of {} decides which priorities have ECN; it starts with all",
+                    "rdmactl cannot choose the ECN priorities of {}; by default its firmware enables ECN on all",
                     intent.name
                 ),
             );

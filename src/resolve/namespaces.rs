@@ -146,7 +146,7 @@ impl Resolver<'_, '_> {
                 "the interface of {name} is neither in the namespace {namespace} nor on the host"
             );
             let finding = Finding::unmet(Code::InterfaceMissing, message)
-                .hint(format!("it is in another namespace; move it with `ip link set NAME netns {namespace}` there"));
+                .hint(format!("it is in another namespace; move it back with `ip -n OTHER link set NAME netns {namespace}`"));
             self.draft.add_finding(finding.on(resource.clone()).at(home.key.clone()));
         }
         if !is_here && !interfaces.iter().any(|own| self.stays(Kind::Interface, own)) {

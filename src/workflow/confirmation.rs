@@ -34,7 +34,7 @@ pub fn start_countdown(
         Code::Unconfirmed,
         format!("this apply will be undone in {}", humantime::format_duration(limit)),
     );
-    Ok(finding.hint("keep it with `rdmactl confirm`, best from a new login"))
+    Ok(finding.hint("to keep it, log in again and run `rdmactl confirm`"))
 }
 
 /// The time that is left to confirm a record, if any is.

@@ -136,5 +136,5 @@ pub fn refusal(operation: &Operation, reasons: &[String]) -> Finding {
         Code::Disruptive,
         format!("refusing to {operation}, which is disruptive: {}", reasons.join("; ")),
     )
-    .hint("stop any program that is named, or pass --allow-disruption to accept the loss")
+    .hint("if programs are named, stop them first; or pass --allow-disruption to do it anyway")
 }

@@ -9,6 +9,10 @@ fn a_line_in_another_tools_style_gets_the_line_to_type() {
         ("plan a.yaml b.yaml --yes --json", "plan -f a.yaml -f b.yaml --format json"),
         ("check -f host.yaml --dry-run", "check -f host.yaml"),
         ("status --json", "status --format json"),
+        ("--json status", "status --format json"),
+        ("snapshot --json", "snapshot"),
+        ("undo --json", "revert --format json"),
+        ("diff -f host.yaml", "plan -f host.yaml"),
     ] {
         let run = rdmactl(&Vec::from_iter(typed.split(' '))).exits(64);
         assert!(run.stderr.ends_with(&format!("type this instead: rdmactl {meant}\n")), "{run}");
@@ -27,6 +31,8 @@ fn a_key_in_the_wrong_place_is_told_its_own_and_only_near_misses_are_suggested()
             "`mtu` goes beside `match`, not under it",
         ),
         ("system: {persist: true}", "`persist` goes at the top"),
+        ("interface: {a: {}}", "did you mean `interfaces`?"),
+        ("devices: {a: {interface: eth0}}", "netdev"),
         ("interfaces: {a: {adresses: []}}", "did you mean `addresses`?"),
         ("interfaces: {a: {duplex: full}}", "help: valid here: match,"),
     ] {

@@ -87,6 +87,13 @@ fn spells(typed: &str, canonical: &str) -> bool {
     typed.trim().bytes().map(fold).eq(canonical.bytes().map(fold))
 }
 
+/// A slip of one letter, as in `interface`, is likelier than a key from elsewhere.
+fn hint_for_key(typed: &str, valid: &[&'static str]) -> String {
+    let short = text::shorten(typed);
+    let is_slip = valid.iter().any(|own| strsim::osa_distance(&short, own) == 1);
+    places::hint(typed, valid).filter(|_| !is_slip).unwrap_or_else(|| suggestion(typed, valid))
+}
+
 fn suggestion(typed: &str, valid: &[&'static str]) -> String {
     let choices = valid.join(", ");
     match text::nearest(typed, valid.iter().copied()) {
@@ -253,12 +260,9 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
             } else {
                 let message = format!("unknown key `{}`", text::shorten(&entry.key));
                 if self.problems.len() < limits::ERRORS {
-                    self.problems.push(
-                        Problem::new(Code::UnknownKey, entry.span, message).hint(
-                            places::hint(&entry.key, fields)
-                                .unwrap_or_else(|| suggestion(&entry.key, fields)),
-                        ),
-                    );
+                    let hint = hint_for_key(&entry.key, fields);
+                    self.problems
+                        .push(Problem::new(Code::UnknownKey, entry.span, message).hint(hint));
                 }
                 entry.node.value = Value::Refused;
             }

@@ -40,7 +40,10 @@ pub fn hint(typed: &str, valid: &[&str]) -> Option<String> {
         _ if here.starts_with(&home.path) => {
             format!("`{key}` goes beside `{}`, not under it", here.get(home.path.len())?)
         }
-        path => format!("`{key}` goes under `{}`", path.join(".")),
+        path if home.path.starts_with(here) => format!("`{key}` goes under `{}`", path.join(".")),
+        path => {
+            format!("`{key}` goes under `{}`. Valid here: {}", path.join("."), valid.join(", "))
+        }
     })
 }
 

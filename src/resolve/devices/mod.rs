@@ -194,7 +194,7 @@ impl<'a> Resolver<'a, '_> {
         });
         Finding::blocker(Code::NoMatch, format!("no RDMA device matches {{{selector}}}")).hint(
             format!(
-                "use `optional: true` if none need match. This host has {}",
+                "add `optional: true` if this entry may match nothing. This host has {}",
                 text::list(described)
             ),
         )

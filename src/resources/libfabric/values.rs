@@ -18,7 +18,7 @@ pub fn misfit(name: &str, value: &str, kind: SettingType) -> Option<Finding> {
     let is_plain = !value.contains(['_', '.']);
     let hint = match scalar::integer(value) {
         _ if is_octal && !matches!(digits.parse(), Ok(0..8_u64)) => {
-            "libfabric takes a leading zero for octal; leave it out".to_owned()
+            "libfabric reads a number with a leading zero as octal; remove the zero".to_owned()
         }
         Ok(number) if fits(&number) && is_plain => return None,
         Ok(number) if fits(&number) => format!("write {number}"),

@@ -9,7 +9,7 @@ fn describes_the_rdma_stack_and_nothing_else() {
     assert_eq!(round_trip(&tree("bare")), "version: 1\n");
     let yaml = round_trip(&tree("soft-roce"));
     let (config, never) = yaml.split_once("# Never exported: ").unwrap();
-    assert_mentions(never, "A captured tree holds no addresses");
+    assert_mentions(never, "With --root, addresses and settings are left out");
     assert_eq!(
         config,
         "version: 1

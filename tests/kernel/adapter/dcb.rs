@@ -64,8 +64,8 @@ fn the_plan_tells_of_trust_and_of_hidden_priorities() {
     };
 
     let applied = guest.apply(&on_eth3("dcb: {dscp: {26: 4}}")).exits(0);
-    assert_mentions(&applied, "trusts DSCP, and no longer PCP");
-    assert_mentions(&applied, "an undo leaves the hidden priority of DSCP 26 at 0");
+    assert_mentions(&applied, "will take priorities from DSCP");
+    assert_mentions(&applied, "after an undo, DSCP 26 would have priority 0");
     assert_eq!([hidden(26), hidden(40)], ["dscp 4", "dscp 5"]);
 
     guest.apply(&on_eth3("dcb: {dscp: {40: 5}}")).exits(0);
@@ -75,7 +75,10 @@ fn the_plan_tells_of_trust_and_of_hidden_priorities() {
     );
     assert_eq!(hidden(40), "dscp 0");
 
-    assert_mentions(guest.apply(&on_eth3("dcb: {dscp: {26: none}}")).exits(0), "trusts PCP");
+    assert_mentions(
+        guest.apply(&on_eth3("dcb: {dscp: {26: none}}")).exits(0),
+        "will take priorities from the VLAN tag",
+    );
     assert_eq!(hidden(26), "pcp 0");
 }
 

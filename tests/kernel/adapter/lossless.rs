@@ -39,7 +39,7 @@ fn the_inbox_mlx5_driver_is_made_lossless_and_says_what_it_lacks() {
         "{plan}"
     );
     assert_eq!(plan.actions()[0]["changes"][0]["field"], "pause.rx");
-    assert_mentions(&plan, "has no traffic class");
+    assert_mentions(&plan, "cannot force a ToS");
 
     survives_every_fault(&guest, "", LOSSLESS, &[]);
 

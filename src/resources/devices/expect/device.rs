@@ -23,7 +23,7 @@ impl ExpectationChecker<'_> {
                 text::list(entry.devices.keys())
             );
             let finding = Finding::unmet(Code::CountUnmet, message)
-                .hint("compare with `lspci`; `dmesg` shows an adapter that failed");
+                .hint("if there are too many, narrow `match`; if too few, `lspci` and `dmesg` show an adapter that failed");
             self.fail(label, self.key("count"), finding, self.driver_change());
         }
         if let Some(wanted) = &expect.active_ports {

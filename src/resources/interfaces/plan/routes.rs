@@ -248,12 +248,14 @@ impl<Op: Operations> Planner<'_, Op> {
             via.is_ipv4() && own.network.prefix_len() < 31 && own.network.broadcast() == via
         };
         match () {
-            () if addresses.iter().any(|own| own.network.addr() == via) => {
-                unreachable("is an address of", "name the router, or leave `via` out".to_owned())
-            }
-            () if addresses.iter().any(is_broadcast) => {
-                unreachable("is a broadcast address of", "name the router".to_owned())
-            }
+            () if addresses.iter().any(|own| own.network.addr() == via) => unreachable(
+                "is an address of",
+                "set `via` to the router's address, or leave it out".to_owned(),
+            ),
+            () if addresses.iter().any(is_broadcast) => unreachable(
+                "is a broadcast address of",
+                "set `via` to the router's address".to_owned(),
+            ),
             () if is_link_local || routing.routes.iter().any(is_direct) => None,
             () if addresses.is_empty() => {
                 let message = format!(

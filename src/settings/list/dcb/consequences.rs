@@ -34,22 +34,24 @@ pub(super) fn of(changed: &Dcb, before: Option<&Dcb>, driver: Driver) -> Consequ
     }
     match (driver, entries.filter(|_| switches_trust)) {
             (Driver::Mlx5, Some((0, _))) => all.note(
-                "the port then trusts DSCP, and no longer PCP; an unlisted code point has a hidden priority, at first DSCP/8",
+                "the port will take priorities from DSCP, not from the VLAN tag; a DSCP value that is not listed starts with priority DSCP/8",
             ),
-            (Driver::Mlx5, Some(_)) => all.note("the port then trusts PCP, and no longer DSCP"),
+            (Driver::Mlx5, Some(_)) => all.note("the port will take priorities from the VLAN tag, not from DSCP"),
             (Driver::Ice, Some((0, _))) => all.note("the driver switches to DSCP mode, and resets ETS"),
             (Driver::Ice, Some(_)) => all.note("the driver leaves DSCP mode, and resets ETS and PFC"),
             _ => {}
         }
     if driver == Driver::Mlx5 && changed.dscp.values().any(|own| own.0.is_empty()) {
-        all.note("a code point without its entry gets the hidden priority 0");
+        all.note("a DSCP value whose entry is deleted gets priority 0, which `dcb` does not show");
     }
     let is_new =
         |dscp| before.and_then(|own| own.dscp.get(dscp)).is_some_and(|own| own.0.is_empty());
     let new = Vec::from_iter(changed.dscp.keys().filter(|own| is_new(own) && own.0 >= 8));
     if driver == Driver::Mlx5 && !new.is_empty() {
         let new = text::list(new);
-        all.note(format!("an undo leaves the hidden priority of DSCP {new} at 0"));
+        all.note(format!(
+            "after an undo, DSCP {new} would have priority 0, which `dcb` does not show"
+        ));
         if !switches_trust {
             all.undo_may_miss(format!(
                 "deleting the entry of DSCP {new} sets its hidden priority to 0, and that may have been another"
