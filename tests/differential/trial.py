@@ -160,7 +160,9 @@ class Trial:
         lost = describe(differing(self.before, found), self.before, found)
         if lost and "not-restored" not in result.codes:
             raise Broken(f"{name}: a loss, and no not-restored", lost)
-        if not lost and "not-restored" in result.codes:
+        # Whether an ipvlan gets a carrier from its parent depends on the kernel, so that warning has a condition.
+        warnings = [line for line in result.lines() if line.startswith("not-restored: ")]
+        if not lost and any("if it gets a carrier" not in line for line in warnings):
             raise Broken(f"{name}: not-restored, and no loss", result.lines())
         if lost:
             tally["announced losses"] += 1

@@ -176,7 +176,9 @@ impl Planned {
     /// The link comes up in the step or in its undo, and the kernel then sees the MTU.
     fn lose_stale_ipv6(&mut self, name: &InterfaceName, impact: &mut Impact) {
         if self.interface_mut(name).is_some_and(|own| std::mem::take(&mut own.has_stale_ipv6)) {
-            impact.irreversible.push(format!("IPv6 on {name}, whose MTU is too small for it"));
+            impact
+                .irreversible
+                .push(format!("IPv6 on {name}, if it gets a carrier while its MTU is too small"));
             self.propagate(
                 Node::Interface(name.clone()),
                 Event::IpOff(IpVersion::V6),

@@ -11,7 +11,7 @@ use crate::model::{
     self, Address, Claim, Effect, Failure, InterfaceName, IpoibMode, Item, Key, Kind, Lifetime,
     Moves, Owner, ResourceId, Verification,
 };
-use crate::sys::netlink::{address, link};
+use crate::sys::netlink::{Socket, address, link};
 use crate::sys::{Host, clock};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +95,22 @@ fn await_broadcast_group(host: &Host, name: &InterfaceName) {
         })
     };
     clock::wait_while(LIMIT, is_joining);
+}
+
+/// When a bond's member comes up, the kernel leaves the IPv6 addresses that it kept tentative and
+/// without routes.
+fn revive_kept_addresses(socket: &mut Socket, link: &link::Link) -> Result<(), Failure> {
+    let Some(master) = link.master else { return Ok(()) };
+    if !link::at_index(socket, master)?.interface.is_bond() {
+        return Ok(());
+    }
+    let oldest_first = address::of_interface(socket, link.index)?.into_iter().rev();
+    oldest_first.filter(|own| own.is_assigned() && own.network.addr().is_ipv6()).try_for_each(
+        |own| {
+            address::delete(socket, link.index, &own)?;
+            address::add(socket, link.index, &own)
+        },
+    )
 }
 
 pub fn state_name(up: bool) -> &'static str {
@@ -192,7 +208,11 @@ impl model::Operation<Host> for Operation {
             Self::SetLink { name, mtu, up } => {
                 host.route(|socket| link::set(socket, name, *mtu, *up))?;
                 if *up == Some(true) {
-                    await_broadcast_group(host, name);
+                    let link = host.route(|socket| link::require(socket, name))?;
+                    if link.interface.ipoib_mode.is_some() {
+                        await_broadcast_group(host, name);
+                    }
+                    host.route(|socket| revive_kept_addresses(socket, &link))?;
                 }
                 Ok(())
             }

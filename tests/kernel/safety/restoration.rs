@@ -569,3 +569,29 @@ fn the_ipv6_mtu_comes_back_after_ipv6_was_off() {
     guest.sh("sysctl -qw net.ipv6.conf.d0.mtu=1400");
     undo_restores_the_host(&guest, &["interfaces: {d0: {sysctl: {ipv6: {disable_ipv6: 1}}}}"]);
 }
+
+#[test]
+fn a_subnets_route_in_another_table_comes_back_though_main_has_none() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "address add 10.7.0.1/24 dev d0
+         route add 10.7.0.0/24 dev d0 scope link src 10.7.0.1 proto kernel table 101
+         route delete 10.7.0.0/24 dev d0",
+    );
+    undo_restores_the_host(&guest, &[DOWN]);
+}
+
+#[test]
+fn an_ipv6_address_that_a_bonds_member_kept_works_again_after_an_undo() {
+    let guest = Guest::fresh();
+    guest.sh("ip -batch - <<<'link add bond0 up type bond mode active-backup
+              link add d0 type dummy
+              link set d0 master bond0
+              address add fd00:7::1/64 dev d0'
+              sysctl -qw net.ipv6.conf.d0.keep_addr_on_down=1");
+    guest
+        .wait_until("the address is ready", || guest.sh("ip address show d0 tentative").is_empty());
+    guest.sh("ip route add fd10:8::/48 via fd00:7::fe dev d0");
+    undo_restores_the_host(&guest, &[DOWN]);
+}

@@ -1,5 +1,6 @@
 //! Telling the routes that someone configured from those that the kernel derives from addresses.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -38,10 +39,17 @@ pub fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec
             matches!(hop.gateway, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local());
         hop.on_link || is_link_local || hop.gateway.is_none_or(covers)
     };
+    // An interface that is in no VRF has its local routes in the local table, and its subnets in main.
+    let local =
+        all.iter().filter(|own| own.header[7] == RTN_LOCAL && own.header[4] == RT_TABLE_LOCAL);
+    let outside_vrfs = BTreeSet::from_iter(local.flat_map(|own| &own.hops).map(|hop| hop.index));
     let is_copy_of_main = |route: &Route| {
         let is_like =
             |other: &Route| other.hops == route.hops && other.description == route.description;
-        !is_in_main(route) && all.iter().any(|other| is_in_main(other) && is_like(other))
+        let is_outside_vrfs = route.header[4] != RT_TABLE_LOCAL
+            && route.hops.iter().any(|hop| outside_vrfs.contains(&hop.index));
+        !is_in_main(route)
+            && (is_outside_vrfs || all.iter().any(|other| is_in_main(other) && is_like(other)))
     };
     let is_configured = |route: &Route| match route.header[5] {
         // People and network managers add routes in the kernel's name too.
