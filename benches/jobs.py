@@ -241,7 +241,8 @@ def main() -> None:
     # Off the shared folder, which is slow to read.
     run("cp", *map(str, PEERS.iterdir()), "/tmp")
     run("modprobe", "-a", "rdma_rxe", "rdma_ucm", "dummy", "sch_ingress", "cls_flower", "act_gact")
-    for name in chosen:
+    # In this order, as `growth` leaves a limit on open files that the peers do not fit in.
+    for name in (name for name in jobs if name in chosen):
         jobs[name]()
         # Or the next job would also look for what this one created.
         run("rm", "-rf", "/var/lib/rdmactl", "/etc/rdmactl")

@@ -45,7 +45,14 @@ impl Planned {
             let (ipoib_mode, mtu) = (Some(IpoibMode::Datagram), Seen::Is(IPOIB_DATAGRAM_MTU));
             new = Interface { driver, module, pci, max_mtu, ipoib_mode, mtu, ..new };
         }
-        if self.index.get_mut().is_some_and(|index| !index.add(name, &new)) {
+        // Planners work on a topology that has the new links already.
+        let is_indexed = self.topology.interfaces.get(name).is_some_and(|own| {
+            own.parent == new.parent
+                && own.link.is_none()
+                && own.master.is_none()
+                && own.driver == new.driver
+        });
+        if !is_indexed && self.index.get_mut().is_some_and(|index| !index.add(name, &new)) {
             self.index = OnceCell::new();
         }
         Arc::make_mut(&mut self.topology).interfaces.insert(name.clone(), new);
