@@ -38,21 +38,29 @@ def ip(index: int) -> str:
     return f"10.{index >> 16}.{index >> 8 & 255}.{index & 255}"
 
 
+def glob(index: int) -> str:
+    return f" n{index}: {{match: {{name: 'eth*'}}, mtu: 9000}}"
+
+
+def vlan(index: int) -> str:
+    return f" v{index}: {{type: vlan, parent: eth2, vlan-id: {index + 1}}}"
+
+
 FLOW = "flows:\n f:\n  interface: eth0\n  matchers:\n   m:\n    priority: 1\n    rules:"
 SHAPES = {
     "missing interfaces": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 9000}}", 749_000),
     "empty entries": Shape("x-empty: &e {}\ninterfaces:", lambda index: f" {index:x}: *e", 1_490_000),
     "missing devices": Shape("devices:", lambda index: f" n{index}: {{mtu: 4096}}", 749_000),
     "software devices": Shape("devices:", lambda index: f" r{index}: {{type: rxe, netdev: n{index}}}", 420_000),
-    "one glob": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'eth*'}}, mtu: 9000}}", 360_000),
-    "two documents": Shape("owner: a\n---\ninterfaces:", lambda index: f" n{index}: {{match: {{name: 'eth*'}}, mtu: 9000}}", 360_000),
+    "one glob": Shape("interfaces:", glob, 360_000),
+    "two documents": Shape("owner: a\n---\ninterfaces:", glob, 360_000),
     "different globs": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'e{index}*'}}}}", 440_000),
     "modules": Shape("modules:", lambda index: f"- m{index:x}", 1_490_000),
     "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_270_000),
     "sysctls": Shape("system:\n sysctl:", lambda index: f"  a.b{index:x}: 1", 1_180_000),
     "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 840_000),
     "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000),
-    "VLANs": Shape("interfaces:", lambda index: f" v{index}: {{type: vlan, parent: eth2, vlan-id: {index + 1}}}", 4094, 400),
+    "VLANs": Shape("interfaces:", vlan, 4094, 400),
     "flow rules": Shape(FLOW, lambda index: f"    - {{match: {{src-ip: {ip(index)}}}, action: drop}}", 250_000),
 }
 
