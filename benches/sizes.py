@@ -29,6 +29,7 @@ class Shape:
     most: int
     # The smaller of the two sizes that are compared.
     few: int = 10_000
+    exits: tuple[int, ...] = (0, 1)
 
     def config(self, count: int) -> str:
         return self.head + "\n" + "".join(self.item(index) + "\n" for index in range(count))
@@ -59,7 +60,7 @@ SHAPES = {
     "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_270_000),
     "sysctls": Shape("system:\n sysctl:", lambda index: f"  a.b{index:x}: 1", 1_180_000),
     "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 840_000),
-    "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000),
+    "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000, exits=(65,)),
     "VLANs": Shape("interfaces:", vlan, 4094, 400),
     "flow rules": Shape(FLOW, lambda index: f"    - {{match: {{src-ip: {ip(index)}}}, action: drop}}", 250_000),
 }
@@ -69,9 +70,9 @@ def limit_address_space() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
 
 
-def plan(rdmactl: str, folder: Path, config: str, runs: int) -> tuple[float, float]:
+def plan(rdmactl: str, folder: Path, shape: Shape, count: int, runs: int) -> tuple[float, float]:
     """Gives the median of the seconds, and the peak megabytes."""
-    (folder / "config.yaml").write_text(config)
+    (folder / "config.yaml").write_text(shape.config(count))
     command = [rdmactl, "plan", "-f", "config.yaml", "--from", "host.json", "--format", "json"]
     seconds, megabytes = [], 0.0
     for _ in range(runs):
@@ -83,6 +84,9 @@ def plan(rdmactl: str, folder: Path, config: str, runs: int) -> tuple[float, flo
         megabytes = usage.ru_maxrss * 1024 / 1e6
         if os.WIFSIGNALED(status):
             return statistics.median(seconds), float("inf")
+        # A run that fails early would be fast for the wrong reason.
+        if (code := os.WEXITSTATUS(status)) not in shape.exits:
+            sys.exit(f"plan exited with {code}")
     with (folder / "plan.json").open() as output:
         if "config-too-large" in output.read(1000):
             sys.exit("a config of this benchmark is past the limits")
@@ -100,9 +104,9 @@ def main() -> None:
         (folder / "host.json").write_text(snapshot)
         for title in sys.argv[2:] or SHAPES:
             shape = SHAPES[title]
-            few, many = (plan(rdmactl, folder, shape.config(count), 3)[0] for count in (shape.few, 10 * shape.few))
+            few, many = (plan(rdmactl, folder, shape, count, 3)[0] for count in (shape.few, 10 * shape.few))
             report(f"plan, {title}: time, {10 * shape.few:,} / {shape.few:,}", many * 1000, few * 1000, "ms", 12)
-            seconds, megabytes = plan(rdmactl, folder, shape.config(shape.most), 1)
+            seconds, megabytes = plan(rdmactl, folder, shape, shape.most, 1)
             report(f"  {shape.most:,} in {seconds:.1f} s: memory / 1 GiB", megabytes, ADDRESS_SPACE / 1e6, "MB", 1)
 
 
