@@ -72,7 +72,13 @@ impl Planned {
             if let Some((before, after)) = before.zip(self.mtu_both_ways(other))
                 && before != after
             {
+                // An ipvlan that only follows its parent keeps its routes for now, so they can be pruned.
+                let follows = other != name && self.is(other, Interface::is_ipvlan);
+                let kept = self.routing().filter(|_| follows).cloned();
                 self.mtu_changed(other, before, after, impact);
+                if kept.is_some() {
+                    self.usage.attachments.routing = kept;
+                }
                 if let Some(ipvlan) = self.interface_mut(other).filter(|own| own.is_ipvlan()) {
                     let fits = |mtus: [u32; 2]| mtus[0].min(mtus[1]) >= IpVersion::V6.least_mtu();
                     let had_ipv6 = ipvlan.has_stale_ipv6 || fits(before);

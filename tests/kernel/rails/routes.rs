@@ -306,3 +306,15 @@ fn an_address_that_becomes_the_primary_one_brings_its_subnet_route() {
         .exits(0);
     assert_mentions(&ip(&guest, "route get 10.9.0.1")[0], "via 10.1.0.1 dev ra src 10.1.0.6");
 }
+
+#[test]
+fn the_ipv6_routes_that_an_ipvlan_keeps_below_the_least_mtu_are_pruned() {
+    let guest = Guest::fresh();
+    guest.sh("ip link add d0 up type dummy; ip link add link d0 name iv0 up type ipvlan
+              ip address add fd00:6::1/64 dev iv0 nodad");
+    guest.apply("interfaces: {iv0: {source-routing: {table: 116}}}").exits(0);
+    assert_eq!(ip(&guest, "-6 route show table all proto 82").len(), 1);
+
+    guest.apply_with("interfaces: {d0: {mtu: 1200}}", &["--prune", "--allow-disruption"]).exits(0);
+    assert!(ip(&guest, "-6 route show table all proto 82").is_empty());
+}
