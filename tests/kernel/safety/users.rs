@@ -36,8 +36,8 @@ fn refuses_at_once_to_cut_off_a_holder_and_names_it() {
         format!("{AS_TESTER} rdmactl plan --format json -f {}", guest.config(DELETE).display());
     assert_eq!(guest.try_sh(&plan).exits(0).actions()[0]["disruptive"], true);
     drop(holder);
-    // On later kernels an open descriptor does not show in the module's count.
-    assert_eq!(guest.try_sh(&plan).exits(0).actions()[0]["disruptive"], guest.kernel() > (6, 12));
+    // The count of ib_uverbs then shows that nobody has a device open.
+    assert_eq!(guest.try_sh(&plan).exits(0).actions()[0]["disruptive"], false);
 }
 
 #[test]

@@ -76,7 +76,8 @@ fn a_taken_roce_port_is_a_blocker() {
 fn a_module_that_calls_itself_a_dummy_on_a_vendors_stack_is_refused() {
     let guest = Guest::fresh();
     guest.sh("cd /lib/modules/$(uname -r); mkdir -p updates/dkms
-              xz -dc $(modinfo -n dummy) | tee updates/dkms/{ib_core,vendor_tool}.ko |
+              python3 -c 'import lzma, sys; sys.stdout.buffer.write(lzma.open(sys.argv[1]).read())' $(modinfo -n dummy) |
+                  tee updates/dkms/{ib_core,vendor_tool}.ko |
                   LC_ALL=C sed 's/ packets sent to it/dummy kernel module/' >updates/dkms/vendor_stub.ko
               depmod $(uname -r) $PWD/updates/dkms/*.ko");
     assert!(
