@@ -16,6 +16,8 @@ addresses=(02:00.0 02:00.1 03:00.0 04:00.0 05:00.0 06:00.0 07:00.0 08:00.0)
 # Loads the adapters now and at each boot, with this bus as the InfiniBand one.
 use_adapters() {
     echo "options simulated_adapter infiniband_bus=$1 driver=ofed" >/etc/modprobe.d/link-layer.conf
+    # udev asks for the real driver, which could take the simulated one's name while that is unloaded.
+    printf 'blacklist %s\n' mlx5_core mlx5_ib >>/etc/modprobe.d/link-layer.conf
     # In this order the guest's own interfaces keep their names.
     printf '%s\n' virtio_net igb simulated_adapter >/etc/modules-load.d/adapter.conf
     load-adapter
@@ -100,6 +102,7 @@ second_boot() {
 
     proving 'the example for InfiniBand makes a partition on each of eight rails'
     systemctl stop rdmactl
+    udevadm settle
     rmmod simulated_adapter
     use_adapters 0
     exits 0 rdmactl apply -f "$infiniband"
