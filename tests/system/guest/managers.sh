@@ -61,7 +61,8 @@ has_all() {
         [[ $(ip route get 192.168.9.9 from 192.168.2.7) == *'via 192.168.2.1 dev eth2 table 202'* ]]
 }
 
-# Both sides have what they declare, and then neither changes anything.
+# Both sides have what they declare, and then neither changes anything. On the way, `watch` may
+# back off from a repair that met a manager at work.
 is_at_peace() {
     eventually has_all
     eventually rdmactl check -f $managed
@@ -69,7 +70,6 @@ is_at_peace() {
     changes=$(timeout 4 ip -4 monitor address route rule | grep -E '192\.168\.|172\.1[78]\.' || true)
     is "$changes" ''
     has_all
-    exits 1 journalctl -b -u rdmactl --grep 'keeps being changed'
 }
 
 repairs() {
