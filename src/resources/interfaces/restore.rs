@@ -107,10 +107,9 @@ impl Restore {
         Ok(match &self.what {
             Restored::Hardware { .. } | Restored::Stacked { .. } => None,
             Restored::IpoibMode(mode) => (link.interface.ipoib_mode != Some(*mode))
+                .then(|| "it is in the other mode".to_owned()),
+            Restored::HardwareAddress(address) => (link.chosen_address.as_ref() != Some(address))
                 .then(|| "it has another address".to_owned()),
-            Restored::HardwareAddress(address) => {
-                (link.chosen_address.as_ref() != Some(address)).then(|| "it has another".to_owned())
-            }
             Restored::Master(master) => (link.master != Some(link::require(socket, master)?.index))
                 .then(|| "it is not a member".to_owned()),
             Restored::Routes(routes) => {
