@@ -1,5 +1,6 @@
 //! Undoing an apply from its journal: after a failure, a crash, at its deadline, or on request.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -47,10 +48,7 @@ impl Preview {
         for (step, _, impact) in self.0 {
             keys.entry(step).or_default().extend(impact.reach.keys);
         }
-        for own in keys.values_mut() {
-            let mut seen = std::collections::BTreeSet::new();
-            own.retain(|key| seen.insert(key.clone()));
-        }
+        keys.values_mut().for_each(drop_repeats);
         keys
     }
 
@@ -62,6 +60,12 @@ impl Preview {
         };
         self.0.iter().filter_map(refusal).collect()
     }
+}
+
+/// Keeps the order.
+fn drop_repeats<T: Ord + Clone>(items: &mut Vec<T>) {
+    let mut seen = BTreeSet::new();
+    items.retain(|own| seen.insert(own.clone()));
 }
 
 /// An undo has no undo, so a route that goes with it is gone for good.
@@ -82,8 +86,7 @@ fn dry_run(
         let mut disruptions = Vec::from_iter(
             impacts.flat_map(|(.., own)| with_lost_routes(guard::reasons(own), own)),
         );
-        let mut seen = std::collections::BTreeSet::new();
-        disruptions.retain(|own| seen.insert(own.clone()));
+        drop_repeats(&mut disruptions);
         let step = Step { disruptions, ..record.steps.get(index)?.clone() };
         Some(Action { id: index + 1, step, depends_on: Vec::new(), outcome: Outcome::Planned })
     };
