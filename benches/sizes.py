@@ -48,6 +48,8 @@ def vlan(index: int) -> str:
 
 
 FLOW = "flows:\n f:\n  interface: eth0\n  matchers:\n   m:\n    priority: 1\n    rules:"
+ROUTED = "interfaces:\n eth0:\n  addresses: [192.0.2.1/24]\n  routes:"
+SOURCE_ROUTED = "interfaces:\n eth0:\n  source-routing: {table: 9}\n  routes: [{to: default, via: 10.0.0.1}]\n  addresses:"
 SHAPES = {
     "missing interfaces": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 9000}}", 749_000),
     "empty entries": Shape("x-empty: &e {}\ninterfaces:", lambda index: f" {index:x}: *e", 1_490_000),
@@ -60,6 +62,8 @@ SHAPES = {
     "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_270_000),
     "sysctls": Shape("system:\n sysctl:", lambda index: f"  a.b{index:x}: 1", 1_180_000),
     "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 840_000),
+    "source-routed addresses": Shape(SOURCE_ROUTED, lambda index: f"  - {ip(index + 2)}/8", 880_000),
+    "routes": Shape(ROUTED, lambda index: f"  - {{to: {ip(index)}/32, via: 192.0.2.2}}", 390_000),
     "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000, exits=(65,)),
     "VLANs": Shape("interfaces:", vlan, 4094, 400),
     "flow rules": Shape(FLOW, lambda index: f"    - {{match: {{src-ip: {ip(index)}}}, action: drop}}", 250_000),
@@ -95,10 +99,12 @@ def plan(rdmactl: str, folder: Path, shape: Shape, count: int, runs: int) -> tup
 
 def main() -> None:
     rdmactl = os.path.abspath(sys.argv[1])
-    # A captured tree holds no addresses, and no address is planned without them.
-    taken = subprocess.run([rdmactl, "snapshot", "--root", TREE], check=True, capture_output=True, text=True).stdout
+    # A captured tree holds no addresses or routes, and none is planned without them.
+    printed = subprocess.run([rdmactl, "snapshot", "--root", TREE], check=True, capture_output=True, text=True).stdout
+    taken = json.loads(printed)
+    taken["attachments"]["routing"] = {}
     unknown = json.dumps({"unknown": "a captured tree holds no addresses"})
-    snapshot = json.dumps(json.loads(taken)).replace(unknown, json.dumps({"is": []}))
+    snapshot = json.dumps(taken).replace(unknown, json.dumps({"is": []}))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "host.json").write_text(snapshot)

@@ -27,8 +27,10 @@ pub mod placeholders;
 mod planned;
 mod platform;
 mod resource;
+mod route_list;
 mod routing;
 mod rule;
+mod rule_list;
 mod saved_counters;
 pub mod scalar;
 mod seen;
@@ -64,11 +66,13 @@ pub use pci::{Aer, Distance, PciFunction, PciPath, PcieLink, PcieRate};
 pub use planned::{Cause, Event, Impact, Node, Planned, needs_ib_core};
 pub use platform::*;
 pub use resource::{Kind, ResourceId};
+pub use route_list::RouteList;
 pub use routing::{
     Decision, OWN_PROTOCOL, PlainRoute, RT_TABLE_MAIN, RTPROT_KERNEL, RouteForm, RoutePlace,
     Routing, TableEntry,
 };
 pub use rule::{OtherSelectors, Rule, RuleAction};
+pub use rule_list::RuleList;
 pub use saved_counters::{Baseline, Rises, SavedCounters};
 pub use seen::Seen;
 pub use step::{Change, Reach, Step, Verb};

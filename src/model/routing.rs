@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, InterfaceName, IpVersion, Rule, RuleAction};
+use super::{Address, InterfaceName, IpVersion, RouteList, Rule, RuleAction, RuleList};
 
 pub const RT_TABLE_MAIN: u32 = 254;
 pub const RTPROT_KERNEL: u8 = 2;
@@ -18,12 +18,12 @@ pub const OWN_PROTOCOL: u8 = 82;
 const IP6_RT_PRIO_ADDRCONF: u32 = 256;
 const IP6_RT_PRIO_USER: u32 = 1024;
 
-/// All routes but the local ones, and all rules, each in the kernel's order.
+/// All routes but the local ones, and all rules.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Routing {
-    pub routes: Vec<TableEntry>,
-    pub rules: Vec<Rule>,
+    pub routes: RouteList,
+    pub rules: RuleList,
     /// The names that rules give for `iif` or `oif`. They do not follow a rename.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub named_in_rules: BTreeSet<InterfaceName>,
@@ -131,11 +131,24 @@ impl Routing {
 
     /// For a network, rules and routes that take only a part of it are passed over.
     pub fn decision(&self, from: Option<IpAddr>, to: IpNet) -> Decision<'_> {
+        self.decision_among(from, to, |_| true)
+    }
+
+    /// As if the tables held only the routes that `counts` picks.
+    pub fn decision_among(
+        &self,
+        from: Option<IpAddr>,
+        to: IpNet,
+        counts: impl Fn(&TableEntry) -> bool,
+    ) -> Decision<'_> {
+        let version = IpVersion::of(to.addr());
+        let best = |table| self.routes.covering(table, to).find(|own| counts(own));
         let mut jump: Option<(&Rule, u32)> = None;
-        for rule in self.rules.iter().filter(|own| own.selects(from, to)) {
+        for rule in
+            self.rules.for_source(version, from).into_iter().filter(|own| own.selects(from, to))
+        {
             let found = |least| {
-                let route =
-                    self.covering(rule.table, to).filter(|own| own.form != RouteForm::Throw);
+                let route = best(rule.table).filter(|own| own.form != RouteForm::Throw);
                 route.filter(|own| {
                     own.interface.is_none() || u32::from(own.route.to.prefix_len()) >= least
                 })
@@ -156,13 +169,12 @@ impl Routing {
             }
         }
         // A kernel without rules has only the main table.
-        let has_rules = self.rules.iter().any(|own| own.version() == IpVersion::of(to.addr()));
-        let route = self.covering(RT_TABLE_MAIN, to).filter(|_| !has_rules);
+        let route = best(RT_TABLE_MAIN).filter(|_| !self.rules.has_any(version));
         Decision { rule: jump.map(|(own, _)| own), route }
     }
 
     pub fn place_of(&self, interface: &str, route: &PlainRoute) -> RoutePlace {
-        let mut alike = self.routes.iter().filter(|own| own.route.key() == route.key());
+        let mut alike = self.routes.with_key_of(route);
         match (alike.next(), alike.next()) {
             (Some(first), Some(_)) if first.serves_as(interface, route) => RoutePlace::First,
             (_, Some(_)) => RoutePlace::Later,
@@ -172,11 +184,7 @@ impl Routing {
 
     /// The best route of a table that holds all of this network.
     pub fn covering(&self, table: u32, network: IpNet) -> Option<&TableEntry> {
-        let routes = self
-            .routes
-            .iter()
-            .filter(|own| own.route.table == table && own.route.to.contains(&network));
-        routes.min_by_key(|own| (u8::MAX - own.route.to.prefix_len(), own.route.metric))
+        self.routes.covering(table, network).next()
     }
 }
 

@@ -74,12 +74,9 @@ impl Attachments {
         moves.keys(&mut self.peers, Moves::interface);
         moves.keys(&mut self.name_matches, Moves::interface);
         moves.members(&mut self.filtered);
-        let routes = self.routing.iter_mut().flat_map(|routing| &mut routing.routes);
+        let routes = self.routing.iter_mut().flat_map(|routing| routing.routes.interfaces_mut());
         let lowers = self.foreign.iter_mut().flat_map(|link| &mut link.lower);
-        routes
-            .flat_map(|own| &mut own.interface)
-            .chain(lowers)
-            .for_each(|own| moves.interface(own));
+        routes.chain(lowers).for_each(|own| moves.interface(own));
     }
 }
 

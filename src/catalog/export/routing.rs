@@ -74,11 +74,13 @@ fn source_rule<'a>(
     addresses: &[&Address],
 ) -> Option<&'a Rule> {
     let rule = |own: &Address| {
-        routing.rules.iter().find(|rule| rule.is_plain() && rule.from == own.network.addr().into())
+        let rules = routing.rules.for_source(own.version(), Some(own.network.addr()));
+        rules.into_iter().find(|rule| rule.is_plain() && rule.from == own.network.addr().into())
     };
     let first = rule(addresses.first()?)?;
     let is_routed = |own: &&Address| {
-        let mut routes = routing.routes.iter().filter(|entry| entry.is_on(name));
+        let mut routes =
+            routing.routes.covering(first.table, own.subnet()).filter(|entry| entry.is_on(name));
         rule(own).is_some_and(|rule| (rule.table, rule.priority) == (first.table, first.priority))
             && (own.subnet() == own.network.addr().into()
                 || routes.any(|entry| is_subnet_route(&entry.route, first.table, &[own])))

@@ -16,8 +16,6 @@ pub(super) struct Held {
     name: InterfaceName,
     networks: BTreeSet<IpNet>,
     subnets: BTreeSet<IpNet>,
-    /// Where any interface's routes lead.
-    destinations: BTreeSet<IpNet>,
 }
 
 impl Planned {
@@ -47,12 +45,8 @@ impl Planned {
             self.reroute(
                 Rerouting::to(route.iter().map(|own| own.to).collect()),
                 impact,
-                |host, _| match route {
-                    Some(route) if held.destinations.insert(route.to) => {
-                        host.append_subnet_route(name, route)
-                    }
-                    Some(route) => host.insert_route(name, route, RTPROT_KERNEL),
-                    None => {}
+                |host, _| {
+                    route.into_iter().for_each(|own| host.insert_route(name, own, RTPROT_KERNEL))
                 },
             );
         }
@@ -93,16 +87,12 @@ impl Planned {
             name: name.clone(),
             networks: addresses.clone().map(|own| own.network).collect(),
             subnets: addresses.map(Address::subnet).collect(),
-            destinations: self
-                .routing()
-                .into_iter()
-                .flat_map(|own| &own.routes)
-                .map(|own| own.route.to)
-                .collect(),
         }
     }
 }
 
 fn subnet_route(address: &Address) -> Option<PlainRoute> {
-    (address.flags & IFA_F_NOPREFIXROUTE == 0).then(|| PlainRoute::of_address(address))
+    let is_alone =
+        address.version() == IpVersion::V4 && address.subnet() == address.network.addr().into();
+    (address.flags & IFA_F_NOPREFIXROUTE == 0 && !is_alone).then(|| PlainRoute::of_address(address))
 }

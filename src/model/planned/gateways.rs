@@ -1,60 +1,91 @@
 //! The RDMA users whose traffic a new route or rule may send to another gateway.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use super::{Impact, Planned};
-use crate::model::{InterfaceName, Routing};
+use crate::model::{InterfaceName, TableEntry};
+
+#[derive(Clone, Copy)]
+pub(super) enum Addition {
+    /// To this network.
+    Route(IpNet),
+    /// For traffic from this network.
+    Rule(IpNet),
+}
+
+impl Addition {
+    /// Only traffic to this network can take another way.
+    pub(super) fn reach(self) -> IpNet {
+        match self {
+            Self::Route(to) => to,
+            Self::Rule(IpNet::V4(_)) => IpNet::V4(Default::default()),
+            Self::Rule(IpNet::V6(_)) => IpNet::V6(Default::default()),
+        }
+    }
+}
 
 impl Planned {
-    /// Makes a change that bears on traffic to `reach`. Where RDMA users connect to is not known,
-    /// so any network that their interface reached before counts.
+    /// Makes a change. Where RDMA users connect to is not known, so any network that their
+    /// interface reached before counts.
     pub(super) fn guard_gateways(
         &mut self,
         name: &InterfaceName,
-        reach: IpNet,
+        addition: Addition,
         impact: &mut Impact,
         change: impl FnOnce(&mut Self, &mut Impact),
     ) {
-        let sources = self.rdma_sources(name, reach);
-        let before = self.routing().filter(|_| !sources.is_empty()).cloned();
+        let sources = self.rdma_sources(name, addition);
+        let routing = self.routing().filter(|_| !sources.is_empty());
+        let routes = routing.into_iter().flat_map(|own| own.routes.within(addition.reach()));
+        let mut networks =
+            BTreeSet::from_iter(routes.filter(|own| is_seen_by(name, own)).map(|own| own.route.to));
+        if let Addition::Route(to) = addition {
+            networks.insert(to);
+        }
+        let gateways = |host: &Self, (holder, from): &(InterfaceName, IpAddr)| {
+            Vec::from_iter(networks.iter().map(|&to| {
+                let counts = |own: &TableEntry| holder != name || is_seen_by(name, own);
+                let route = host.routing()?.decision_among(Some(*from), to, counts).route?;
+                route.is_on(holder).then_some(route.route.via)
+            }))
+        };
+        let before = Vec::from_iter(sources.iter().map(|own| gateways(self, own)));
         change(self, impact);
-        let Some((before, after)) = before.zip(self.routing().cloned()) else { return };
-        let on_own_routes = [&before, &after].map(|routing| only_of(name, routing));
-        let networks = on_own_routes[1].routes.iter().map(|own| own.route.to);
-        let networks = Vec::from_iter(networks.filter(|own| reach.contains(own)));
-        for (holder, from) in sources {
-            let [before, after] =
-                if holder == *name { on_own_routes.each_ref() } else { [&before, &after] };
-            let gateway = |routing: &Routing, to| {
-                let route = routing.decision(Some(from), to).route?;
-                route.is_on(&holder).then_some(route.route.via)
-            };
-            let moves = |&to: &IpNet| {
-                gateway(before, to).is_some_and(|own| gateway(after, to) != Some(own))
-            };
-            if networks.iter().any(moves) {
-                self.cut_off_addresses(&holder, |own| own.network.addr() == from, impact);
+        for (source, before) in sources.iter().zip(before) {
+            let mut pairs = before.into_iter().zip(gateways(self, source));
+            if pairs.any(|(before, after)| before.is_some() && after != before) {
+                self.cut_off_addresses(&source.0, |own| own.network.addr() == source.1, impact);
             }
         }
     }
 
     /// RDMA traffic is bound to the interface that has its address. IPv4 then passes over others'
     /// routes, and IPv6 does not.
-    fn rdma_sources(&self, name: &InterfaceName, reach: IpNet) -> Vec<(InterfaceName, IpAddr)> {
-        let is_ipv6 = reach.addr().is_ipv6();
-        let holders = self.topology.interfaces.iter().filter(|(own, _)| is_ipv6 || *own == name);
+    fn rdma_sources(
+        &self,
+        name: &InterfaceName,
+        addition: Addition,
+    ) -> Vec<(InterfaceName, IpAddr)> {
+        let reach = addition.reach();
+        let from = if let Addition::Rule(from) = addition { Some(from) } else { None };
+        let holders = match reach {
+            IpNet::V4(_) => self.topology.interfaces.range::<InterfaceName, _>(name..=name),
+            IpNet::V6(_) => self.topology.interfaces.range::<InterfaceName, _>(..),
+        };
         let all = holders.flat_map(|(holder, own)| {
             own.known_addresses().iter().map(move |own| (holder, own.network.addr()))
         });
-        all.filter(|&(holder, own)| own.is_ipv6() == is_ipv6 && !self.gids(holder, own).is_empty())
+        all.filter(|(_, own)| own.is_ipv6() == reach.addr().is_ipv6())
+            .filter(|(_, own)| from.is_none_or(|from| from.contains(own)))
+            .filter(|&(holder, own)| !self.gids(holder, own).is_empty())
             .map(|(holder, own)| (holder.clone(), own))
             .collect()
     }
 }
 
-fn only_of(name: &InterfaceName, Routing { routes, rules, .. }: &Routing) -> Routing {
-    let own = routes.iter().filter(|own| own.is_on(name) || own.interface.is_none());
-    Routing { routes: own.cloned().collect(), rules: rules.clone(), ..Routing::default() }
+fn is_seen_by(name: &InterfaceName, entry: &TableEntry) -> bool {
+    entry.is_on(name) || entry.interface.is_none()
 }

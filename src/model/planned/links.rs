@@ -117,7 +117,7 @@ impl Planned {
             impact.losses.push(format!("{cause}, and may take {}", text::list(routable)));
         }
         let taker = all.iter().find(|own| own.manager == changed.manager && own.applies_to(to));
-        let rules = self.routing().into_iter().flat_map(|own| &own.rules);
+        let rules = self.routing().into_iter().flat_map(|own| own.rules.all());
         let ours = Vec::from_iter(rules.filter(|own| own.protocol == OWN_PROTOCOL));
         if taker.is_some_and(|own| own.removes_rules) && !ours.is_empty() {
             let (manager, rules) = (&changed.manager, text::list(ours));

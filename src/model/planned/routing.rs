@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
 
+use super::gateways::Addition;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
     Address, InterfaceName, IpVersion, Key, OWN_PROTOCOL, PlainRoute, RTPROT_KERNEL, Route,
@@ -47,26 +48,28 @@ impl Planned {
         impact: &mut Impact,
     ) {
         impact.changes.push(Key::Routes(name.clone()));
-        self.reroute_by(name, route.to, is_repair, impact, |host, _| {
+        self.reroute_by(name, Addition::Route(route.to), is_repair, impact, |host, _| {
             host.insert_route(name, route, OWN_PROTOCOL)
         });
     }
 
-    /// Adds a route or a rule of an interface, for traffic to this network.
+    /// Adds a route or a rule of an interface.
     fn reroute_by(
         &mut self,
         name: &InterfaceName,
-        to: IpNet,
+        addition: Addition,
         is_repair: bool,
         impact: &mut Impact,
         change: impl FnOnce(&mut Self, &mut Impact),
     ) {
-        self.reroute(Rerouting { peers: vec![to], is_repair }, impact, |host, impact| {
-            match is_repair {
+        self.reroute(
+            Rerouting { peers: vec![addition.reach()], is_repair },
+            impact,
+            |host, impact| match is_repair {
                 true => change(host, impact),
-                false => host.guard_gateways(name, to, impact, change),
-            }
-        });
+                false => host.guard_gateways(name, addition, impact, change),
+            },
+        );
     }
 
     pub(super) fn delete_route(
@@ -77,8 +80,7 @@ impl Planned {
     ) {
         impact.changes.push(Key::Routes(name.clone()));
         impact.needs_attachments = true;
-        let is_it = |own: &TableEntry| own.serves_as(name, &route);
-        if self.routing().is_some_and(|routing| !routing.routes.iter().any(is_it)) {
+        if self.routing().is_some_and(|routing| !routing.routes.has(name, &route)) {
             return;
         }
         // IPv6 adds a route behind all others with its key.
@@ -86,7 +88,13 @@ impl Planned {
         if route.version() == IpVersion::V6 && place == Some(RoutePlace::First) {
             impact.irreversible.push(format!("the first place of the route {route} on {name}"));
         }
-        self.reroute(Rerouting::to(vec![route.to]), impact, |host, _| host.drop_routes(is_it));
+        self.reroute(Rerouting::to(vec![route.to]), impact, |host, _| {
+            host.usage
+                .attachments
+                .routing
+                .iter_mut()
+                .for_each(|own| own.routes.remove(name, &route))
+        });
         let saved = self.usage.attachments.routes.get_mut(name).into_iter();
         for own in saved.flat_map(|all| all.extract_if(.., |own| own.hop_on(None) == Some(route))) {
             let why = own.irreversible.map(|why| format!("the route {route} on {name}, as {why}"));
@@ -128,8 +136,11 @@ impl Planned {
         let promoted = of_subnet.next().filter(|_| is_primary).cloned();
         let needs_it =
             |own: &TableEntry| network.addr().is_ipv4() && own.source == Some(network.addr());
-        let routes =
-            self.routing().into_iter().flat_map(|own| &own.routes).filter(|own| needs_it(own));
+        let routes = self
+            .routing()
+            .into_iter()
+            .flat_map(|own| own.routes.iter())
+            .filter(|own| needs_it(own));
         impact.changes.extend(routes.map(|own| Key::Table(own.route.table, own.route.to)));
         self.reroute(Rerouting::any(), impact, |host, impact| {
             host.propagate(Node::Address(name.clone(), network), Event::Removed, None, impact);
@@ -166,28 +177,19 @@ impl Planned {
         impact: &mut Impact,
     ) {
         impact.changes.push(Key::Routes(name.clone()));
-        let everywhere = match rule.version() {
-            IpVersion::V4 => IpNet::V4(Default::default()),
-            IpVersion::V6 => IpNet::V6(Default::default()),
-        };
-        self.reroute_by(name, everywhere, is_repair, impact, |host, _| {
-            if let Some(Routing { rules, .. }) = &mut host.usage.attachments.routing {
-                let is_later =
-                    |own: &Rule| own.version() == rule.version() && own.priority > rule.priority;
-                let later = rules.iter().position(is_later);
-                rules.insert(later.unwrap_or(rules.len()), rule);
-            }
+        self.reroute_by(name, Addition::Rule(rule.from), is_repair, impact, |host, _| {
+            host.usage.attachments.routing.iter_mut().for_each(|own| own.rules.add(rule));
         });
     }
 
     pub(super) fn delete_rule(&mut self, name: &InterfaceName, rule: Rule, impact: &mut Impact) {
         impact.changes.push(Key::Routes(name.clone()));
         impact.needs_attachments = true;
-        if self.routing().is_some_and(|routing| !routing.rules.contains(&rule)) {
+        if self.routing().is_some_and(|routing| !routing.rules.beside(&rule).contains(&&rule)) {
             return;
         }
         // The kernel adds a rule behind all others of its priority.
-        let rules = self.routing().into_iter().flat_map(|routing| &routing.rules);
+        let rules = self.routing().into_iter().flat_map(|routing| routing.rules.beside(&rule));
         let mut later = rules.skip_while(|own| **own != rule).skip(1).filter(|own| {
             (own.version(), own.priority) == (rule.version(), rule.priority)
                 && (own.is_inverted || own.from.contains(&rule.from))
@@ -197,7 +199,7 @@ impl Planned {
         impact.irreversible.extend(overtaking);
         self.reroute(Rerouting::any(), impact, |host, _| {
             let routing = host.usage.attachments.routing.iter_mut();
-            routing.for_each(|routing| routing.rules.retain(|own| *own != rule));
+            routing.for_each(|routing| routing.rules.remove(&rule));
         });
         self.cut_off_addresses(name, |own| rule.from.contains(&own.network.addr()), impact);
     }
@@ -231,7 +233,9 @@ impl Planned {
             let is_safe = match self.usage.attachments.caller == Some(peer) {
                 true => {
                     is_same_way
-                        && self.routing().is_some_and(|routing| routing.routes.contains(&before))
+                        && self.routing().is_some_and(|routing| {
+                            routing.routes.with_key_of(&before.route).any(|own| *own == before)
+                        })
                 }
                 // The interface with its address reaches its subnet, and a gateway that it had before.
                 false => {
@@ -268,21 +272,15 @@ impl Planned {
         });
     }
 
-    /// For a destination that no route has yet.
-    pub(super) fn append_subnet_route(&mut self, name: &InterfaceName, route: PlainRoute) {
-        if let Some(Routing { routes, .. }) = &mut self.usage.attachments.routing {
-            routes.push(table_entry(name, route, RTPROT_KERNEL));
-        }
-    }
-
     pub(super) fn insert_route(&mut self, name: &InterfaceName, route: PlainRoute, protocol: u8) {
         if let Some(Routing { routes, .. }) = &mut self.usage.attachments.routing
-            && !routes.iter().any(|own| own.serves_as(name, &route))
+            && !routes.has(name, &route)
         {
             // Only an undo adds one of ours beside a rival, and it may come first.
-            let rival = routes.iter().position(|own| own.route.key() == route.key());
-            let place = rival.filter(|_| protocol == OWN_PROTOCOL).unwrap_or(routes.len());
-            routes.insert(place, table_entry(name, route, protocol));
+            match protocol {
+                OWN_PROTOCOL => routes.prepend(table_entry(name, route, protocol)),
+                _ => routes.append(table_entry(name, route, protocol)),
+            }
         }
     }
 

@@ -93,7 +93,7 @@ fn routing(
     Routing {
         routes: routes.iter().flat_map(|own| route::plain::entries(own, &name_of)).collect(),
         // A kernel may be built without rules.
-        rules: host.route(rule::list).unwrap_or_default(),
+        rules: host.route(rule::list).unwrap_or_default().into(),
         named_in_rules: host.route(rule::interfaces).unwrap_or_default(),
     }
 }

@@ -110,11 +110,11 @@ pub fn plan_addresses<Op: Operations>(
     for (name, own) in wanted.iter().filter(|(_, own)| own.entry.is_some()) {
         planner.remove_other_addresses(name, own);
     }
-    for (name, route) in &routes {
+    for (name, route) in &routes.all {
         let has_ipv6 = has_ipv6(name, planner.draft);
         planner.add_route(name, route, &routes, has_ipv6);
     }
-    planner.check_tables();
+    planner.check_tables(&routes);
     for (name, rule) in &rules {
         planner.add_rule(name, rule);
     }

@@ -1,5 +1,6 @@
 //! Whether traffic takes the declared routes, or someone else's rule or route comes first.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::routes::Routes;
@@ -13,22 +14,25 @@ impl<Op: Operations> Planner<'_, Op> {
     pub(super) fn check_precedence(&mut self, routes: &Routes, rules: &Rules) {
         let Some(routing) = self.draft.planned.routing() else { return };
         // Why a route or a rule is missing has been told.
-        let present =
-            Vec::from_iter(routes.iter().filter(|(name, own)| self.has_route(name, &own.value)));
+        let present = routes.all.iter().filter(|(name, own)| self.has_route(name, &own.value));
+        let mut by_table = BTreeMap::<_, Vec<_>>::new();
+        for (name, route) in present.clone().filter(|_| !rules.is_empty()) {
+            let route = &route.value;
+            by_table.entry((name, route.table, route.version())).or_default().push(route);
+        }
         let mut findings = Vec::new();
         for (name, rule) in rules {
             let WantedRule(address, source) = rule.value;
-            if routing.rules.iter().any(|own| rule.value.is_met_by(own, &routing.rules)) {
-                let mut of_table = present.iter().filter(|(own, route)| {
-                    (own, route.value.table, route.value.version())
-                        == (name, source.table, IpVersion::of(address))
-                });
-                let found =
-                    of_table.find_map(|(_, own)| of_source(routing, name, address, &own.value));
+            if rule.value.is_met(&routing.rules) {
+                let of_table = by_table.get(&(name, source.table, IpVersion::of(address)));
+                let found = of_table
+                    .into_iter()
+                    .flatten()
+                    .find_map(|own| of_source(routing, name, address, own));
                 findings.extend(found.map(|finding| (name, &rule.key, finding)));
             }
         }
-        for (name, route) in present.iter().filter(|(_, own)| own.value.table == RT_TABLE_MAIN) {
+        for (name, route) in present.filter(|(_, own)| own.value.table == RT_TABLE_MAIN) {
             let found = of_main(routing, &route.value, routes);
             findings.extend(found.map(|finding| (name, &route.key, finding)));
         }
@@ -78,9 +82,9 @@ fn of_main(routing: &Routing, route: &PlainRoute, declared: &Routes) -> Option<F
             "`ip rule` lists the rules; remove that one, or declare the route in its `table`",
         )
     } else if route.metric == PlainRoute::default_metric(route.to)
-        && !declared.iter().any(|(name, own)| {
-            own.value.to == route.to && best.is_on(name) && best.route.via == own.value.via
-        })
+        && !declared
+            .like(route)
+            .any(|(name, own)| best.is_on(name) && best.route.via == own.value.via)
     {
         (
             format!("traffic for {} takes {best}, whose metric is lower", route.to),

@@ -1,6 +1,9 @@
 //! Adding routes, and removing the owner's that are no longer declared. Others' are never changed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+
+use ipnet::IpNet;
 
 use super::{Operations, Planner};
 use crate::model::{
@@ -11,13 +14,37 @@ use crate::model::{
 use crate::resources::interfaces::ownership::Records;
 use crate::resources::interfaces::routing::{RouteOrRule, RoutingChange};
 
-/// Those without a gateway come first, as the others may need them.
-pub(super) type Routes = Vec<(InterfaceName, Declared<PlainRoute>)>;
+pub(super) type WantedRoute = (InterfaceName, Declared<PlainRoute>);
+
+pub(super) struct Routes {
+    /// An interface's routes without a gateway come first, as the others may need them.
+    pub all: Vec<WantedRoute>,
+    /// The table and the destination of each, and its place in `all`.
+    places: BTreeSet<(u32, IpNet, usize)>,
+}
+
+impl Routes {
+    fn new(all: Vec<WantedRoute>) -> Self {
+        let places = all.iter().enumerate();
+        let places =
+            places.map(|(place, (_, own))| (own.value.table, own.value.to, place)).collect();
+        Self { all, places }
+    }
+
+    /// Those with this one's table and destination.
+    pub fn like(
+        &self,
+        &PlainRoute { table, to, .. }: &PlainRoute,
+    ) -> impl Iterator<Item = &WantedRoute> {
+        let places = self.places.range((table, to, 0)..=(table, to, usize::MAX));
+        places.filter_map(|&(.., place)| self.all.get(place))
+    }
+}
 
 impl<Op: Operations> Planner<'_, Op> {
     /// The declared ones, and the subnets of `source-routing`.
     pub(super) fn wanted_routes(&mut self) -> Routes {
-        let mut routes = Routes::new();
+        let mut routes = Vec::new();
         for (name, own) in self.wanted.iter().filter(|(_, own)| !own.is_incomplete) {
             let first = own.routes.first().map(|own| &own.key);
             let Some(key) = first.or(own.source_routing.as_ref().map(|own| &own.key)) else {
@@ -37,9 +64,11 @@ impl<Op: Operations> Planner<'_, Op> {
                 let subnets = self
                     .final_addresses(name)
                     .filter(|own| own.subnet() != own.network.addr().into());
+                let table = source.value.table;
+                let mut known =
+                    BTreeSet::from_iter(all.iter().map(|own| (own.value.to, own.value.table)));
                 for to in subnets.map(Address::subnet) {
-                    let table = source.value.table;
-                    if !all.iter().any(|own| (own.value.to, own.value.table) == (to, table)) {
+                    if known.insert((to, table)) {
                         all.push(Declared::new(PlainRoute::direct(to, table), source.key.clone()));
                     }
                 }
@@ -47,25 +76,24 @@ impl<Op: Operations> Planner<'_, Op> {
             all.sort_by_key(|own| own.value.via.is_some());
             routes.extend(all.into_iter().map(|route| (name.clone(), route)));
         }
-        routes
+        Routes::new(routes)
     }
 
     pub(super) fn remove_routes(&mut self, wanted: &Routes) {
-        let present = self.draft.planned.routing().into_iter().flat_map(|own| &own.routes);
+        let present = self.draft.planned.routing().into_iter().flat_map(|own| own.routes.iter());
         let mut ours: Vec<_> = present.filter(|own| self.records.has_route(own)).cloned().collect();
         ours.sort_by_key(|own| own.route.via.is_none());
         for entry in ours {
             let (Some(name), route) = (&entry.interface, entry.route) else { continue };
             if self.is_incomplete(name)
-                || wanted.iter().any(|(name, own)| entry.serves_as(name, &own.value))
+                || wanted.like(&route).any(|(name, own)| entry.serves_as(name, &own.value))
             {
                 continue;
             }
             // Left in place, it would decide where the declared traffic goes.
-            let successor = wanted.iter().find(|(other, own)| {
-                let is_alike = (own.value.to, own.value.table) == (route.to, route.table);
-                let is_new = || !self.has_route(other, &own.value);
-                own.value.key() == route.key() || (is_alike && other == name && is_new())
+            let successor = wanted.like(&route).find(|(other, own)| {
+                own.value.metric == route.metric
+                    || (other == name && !self.has_route(other, &own.value))
             });
             let taker =
                 self.wanted.iter().filter(|(other, _)| *other != name).find_map(|(_, own)| {
@@ -85,7 +113,7 @@ impl<Op: Operations> Planner<'_, Op> {
     ) {
         let (route, Some(routing)) = (wanted.value, self.draft.planned.routing()) else { return };
         // Of the routes with one key, the first takes the traffic.
-        let rival = routing.routes.iter().find(|own| own.route.key() == route.key());
+        let rival = routing.routes.with_key_of(&route).next();
         if rival.is_some_and(|own| own.serves_as(name, &route)) {
             return;
         }
@@ -97,37 +125,38 @@ impl<Op: Operations> Planner<'_, Op> {
     }
 
     /// A table for one interface must hold no route through another.
-    pub(super) fn check_tables(&mut self) {
-        for (name, own) in self.wanted.iter().filter(|(_, own)| !own.is_incomplete) {
-            let (Some(source), Some(routing)) = (&own.source_routing, self.draft.planned.routing())
-            else {
-                continue;
-            };
-            let table = source.value.table;
-            let is_declared = |entry: &TableEntry| {
-                let other = entry.interface.as_ref().and_then(|own| self.wanted.get(own));
-                other.is_some_and(|own| own.routes.iter().any(|own| own.value == entry.route))
-            };
-            let mut others = routing
-                .routes
-                .iter()
-                .filter(|own| own.route.table == table && own.interface.is_some());
-            if let Some(other) = others.find(|own| !own.is_on(name) && !is_declared(own)) {
+    pub(super) fn check_tables(&mut self, wanted: &Routes) {
+        let complete = self.wanted.iter().filter(|(_, own)| !own.is_incomplete);
+        let mut holders = BTreeMap::from_iter(complete.filter_map(|(name, own)| {
+            own.source_routing.as_ref().map(|source| (source.value.table, (name, &source.key)))
+        }));
+        let is_declared = |entry: &TableEntry, other: &InterfaceName| match self.wanted.get(other) {
+            Some(own) if own.is_incomplete => own.routes.iter().any(|own| own.value == entry.route),
+            _ => wanted
+                .like(&entry.route)
+                .any(|(name, own)| name == other && own.value == entry.route),
+        };
+        let mut findings = Vec::new();
+        for entry in self.draft.planned.routing().into_iter().flat_map(|own| own.routes.iter()) {
+            let table = entry.route.table;
+            if let (Some(&(name, key)), Some(other)) = (holders.get(&table), &entry.interface)
+                && other != name
+                && !is_declared(entry, other)
+            {
                 let message =
-                    format!("table {table} cannot be that of {name}, as it has the route {other}");
+                    format!("table {table} cannot be that of {name}, as it has the route {entry}");
                 let finding = Finding::blocker(Code::RouteCollision, message).hint(format!(
                     "choose another table; `ip route show table {table}` lists this one"
                 ));
-                self.add_finding(name, &source.key, finding);
+                findings.push((name, key, finding));
+                holders.remove(&table);
             }
         }
+        findings.into_iter().for_each(|(name, key, finding)| self.add_finding(name, key, finding));
     }
 
     pub(super) fn has_route(&self, name: &str, route: &PlainRoute) -> bool {
-        self.draft
-            .planned
-            .routing()
-            .is_some_and(|all| all.routes.iter().any(|own| own.serves_as(name, route)))
+        self.draft.planned.routing().is_some_and(|all| all.routes.has(name, route))
     }
 
     pub(super) fn is_incomplete(&self, name: &str) -> bool {
@@ -169,7 +198,7 @@ impl<Op: Operations> Planner<'_, Op> {
     /// Such a route draws no traffic until the rule is back.
     fn has_new_route_in(&self, rule: &Rule) -> bool {
         let of_all_owners = Records::new(self.context.owned.iter());
-        self.draft.planned.routing().into_iter().flat_map(|own| &own.routes).any(|own| {
+        self.draft.planned.routing().into_iter().flat_map(|own| own.routes.iter()).any(|own| {
             (own.route.table, own.route.version()) == (rule.table, rule.version())
                 && own.protocol == OWN_PROTOCOL
                 && !of_all_owners.had_route(&own.route)
@@ -239,10 +268,10 @@ impl<Op: Operations> Planner<'_, Op> {
                 .hint(hint),
             )
         };
-        let is_direct = |own: &TableEntry| {
-            let is_seen = [route.table, RT_TABLE_MAIN].contains(&own.route.table);
-            is_seen && own.is_on(name) && own.route.via.is_none() && own.route.to.contains(&via)
-        };
+        let mut reaching = [route.table, RT_TABLE_MAIN]
+            .into_iter()
+            .flat_map(|table| routing.routes.covering(table, via.into()));
+        let is_direct = reaching.any(|own| own.is_on(name) && own.route.via.is_none());
         let is_link_local = matches!(via, IpAddr::V6(via) if via.is_unicast_link_local());
         let is_broadcast = |own: &&Address| {
             via.is_ipv4() && own.network.prefix_len() < 31 && own.network.broadcast() == via
@@ -256,7 +285,7 @@ impl<Op: Operations> Planner<'_, Op> {
                 "is a broadcast address of",
                 "set `via` to the router's address".to_owned(),
             ),
-            () if is_link_local || routing.routes.iter().any(is_direct) => None,
+            () if is_link_local || is_direct => None,
             () if addresses.is_empty() => {
                 let message = format!(
                     "{name} has no {version} address from which to reach the gateway {via}"
@@ -289,7 +318,7 @@ fn collision(
     all: &Routes,
 ) -> Finding {
     let message = format!("the route {route} on {name} collides with {rival}");
-    match all.iter().find(|(other, own)| rival.serves_as(other, &own.value)) {
+    match all.like(route).find(|(other, own)| rival.serves_as(other, &own.value)) {
         Some((_, other)) => Finding::blocker(Code::Conflict, message)
             .at(other.key.clone())
             .hint("give each a `metric` of its own, or a table of its own with `source-routing`"),

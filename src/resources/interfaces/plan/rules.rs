@@ -1,9 +1,12 @@
 //! The rules of `source-routing`: one for each address of the interface.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::{Operations, Planner, SourceTable};
-use crate::model::{Code, Declared, Finding, InterfaceName, RT_TABLE_MAIN, Rule};
+use crate::model::{
+    Code, Declared, Finding, InterfaceName, IpVersion, RT_TABLE_MAIN, Rule, RuleList,
+};
 use crate::resources::interfaces::routing::RouteOrRule;
 
 pub(super) type Rules = Vec<(InterfaceName, Declared<WantedRule>)>;
@@ -16,8 +19,17 @@ impl WantedRule {
         rule.is_plain() && rule.from == self.0.into()
     }
 
+    fn for_its_address<'a>(&self, all: &'a RuleList) -> impl Iterator<Item = &'a Rule> {
+        let rules = all.for_source(IpVersion::of(self.0), Some(self.0));
+        rules.into_iter().filter(|own| self.is_for_its_address(own))
+    }
+
+    pub fn is_met(&self, all: &RuleList) -> bool {
+        self.for_its_address(all).any(|own| self.is_met_by(own, all))
+    }
+
     /// Whoever added it. It must come before the rule that leads all traffic to the main table.
-    pub fn is_met_by(&self, rule: &Rule, all: &[Rule]) -> bool {
+    fn is_met_by(&self, rule: &Rule, all: &RuleList) -> bool {
         let is_main = |own: &&Rule| {
             own.is_plain()
                 && own.table == RT_TABLE_MAIN
@@ -27,7 +39,11 @@ impl WantedRule {
         self.is_for_its_address(rule)
             && rule.table == self.1.table
             && self.1.priority.is_none_or(|own| own == rule.priority)
-            && all.iter().rfind(is_main).is_none_or(|main| rule.priority < main.priority)
+            && all
+                .beside(rule)
+                .into_iter()
+                .rfind(is_main)
+                .is_none_or(|main| rule.priority < main.priority)
     }
 }
 
@@ -46,18 +62,28 @@ impl<Op: Operations> Planner<'_, Op> {
 
     pub(super) fn remove_rules(&mut self, wanted: &Rules) {
         let present = self.draft.planned.routing().map(|own| own.rules.clone()).unwrap_or_default();
-        for rule in &present {
-            let Some(recorded) = self.records.interface_of(rule) else { continue };
-            let mut interfaces = self.draft.planned.topology().interfaces.iter();
-            let holder = interfaces.find(|(_, own)| {
-                own.known_addresses().iter().any(|own| own.network.addr() == rule.from.addr())
-            });
-            let name = holder.map_or(recorded, |(name, _)| name.clone());
+        let ours = present.all().into_iter();
+        let ours =
+            Vec::from_iter(ours.filter_map(|own| Some((own, self.records.interface_of(own)?))));
+        if ours.is_empty() {
+            return;
+        }
+        let mut holders = BTreeMap::new();
+        for (name, own) in &self.draft.planned.topology().interfaces {
+            for address in own.known_addresses() {
+                holders.entry(address.network.addr()).or_insert_with(|| name.clone());
+            }
+        }
+        let mut by_address = BTreeMap::<_, Vec<_>>::new();
+        wanted.iter().for_each(|(_, own)| by_address.entry(own.value.0).or_default().push(own));
+        for (rule, recorded) in ours {
+            let name = holders.get(&rule.from.addr()).cloned().unwrap_or(recorded);
+            let wanted = by_address.get(&rule.from.addr()).map_or(&[][..], Vec::as_slice);
             if !self.is_incomplete(&name)
-                && !wanted.iter().any(|(_, own)| own.value.is_met_by(rule, &present))
+                && !wanted.iter().any(|own| own.value.is_met_by(rule, &present))
             {
-                let successor = wanted.iter().find(|(_, own)| own.value.is_for_its_address(rule));
-                self.remove(&name, RouteOrRule::Rule(*rule), successor.map(|(_, own)| &own.key));
+                let successor = wanted.iter().find(|own| own.value.is_for_its_address(rule));
+                self.remove(&name, RouteOrRule::Rule(*rule), successor.map(|own| &own.key));
             }
         }
     }
@@ -68,8 +94,8 @@ impl<Op: Operations> Planner<'_, Op> {
         else {
             return;
         };
-        let mut rules = routing.rules.iter().filter(|own| wanted.value.is_for_its_address(own));
-        match rules.next() {
+        let first = wanted.value.for_its_address(&routing.rules).next();
+        match first {
             Some(first) if wanted.value.is_met_by(first, &routing.rules) => {}
             Some(first) if first.table != source.table => {
                 let message = format!(
@@ -80,7 +106,7 @@ impl<Op: Operations> Planner<'_, Op> {
                     .hint("declare that table, or remove the rule; `ip rule` lists it");
                 self.add_finding(name, &wanted.key, finding);
             }
-            _ if rules.any(|own| wanted.value.is_met_by(own, &routing.rules)) => {}
+            _ if wanted.value.is_met(&routing.rules) => {}
             _ => {
                 let rule = Rule::from_address(
                     address,
