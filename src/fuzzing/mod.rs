@@ -6,7 +6,7 @@
 mod properties;
 mod trees;
 
-pub use trees::{host_files, sysfs_values};
+pub use trees::{host_files, pci_config, sysfs_values};
 
 use crate::catalog::{Operation, Snapshot};
 use crate::config::{self, Config, SourceFile};
@@ -15,12 +15,13 @@ use crate::model::{HostIdentity, SavedCounters};
 use crate::resources::adapters::firmware;
 use crate::resources::libfabric::version::{Requirement, Version};
 use crate::sys::libraries::cache;
-use crate::sys::mstconfig;
 use crate::sys::netlink::{
-    self, Attributes, address, dcb, devlink, ethtool, link, neighbour, route, rule, vf,
+    self, Attributes, address, dcb, devlink, ethtool, link, neighbour, nexthop, rdma, route, rule,
+    vf,
 };
 use crate::sys::steering::{Field, Match, reply, value};
 use crate::sys::verbs::remote::wire;
+use crate::sys::{mstconfig, ssh};
 use crate::workflow::{self, PlanOptions, Verdict};
 use crate::{doctor, fleet, report};
 
@@ -32,6 +33,9 @@ pub fn netlink_replies(bytes: &[u8]) {
             route::follow(&mut parsed, |index| *index = 1);
             assert!(route::plain::entries(&parsed, |_| None).len() <= parsed.hops.len().max(1));
         }
+        let _ = (nexthop::parse(body), rdma::parse_device(body));
+        let resources = rdma::parse_resources(body);
+        assert!(resources.addresses.iter().flatten().all(|own| !own.is_unspecified()));
         let _ = (devlink::parse_parameter(body), vf::parse(body));
         let _ = (dcb::parse(body), ethtool::bits(Attributes(body)));
         let _ = (reply::parse_qdisc(body), reply::parse_filter(body));
@@ -77,6 +81,13 @@ pub fn firmware_tables(bytes: &[u8]) {
                 .all(|own| text.contains(*own) && !own.contains(char::is_whitespace))
         );
         let _ = firmware::Value::of_shown(&row.next_boot);
+    }
+}
+
+/// The value of `SSH_CONNECTION`. What it gives is compared with the kernel's addresses.
+pub fn ssh_connection(bytes: &[u8]) {
+    if let Some((local, remote)) = ssh::parse(&String::from_utf8_lossy(bytes)) {
+        assert!([local, remote.ip()].iter().all(|own| *own == own.to_canonical()));
     }
 }
 

@@ -94,3 +94,13 @@ fn host_files() {
 fn snapshots() {
     survives_damage(&["fuzz/seeds/snapshots"], 100, super::snapshots);
 }
+
+#[test]
+fn ssh_connection() {
+    survives_damage(&["fuzz/seeds/ssh_connection"], 2000, super::ssh_connection);
+}
+
+#[test]
+fn pci_config() {
+    survives_damage(&["fuzz/seeds/pci_config"], 200, super::pci_config);
+}

@@ -6,6 +6,7 @@ use crate::catalog::{Scope, Snapshot, Spec};
 use crate::model::SavedCounters;
 use crate::resources::interfaces::managers;
 use crate::sys::Host;
+use crate::sys::pci::config;
 use crate::{doctor, report, workflow};
 
 /// Folders below `sys/class/`, each with its attributes.
@@ -64,6 +65,18 @@ pub fn sysfs_values(bytes: &[u8]) {
     report::counters::text(&snapshot.topology, Some(&saved), true);
     report::counters::Prometheus::default().add("node", &snapshot.topology);
     report::topology::text(&snapshot);
+}
+
+/// A function's configuration space, whose lists of capabilities may lead anywhere.
+pub fn pci_config(bytes: &[u8]) {
+    let folder = std::env::temp_dir().join(format!("rdmactl-fuzzing-pci-{}", std::process::id()));
+    fs::create_dir_all(&folder)
+        .and_then(|()| fs::write(folder.join("config"), bytes))
+        .expect("a temporary folder is writable");
+    let host = Host::live();
+    let _ = (config::is_gone(&host, &folder), config::redirects(&host, &folder));
+    assert!(config::read_request(&host, &folder).get().is_none_or(|own| own.is_power_of_two()));
+    let _ = fs::remove_dir_all(&folder);
 }
 
 /// The files of other programs that rdmactl reads.

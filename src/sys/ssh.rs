@@ -23,7 +23,7 @@ pub fn connection(host: &Host) -> Option<(IpAddr, SocketAddr)> {
 }
 
 /// "CLIENT PORT SERVER PORT".
-fn parse(value: &str) -> Option<(IpAddr, SocketAddr)> {
+pub fn parse(value: &str) -> Option<(IpAddr, SocketAddr)> {
     let address = |word: &str| Some(word.split('%').next()?.parse::<IpAddr>().ok()?.to_canonical());
     let [client, port, server, _] = value.split(' ').collect::<Vec<_>>()[..] else { return None };
     Some((address(server)?, SocketAddr::new(address(client)?, port.parse().ok()?)))

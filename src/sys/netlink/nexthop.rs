@@ -10,8 +10,10 @@ const NHMSG_LENGTH: usize = 8;
 
 /// The index of each one's interface, and its id. A group has no interface.
 pub fn list(socket: &mut Socket) -> Result<Vec<(u32, u32)>, Failure> {
-    socket.dump(&Message::new(RTM_GETNEXTHOP, 0, &[0; NHMSG_LENGTH]), |body| {
-        let attributes = Attributes::after(body, NHMSG_LENGTH);
-        attributes.u32(NHA_OIF).zip(attributes.u32(NHA_ID))
-    })
+    socket.dump(&Message::new(RTM_GETNEXTHOP, 0, &[0; NHMSG_LENGTH]), parse)
+}
+
+pub fn parse(body: &[u8]) -> Option<(u32, u32)> {
+    let attributes = Attributes::after(body, NHMSG_LENGTH);
+    attributes.u32(NHA_OIF).zip(attributes.u32(NHA_ID))
 }

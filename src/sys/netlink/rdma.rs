@@ -94,7 +94,7 @@ pub fn device(socket: &mut Socket, index: u32) -> Result<Registered, Failure> {
     socket.get(&about(RDMA_NLDEV_CMD_GET, index), parse_device)
 }
 
-fn parse_device(body: &[u8]) -> Option<Registered> {
+pub fn parse_device(body: &[u8]) -> Option<Registered> {
     let attributes = Attributes(body);
     let guid = attributes.get(RDMA_NLDEV_ATTR_NODE_GUID).and_then(|value| field(value, 0));
     Some(Registered {
@@ -171,28 +171,30 @@ pub fn set_shared(socket: &mut Socket, shared: bool) -> Result<(), Failure> {
 pub fn resources(socket: &mut Socket, index: u32) -> Result<Resources, Failure> {
     let mut entries = Vec::new();
     for (command, list) in RESOURCES {
-        let dump = socket.dump(&about(command, index), |body| {
-            let entries = Attributes(body).nest(list).into_iter();
-            Some(
-                entries
-                    .filter_map(|(_, entry)| parse_entry(list, Attributes(entry)))
-                    .collect::<Vec<_>>(),
-            )
-        });
-        match dump {
+        match socket.dump(&about(command, index), |body| Some(parse_entries(list, body))) {
             // Older kernels cannot list contexts.
             Err(failure) if failure.is(Errno::EINVAL) || failure.is(Errno::EOPNOTSUPP) => {}
             dump => entries.extend(dump?.into_iter().flatten()),
         }
     }
+    Ok(sum_up(entries))
+}
+
+/// One reply, taken as that of each kind of resource.
+#[cfg(any(test, fuzzing))]
+pub fn parse_resources(body: &[u8]) -> Resources {
+    sum_up(RESOURCES.iter().flat_map(|&(_, list)| parse_entries(list, body)).collect())
+}
+
+fn sum_up(entries: Vec<Entry>) -> Resources {
     let of = |list| entries.iter().filter(move |entry: &&Entry| entry.list == list);
     let managed: BTreeSet<_> = of(RDMA_NLDEV_ATTR_RES_CM_ID).map(|id| id.queue_pair).collect();
     let all_managed = of(RDMA_NLDEV_ATTR_RES_QP).all(|pair| managed.contains(&pair.queue_pair));
     let addresses = of(RDMA_NLDEV_ATTR_RES_CM_ID).map(|id| id.address).collect::<Option<_>>();
-    Ok(Resources {
+    Resources {
         addresses: if all_managed && !managed.is_empty() { addresses } else { None },
         holders: entries.into_iter().map(|entry| entry.holder).collect(),
-    })
+    }
 }
 
 struct Entry {
@@ -200,6 +202,11 @@ struct Entry {
     holder: Holder,
     queue_pair: Option<u32>,
     address: Option<IpAddr>,
+}
+
+fn parse_entries(list: u16, body: &[u8]) -> Vec<Entry> {
+    let entries = Attributes(body).nest(list).into_iter();
+    entries.filter_map(|(_, entry)| parse_entry(list, Attributes(entry))).collect()
 }
 
 fn parse_entry(list: u16, entry: Attributes<'_>) -> Option<Entry> {
