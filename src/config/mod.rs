@@ -111,7 +111,7 @@ impl Config {
             );
         }
         // With a part missing, what crosses entries would only raise false alarms.
-        if whole {
+        if whole && config.join_unconditional(&mut errors) {
             config.check_every_merge(&mut errors);
         }
         if errors.is_empty() {
@@ -126,6 +126,28 @@ impl Config {
             ))
         });
         Err(errors)
+    }
+
+    /// Without a `when`, every host gets the same merge, so only that is kept. Says whether it
+    /// decodes.
+    fn join_unconditional(&mut self, errors: &mut Vec<Finding>) -> bool {
+        if self.documents.len() < 2 || self.documents.iter().any(|own| own.spec.when.is_some()) {
+            return true;
+        }
+        let tree = merge::all(std::mem::take(&mut self.documents).iter().map(|own| &own.tree.root));
+        match self.decode_merged(tree) {
+            Ok(document) => self.documents.push(document),
+            Err(found) => add_new(errors, found),
+        }
+        !self.documents.is_empty()
+    }
+
+    fn decode_merged(&self, mut tree: node::Node) -> Result<Document, Vec<Finding>> {
+        let mut problems = Vec::new();
+        match decode::document(&mut tree, 0, &mut problems) {
+            Some(spec) if problems.is_empty() => Ok(Document { tree: Indexed::new(tree), spec }),
+            _ => Err(problems.into_iter().map(|problem| problem.finding(&self.files)).collect()),
+        }
     }
 
     /// Tries each `when` pattern as a host's name, which brings in the broader patterns too.
@@ -144,12 +166,7 @@ impl Config {
             {
                 Ok(warnings) if is_any_host => self.warnings = warnings,
                 Ok(_) => {}
-                Err(found) => {
-                    let new: Vec<_> =
-                        found.into_iter().filter(|error| !errors.contains(error)).collect();
-                    errors
-                        .extend(new.into_iter().take(limits::ERRORS.saturating_sub(errors.len())));
-                }
+                Err(found) => add_new(errors, found),
             }
         }
     }
@@ -226,19 +243,8 @@ impl Config {
         let document = match chosen.as_slice() {
             [lone] if self.documents.len() == 1 => Chosen::Lone(lone),
             several => {
-                let mut tree = merge::all(several.iter().map(|document| &document.tree.root));
-                let mut problems = Vec::new();
-                match decode::document(&mut tree, 0, &mut problems) {
-                    Some(spec) if problems.is_empty() => {
-                        Chosen::Several(Box::new(Document { tree: Indexed::new(tree), spec }))
-                    }
-                    _ => {
-                        return Err(problems
-                            .into_iter()
-                            .map(|problem| problem.finding(&self.files))
-                            .collect());
-                    }
-                }
+                let tree = merge::all(several.iter().map(|document| &document.tree.root));
+                Chosen::Several(Box::new(self.decode_merged(tree)?))
             }
         };
         let merged = Merged { config: self, document, warnings: Vec::new() };
@@ -260,6 +266,12 @@ impl Config {
             Err(errors)
         }
     }
+}
+
+fn add_new(errors: &mut Vec<Finding>, mut found: Vec<Finding>) {
+    found.retain(|error| !errors.contains(error));
+    found.truncate(limits::ERRORS.saturating_sub(errors.len()));
+    errors.extend(found);
 }
 
 impl Merged<'_> {
