@@ -11,7 +11,7 @@ use crate::model::{
     self, Effect, Failure, Item, Lifetime, Moves, NamespaceName, ResourceId, Verification,
 };
 use crate::resources::devices::Move;
-use crate::sys::{Host, namespaces, pci};
+use crate::sys::{Host, namespaces};
 
 /// It leaves no ownership record, so `--prune` never reaches into a namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,19 +23,6 @@ pub struct Inside {
 impl Operation {
     pub fn inside(self, namespace: &NamespaceName) -> Self {
         Inside { namespace: namespace.clone(), operation: self.into() }.into()
-    }
-
-    /// For a move back that takes a device from an interface which stays in another namespace.
-    pub fn user_left_behind(&self, host: &Host) -> Option<String> {
-        let Self::Inside(Inside { operation, .. }) = self else { return None };
-        let Self::Move(Move {
-            address, to: None, device: true, interfaces: false, role: None, ..
-        }) = &**operation
-        else {
-            return None;
-        };
-        pci::functions::has_elsewhere(host, address, "net")
-            .then(|| format!("{address} may be in use in another network namespace"))
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Plan;
 use crate::catalog::{Operation, Snapshot};
 use crate::model::{Code, Failure, Finding, Impact, NamespaceName, Operation as _, text};
-use crate::sys::{Host, namespaces};
+use crate::resources::devices::Move;
+use crate::sys::{Host, namespaces, pci};
 
 /// Plays the operations in order, each in its namespace. On a live host, it first observes what
 /// the answers depend on.
@@ -25,7 +26,28 @@ pub fn impacts(
         })?;
         replace(&mut impacts, namespace, places, found.unwrap_or_default());
     }
+    for (impact, operation) in impacts.iter_mut().zip(operations) {
+        impact.cut_off.extend(user_left_behind(host, operation));
+    }
     Ok(impacts)
+}
+
+/// A move back can take a device from an interface that stays in a namespace which we cannot enter.
+fn user_left_behind(host: &Host, operation: &Operation) -> Option<String> {
+    let Operation::Inside(inside) = operation else { return None };
+    let Operation::Move(Move {
+        address,
+        to: None,
+        device: true,
+        interfaces: false,
+        role: None,
+        ..
+    }) = &*inside.operation
+    else {
+        return None;
+    };
+    pci::functions::has_elsewhere(host, address, "net")
+        .then(|| format!("{address} may be in use in another network namespace"))
 }
 
 /// The same with only what the snapshot holds.

@@ -35,10 +35,7 @@ impl Preview {
             steps
                 .into_iter()
                 .zip(impacts)
-                .map(|((step, own), mut impact)| {
-                    impact.cut_off.extend(own.user_left_behind(host));
-                    (step, own, impact)
-                })
+                .map(|((step, own), impact)| (step, own, impact))
                 .collect(),
         ))
     }
