@@ -4,6 +4,7 @@ mod confirmation;
 mod cutoffs;
 mod damage;
 mod identity;
+mod irreversible;
 mod journal;
 mod ownership;
 mod paths;
