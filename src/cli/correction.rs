@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, Parser};
 
 use super::CommandLine;
 use crate::model::text::printable;
@@ -14,15 +14,29 @@ const OTHER_NAMES: [(&str, &str); 3] =
 /// `plan` needs none of these.
 const OF_APPLY: [&str; 4] = ["-y", "--yes", "--allow-disruption", "--no-rollback"];
 
+/// What to tell someone whose line was refused.
+pub fn help(typed: impl Iterator<Item = OsString>) -> Option<String> {
+    let words = typed.map(|own| own.into_string().ok()).collect::<Option<Vec<_>>>()?;
+    let corrected = corrected(words.clone()).map(|line| format!("type this instead: {line}"));
+    corrected.or_else(|| {
+        let command = CommandLine::command().find_subcommand(words.get(1)?)?.clone();
+        let has_format = command.get_arguments().any(|own| own.get_long() == Some("format"));
+        (!has_format && words.iter().any(|own| own == "--json" || own == "--format"))
+            .then(|| format!("`{}` has no JSON output", command.get_name()))
+    })
+}
+
 /// None unless the line is wrong, and the corrected one is right.
-pub fn of(typed: impl Iterator<Item = OsString>) -> Option<String> {
-    let mut words = typed.map(|own| own.into_string().ok()).collect::<Option<Vec<_>>>()?;
+fn corrected(mut words: Vec<String>) -> Option<String> {
     "rdmactl".clone_into(words.first_mut()?);
     let typed = words.clone();
     if let Some(command) = words.get_mut(1)
         && let Some((_, ours)) = OTHER_NAMES.iter().find(|(theirs, _)| theirs == command)
     {
         (*ours).clone_into(command);
+    }
+    if words.get(1).is_some_and(|own| own.ends_with(".yaml") || own.ends_with(".yml")) {
+        words.insert(1, "plan".to_owned());
     }
     for _ in 0..words.len().min(64) {
         let Some(unknown) = unknown_argument(&words).ok()? else {

@@ -110,8 +110,8 @@ pub fn run() -> ExitCode {
         Ok(command) => dispatch(command).unwrap_or_else(Stop::report),
         Err(error) => {
             let _ = error.print();
-            if let Some(line) = correction::of(std::env::args_os()) {
-                output::print_error(&format!("\nhelp: type this instead: {line}\n"));
+            if let Some(help) = correction::help(std::env::args_os()) {
+                output::print_error(&format!("\nhelp: {help}\n"));
             }
             if error.use_stderr() { Exit::Usage } else { Exit::Success }
         }

@@ -8,6 +8,7 @@ fn a_line_in_another_tools_style_gets_the_line_to_type() {
         ("plan host.yaml", "plan -f host.yaml"),
         ("plan a.yaml b.yaml --yes --json", "plan -f a.yaml -f b.yaml --format json"),
         ("check -f host.yaml --dry-run", "check -f host.yaml"),
+        ("host.yaml", "plan -f host.yaml"),
         ("status --json", "status --format json"),
         ("--json status", "status --format json"),
         ("snapshot --json", "snapshot"),
@@ -17,7 +18,10 @@ fn a_line_in_another_tools_style_gets_the_line_to_type() {
         let run = rdmactl(&Vec::from_iter(typed.split(' '))).exits(64);
         assert!(run.stderr.ends_with(&format!("type this instead: rdmactl {meant}\n")), "{run}");
     }
-    assert!(!rdmactl(&["export", "--json"]).exits(64).stderr.contains("instead"));
+    for command in ["export", "validate"] {
+        let run = rdmactl(&[command, "--json"]).exits(64);
+        assert!(run.stderr.ends_with(&format!("help: `{command}` has no JSON output\n")), "{run}");
+    }
 }
 
 #[test]
