@@ -25,7 +25,7 @@ impl Subject {
 impl Display for Subject {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.field {
-            Some(field) => write!(formatter, "the {field} of {}", self.resource),
+            Some(field) => write!(formatter, "the setting `{field}` of {}", self.resource),
             None => self.resource.fmt(formatter),
         }
     }

@@ -164,7 +164,7 @@ fn backs_off_from_a_rival_and_goes_on_with_the_rest() {
     for _ in 0..4 {
         watch.repairs_mtu("eth0", 2000);
     }
-    watch.logs("the mtu of interface/eth0 keeps being changed");
+    watch.logs("the setting `mtu` of interface/eth0 keeps being changed");
 
     guest.sh("ip link set eth0 mtu 1400");
     watch.logs("backing-off");
