@@ -11,6 +11,8 @@ use serde::Serialize;
 use super::record::{Counts, FORMAT, Header, Line, Record};
 use crate::model::{Failure, While};
 
+const BLOCK: u64 = 4096;
+
 pub struct Journal {
     file: File,
     pub path: PathBuf,
@@ -20,6 +22,8 @@ pub struct Journal {
     has_counts: bool,
     /// The bytes that the lines of an undo would take.
     undo_room: u64,
+    /// The bytes that the file has blocks for.
+    reserved: u64,
 }
 
 impl Journal {
@@ -31,8 +35,15 @@ impl Journal {
             let mut options = OpenOptions::new();
             let file = options.write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
             let (path_now, counts) = (draft.clone(), Counts::default());
-            let mut journal =
-                Self { file, path: path_now, length: 0, counts, has_counts: true, undo_room: 4096 };
+            let mut journal = Self {
+                file,
+                path: path_now,
+                length: 0,
+                counts,
+                has_counts: true,
+                undo_room: BLOCK,
+                reserved: 0,
+            };
             let fields = serde_json::to_string(header)?;
             journal.append((header_start(counts) + fields.trim_start_matches('{')).into_bytes())?;
             journal.move_to(path)?;
@@ -63,6 +74,7 @@ impl Journal {
                 counts,
                 has_counts,
                 undo_room: 0,
+                reserved: 0,
             })
         };
         reopen().cannot(format_args!("write {}", path.display()))
@@ -96,7 +108,12 @@ impl Journal {
     /// So that a disk that fills up cannot stop an undo.
     fn reserve(&mut self, more: u64) -> Result<(), Failure> {
         self.undo_room += more;
-        reserve(&self.file, self.length + self.undo_room)
+        let needed = (self.length + self.undo_room).next_multiple_of(BLOCK);
+        if needed > self.reserved {
+            reserve(&self.file, needed)?;
+            self.reserved = needed;
+        }
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<(), Failure> {
@@ -111,6 +128,7 @@ impl Journal {
             // Half a line would damage the one after it.
             if self.file.metadata().is_ok_and(|own| own.len() > self.length) {
                 let _ = self.file.set_len(self.length);
+                self.reserved = 0;
             }
             return Err(error.into());
         }

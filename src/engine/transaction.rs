@@ -193,12 +193,13 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
         let failed = |failure| {
             step.blame(Finding::failed(Code::ActionFailed, failure_to(&step.operation, failure)))
         };
-        self.check_objects(step, step.operation.creates()).map_err(failed)?;
+        let mut objects = self.check_objects(step, step.operation.creates()).map_err(failed)?;
         let (values, staying) = self.record_prior(step).map_err(failed)?;
-        let named = values.iter().chain([&step.operation]).flat_map(Op::objects);
-        let named = named.chain(values.iter().filter_map(Op::creates));
-        let objects = self.identify(named.chain(step.reach.keys.iter().filter_map(Key::resource)));
-        let objects = objects.map_err(failed)?;
+        let named =
+            values.iter().flat_map(Op::objects).chain(values.iter().filter_map(Op::creates));
+        let named = named.chain(step.reach.keys.iter().filter_map(Key::resource));
+        let known = step.operation.objects();
+        objects.extend(self.identify(named.filter(|own| !known.contains(own))).map_err(failed)?);
         if !objects.is_empty() || !values.is_empty() {
             self.write(Line::Prior { step: index, objects, values }, false).map_err(unwritable)?;
         }
@@ -217,20 +218,26 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
         fault::reach(Point::AfterRun, index).map_err(failed)
     }
 
-    /// A step must meet the objects that it was planned for, and find a new one's name free.
-    fn check_objects(&mut self, step: &Step<Op>, new: Option<ResourceId>) -> Result<(), Failure> {
-        let mut changes = Vec::new();
+    /// A step must meet the objects that it was planned for, and find a new one's name free. Gives
+    /// those objects.
+    fn check_objects(
+        &mut self,
+        step: &Step<Op>,
+        new: Option<ResourceId>,
+    ) -> Result<Vec<Object>, Failure> {
+        let (mut objects, mut changes) = (Vec::new(), Vec::new());
         for resource in step.operation.objects() {
             let found = Op::identify(self.host, &resource)?;
             let planned = step.reach.objects.iter().find(|planned| planned.resource == resource);
             if found.is_none() || planned.is_some_and(|planned| found.as_ref() != Some(planned)) {
                 changes.push(format!("{} no longer exists, or was renamed", resource.name));
             }
+            objects.extend(found.filter(|own| !objects.contains(own)));
         }
         let taken = self.identify(new.into_iter())?.into_iter();
         changes
             .extend(taken.map(|own| format!("something else has the name {}", own.resource.name)));
-        let Some(change) = changes.pop() else { return Ok(()) };
+        let Some(change) = changes.pop() else { return Ok(objects) };
         self.host_has_moved = true;
         Err(Failure::new(change).hint("plan again to see what changed"))
     }

@@ -27,6 +27,17 @@ pub enum Family {
     Uevent,
 }
 
+impl Family {
+    /// The kernel sizes the parts of a dump by the reader's buffer, up to 32 KiB. One object can
+    /// be longer, such as a link with thousands of VFs. Unused pages cost no memory.
+    fn longest_datagram(self) -> usize {
+        match self {
+            Self::Route | Self::Generic => 2 << 20,
+            Self::Rdma | Self::Uevent => 32 << 10,
+        }
+    }
+}
+
 pub struct Socket {
     descriptor: OwnedFd,
     family: Family,
@@ -56,7 +67,10 @@ impl Socket {
                 SockFlag::SOCK_CLOEXEC,
                 protocol,
             )?;
-            socket::bind(descriptor.as_raw_fd(), &NetlinkAddr::new(0, groups))?;
+            // The first request binds any other.
+            if groups != 0 {
+                socket::bind(descriptor.as_raw_fd(), &NetlinkAddr::new(0, groups))?;
+            }
             socket::setsockopt(
                 &descriptor,
                 sockopt::ReceiveTimeout,
@@ -65,8 +79,7 @@ impl Socket {
             Ok::<_, Errno>(descriptor)
         };
         let descriptor = open().cannot(format_args!("open a {family:?} netlink socket"))?;
-        // The kernel sizes the parts of a dump by the reader's buffer, up to this.
-        let buffer = vec![0; 32 << 10];
+        let buffer = vec![0; family.longest_datagram()];
         let socket = Self { descriptor, family, sequence: 0, is_strict: false, buffer };
         socket.switch(libc::NETLINK_EXT_ACK, true);
         socket.switch(libc::NETLINK_CAP_ACK, true);
@@ -193,16 +206,8 @@ impl Socket {
         Ok(())
     }
 
-    /// The next datagram, whatever its size.
     pub fn receive(&mut self) -> Result<&[u8], Failure> {
         let descriptor = self.descriptor.as_raw_fd();
-        // RDMA netlink sends a small datagram for each device, so measuring each would double the calls.
-        if !matches!(self.family, Family::Rdma) {
-            let size = retry(|| {
-                socket::recv(descriptor, &mut [], MsgFlags::MSG_PEEK | MsgFlags::MSG_TRUNC)
-            })?;
-            self.buffer.resize(size.max(self.buffer.len()), 0);
-        }
         let length = retry(|| socket::recv(descriptor, &mut self.buffer, MsgFlags::MSG_TRUNC))?;
         self.buffer
             .get(..length)
