@@ -65,9 +65,6 @@ class Host:
             self.link(name, kind, f"id {index + 1}" if kind == "vlan" else "", parent)
             if kind == "vlan":
                 bases.append(name)
-            # Its driver does this as it first comes up, and only then would the kernel drop its neighbours.
-            if kind == "ipvlan":
-                self.ip(f"link set {name} arp off")
 
     def add_ipv4(self, name, index):
         rng = self.rng
