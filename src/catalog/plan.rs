@@ -32,6 +32,7 @@ pub struct Desired<'a> {
     pub lossless: BTreeMap<DeviceName, Declared<devices::Marking>>,
     pub nccl: Derived,
     pub ucx: Derived,
+    pub restarts_a_driver: bool,
 }
 
 /// Each planner sees the host as those before it leave it, so their order matters.

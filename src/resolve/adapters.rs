@@ -196,7 +196,7 @@ impl Resolver<'_, '_> {
     /// A driver re-creates the function's objects. An interface is given back what it had, unless
     /// software devices or flows are on it. A device may come back with other ports.
     pub(super) fn expect_remade(&mut self, address: &PciAddress, cause: &Cause) {
-        self.restarts_a_driver = true;
+        self.desired.restarts_a_driver = true;
         if self.ignores_restarts {
             return;
         }

@@ -61,17 +61,28 @@ pub fn resolve<'a>(
     draft.findings.extend(links.findings.iter().cloned());
     let mut resolver = Resolver::new((spec, claimed), snapshot, links, prune, draft);
     resolver.resolve_all();
-    let Resolver { desired, restarts_a_driver, .. } = resolver;
-    // An entry that waits for a driver's restart would show its conflicts only after that.
-    if restarts_a_driver {
-        let mut trial = Draft::new(snapshot.planned());
-        let resolver = Resolver::new((spec, claimed), snapshot, links, prune, &mut trial);
-        Resolver { ignores_restarts: true, ..resolver }.resolve_all();
-        let known = BTreeSet::from_iter(draft.findings.iter().map(|own| own.message.clone()));
-        let is_new = |own: &&Finding| own.code == Code::Conflict && !known.contains(&own.message);
-        draft.findings.extend(trial.findings.iter().filter(is_new).cloned());
-    }
-    desired
+    resolver.desired
+}
+
+/// An entry that waits for a driver's restart would show its contradictions only after that. Adds
+/// those that a finished draft lacks.
+pub fn add_contradictions_after_restart(
+    spec: (&Spec, &Claimed),
+    (snapshot, links): (&Snapshot, &Links),
+    prune: bool,
+    draft: &mut Draft<Operation>,
+) {
+    let mut trial = Draft::new(snapshot.planned());
+    let mut resolver = Resolver::new(spec, snapshot, links, prune, &mut trial);
+    resolver.ignores_restarts = true;
+    resolver.resolve_all();
+    let wanted = resolver.desired.settings;
+    crate::settings::plan(&wanted, &snapshot.readings, &mut trial);
+    let known = BTreeSet::from_iter(draft.findings.iter().map(|own| own.message.clone()));
+    let is_new = |own: &&Finding| {
+        [Code::Conflict, Code::SettingIgnored].contains(&own.code) && !known.contains(&own.message)
+    };
+    draft.findings.extend(trial.findings.iter().filter(is_new).cloned());
 }
 
 /// The kind of object that an entry picks, and its name if the entry gives one.
@@ -96,7 +107,6 @@ struct Resolver<'a, 'draft> {
     awaits_reboot: Option<KeyPath>,
     /// The interfaces that go with a driver's restart, and are back when that step ends.
     remade: BTreeSet<InterfaceName>,
-    restarts_a_driver: bool,
     /// Resolves as if the objects of a driver that restarts stayed as they are.
     ignores_restarts: bool,
 }
@@ -125,7 +135,6 @@ impl<'a, 'draft> Resolver<'a, 'draft> {
             awaits_a_match,
             awaits_reboot,
             remade,
-            restarts_a_driver: false,
             ignores_restarts: false,
         }
     }

@@ -45,7 +45,7 @@ impl Resolver<'_, '_> {
                 _ => {}
             }
         }
-        self.restarts_a_driver |= !desired.parameters.reloads.is_empty();
+        desired.restarts_a_driver |= !desired.parameters.reloads.is_empty();
         for (name, wanted) in desired.parameters.reloads.iter().filter(|_| !self.ignores_restarts) {
             let cause = cause(format!("loading {name} again"), name, wanted);
             for kind in planned.expect_removal(Node::Module(name.clone()), &cause) {

@@ -129,6 +129,14 @@ pub(super) fn plan_here(
         config_yaml,
         &mut draft,
     );
+    if desired.restarts_a_driver {
+        resolve::add_contradictions_after_restart(
+            spec,
+            (snapshot, links),
+            options.prune,
+            &mut draft,
+        );
+    }
     let steps = draft.take_steps();
     finish(snapshot, &steps, &mut draft);
     Plan::new(steps, draft, [&options.only, &options.exclude], |fact| snapshot.holds(fact))

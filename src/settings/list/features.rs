@@ -212,7 +212,8 @@ fn obstacle(
     }
     let is_off = |start| !after.iter().any(|(other, &on)| on && other.starts_with(start));
     let lacking = NEEDS.into_iter().find(|&(own, needed)| own == name && is_off(needed));
-    let flags = review.live::<PrivateFlags>().filter(|_| review.subject.driver() == Driver::Mlx5);
+    let flags =
+        review.planned::<PrivateFlags>().filter(|_| review.subject.driver() == Driver::Mlx5);
     let has = |flag, on| flags.as_ref().and_then(|own| own.get(flag)) == Some(on);
     let forbidding = FORBIDDEN.into_iter().find(|&(flag, on, own)| own == name && has(flag, on));
     let mut children =

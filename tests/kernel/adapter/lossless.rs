@@ -232,5 +232,10 @@ fn a_conflict_is_found_before_the_driver_is_restarted() {
     ] {
         let refused = guest.plan(&(config.clone() + restart)).exits(1);
         assert_mentions(said(&refused, "conflict"), "needs `dcb.dscp.26` of eth3 to be 3");
+        let contradiction = "eth3: {features: {lro: true}, private-flags: {rx_striding_rq: false}}";
+        let rest = "flows: {f: {interface: eth0, matchers: {m: {priority: 1, rules: []}}}}";
+        let refused =
+            guest.plan(&format!("interfaces: {{{contradiction}}}\n{rest}\n{restart}")).exits(1);
+        assert_mentions(said(&refused, "setting-ignored"), "rx_striding_rq is false");
     }
 }
