@@ -12,7 +12,7 @@ use crate::model::{InterfaceName, TableEntry};
 pub(super) enum Addition {
     /// To this network.
     Route(IpNet),
-    /// For traffic from this network.
+    /// For traffic from one address of the interface.
     Rule(IpNet),
 }
 
@@ -69,20 +69,24 @@ impl Planned {
         name: &InterfaceName,
         addition: Addition,
     ) -> Vec<(InterfaceName, IpAddr)> {
-        let reach = addition.reach();
-        let from = if let Addition::Rule(from) = addition { Some(from) } else { None };
-        let holders = match reach {
-            IpNet::V4(_) => self.topology.interfaces.range::<InterfaceName, _>(name..=name),
-            IpNet::V6(_) => self.topology.interfaces.range::<InterfaceName, _>(..),
-        };
-        let all = holders.flat_map(|(holder, own)| {
-            own.known_addresses().iter().map(move |own| (holder, own.network.addr()))
-        });
-        all.filter(|(_, own)| own.is_ipv6() == reach.addr().is_ipv6())
-            .filter(|(_, own)| from.is_none_or(|from| from.contains(own)))
-            .filter(|&(holder, own)| !self.gids(holder, own).is_empty())
-            .map(|(holder, own)| (holder.clone(), own))
-            .collect()
+        let mut all = Vec::new();
+        match addition {
+            Addition::Rule(from) => all.push((name, from.addr())),
+            Addition::Route(to) => {
+                let holders = match to {
+                    IpNet::V4(_) => self.topology.interfaces.range::<InterfaceName, _>(name..=name),
+                    IpNet::V6(_) => self.topology.interfaces.range::<InterfaceName, _>(..),
+                };
+                for (holder, own) in holders {
+                    all.extend(
+                        own.known_addresses().iter().map(|own| (holder, own.network.addr())),
+                    );
+                }
+                all.retain(|(_, own)| own.is_ipv6() == to.addr().is_ipv6());
+            }
+        }
+        all.retain(|&(holder, own)| !self.gids(holder, own).is_empty());
+        all.into_iter().map(|(holder, own)| (holder.clone(), own)).collect()
     }
 }
 
