@@ -79,7 +79,7 @@ impl Socket {
             Ok::<_, Errno>(descriptor)
         };
         let descriptor = open().cannot(format_args!("open a {family:?} netlink socket"))?;
-        let buffer = vec![0; family.longest_datagram()];
+        let buffer = Vec::with_capacity(family.longest_datagram());
         let socket = Self { descriptor, family, sequence: 0, is_strict: false, buffer };
         socket.switch(libc::NETLINK_EXT_ACK, true);
         socket.switch(libc::NETLINK_CAP_ACK, true);
@@ -208,10 +208,19 @@ impl Socket {
 
     pub fn receive(&mut self) -> Result<&[u8], Failure> {
         let descriptor = self.descriptor.as_raw_fd();
-        let length = retry(|| socket::recv(descriptor, &mut self.buffer, MsgFlags::MSG_TRUNC))?;
-        self.buffer
-            .get(..length)
-            .ok_or_else(|| Failure::new(format!("a reply of {length} bytes did not fit")))
+        self.buffer.clear();
+        let (start, room) = (self.buffer.as_mut_ptr(), self.buffer.capacity());
+        let length = retry(|| {
+            // SAFETY: the pointer and length describe the buffer's allocation, which outlives the call.
+            let result = unsafe { libc::recv(descriptor, start.cast(), room, libc::MSG_TRUNC) };
+            Errno::result(result).map(isize::unsigned_abs)
+        })?;
+        if length > room {
+            return Err(Failure::new(format!("a reply of {length} bytes did not fit")));
+        }
+        // SAFETY: the kernel has just written this many bytes, and they fit.
+        unsafe { self.buffer.set_len(length) };
+        Ok(&self.buffer)
     }
 
     fn send(&self, wire: &[u8]) -> Result<(), Failure> {
