@@ -1,7 +1,9 @@
 """The benchmark's jobs. They rebuild the host that they run on, so scripts/bench runs them in a guest."""
 
 import json
+import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -60,6 +62,20 @@ def deletion() -> None:
     apply, batch = Command([RDMACTL, "apply", "-f", config], create), Command([SCALE, "delete", "128"], create)
     compare("apply, deleting 128 devices / rdma -b", apply, batch, 5, 1.5)
     create()
+    bare_interfaces(0)
+
+
+def previous() -> None:
+    """A config that uses nothing new, against the release that lacks the new features."""
+    # Run from the shared folder, it would be slower for that alone.
+    released = shutil.copy(os.environ["RDMACTL_PREVIOUS"], "/tmp/rdmactl-previous")
+    for count in (2, 128):
+        config = device_config(count)
+        bare_interfaces(count)
+        run(SCALE, "batch", str(count))
+        own, peer = (Command([program, "check", "-f", config]) for program in (RDMACTL, released))
+        compare(f"check, {count} devices / the previous release", own, peer, 31, 1)
+        report(f"check, {count} devices: peak memory / its", own.peak_megabytes(), peer.peak_megabytes(), "MB", 1)
     bare_interfaces(0)
 
 
@@ -234,7 +250,8 @@ def growth() -> None:
 def main() -> None:
     if "rdmactl_guest=" not in Path("/proc/cmdline").read_text():
         sys.exit("run this with scripts/bench")
-    jobs = {job.__name__: job for job in (devices, deletion, rails, host, health, flows, snapshots, creation, growth)}
+    every = (devices, deletion, previous, rails, host, health, flows, snapshots, creation, growth)
+    jobs = {job.__name__: job for job in every}
     chosen = sys.argv[1:] or list(jobs)
     if not set(chosen) <= set(jobs):
         sys.exit(f"the jobs are: {' '.join(jobs)} probe sizes")
