@@ -68,3 +68,20 @@ fn many_devices_fit_few_descriptors() {
     ));
     assert_eq!(guest.devices().len(), 40);
 }
+
+#[test]
+fn a_check_asks_the_kernel_only_about_what_the_config_declares() {
+    let guest = Guest::fresh();
+    guest.apply(RXE0).exits(0);
+    let config = guest.config(RXE0);
+    let calls = guest.sh(&format!(
+        "strace -f -e sendto,openat,execve rdmactl check -f {} 2>&1",
+        config.display()
+    ));
+    // One list of links, and one of RDMA devices: no routes, ethtool, DCB or devlink.
+    assert_eq!(calls.matches("sendto(").count(), 2, "{calls}");
+    assert_eq!(calls.matches("execve(").count(), 1, "{calls}");
+    for unasked in ["counters", "/config\"", "/dev/kmsg", "libibverbs", "/run/netns"] {
+        assert!(!calls.contains(unasked), "{unasked} in {calls}");
+    }
+}
