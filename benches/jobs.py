@@ -181,6 +181,8 @@ def flows() -> None:
     apply.seconds()
     show = Command(["tc", "-j", "filter", "show", "dev", "wire", "ingress"])
     compare("check, 10,000 rules / tc -j filter show", Command([RDMACTL, "check", "-f", config]), show, 5, 1.2)
+    # Or every snapshot of the next job would hold its rules.
+    run("ip", "link", "delete", "wire")
 
 
 def snapshot_folder(count: int) -> str:

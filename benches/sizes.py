@@ -47,6 +47,19 @@ def vlan(index: int) -> str:
     return f" v{index}: {{type: vlan, parent: eth2, vlan-id: {index + 1}}}"
 
 
+def routed_vlan(index: int) -> str:
+    subnet = f"fd00:{index + 1:x}:"
+    addressing = f"addresses: ['{subnet}:2/64'], routes: [{{to: '::/0', via: '{subnet}:1'}}]"
+    link = f"type: vlan, parent: eth0, vlan-id: {index + 1}"
+    return f" v{index}: {{{link}, {addressing}, source-routing: {{table: {index + 1000}}}}}"
+
+
+def aliased(field: str) -> Callable[[int], str]:
+    return lambda index: f" v{index}: {{type: vlan, parent: eth2, vlan-id: {index + 1}, {field}: *a}}"
+
+
+ADDRESSES = f"x-a: &a [{', '.join(f'{ip(index)}/32' for index in range(1000))}]\ninterfaces:"
+SYSCTLS = f"x-a: &a {{ipv4: {{{', '.join(f'k{index}: 1' for index in range(500))}}}}}\ninterfaces:"
 FLOW = "flows:\n f:\n  interface: eth0\n  matchers:\n   m:\n    priority: 1\n    rules:"
 ROUTED = "interfaces:\n eth0:\n  addresses: [192.0.2.1/24]\n  routes:"
 SOURCE_ROUTED = "interfaces:\n eth0:\n  source-routing: {table: 9}\n  routes: [{to: default, via: 10.0.0.1}]\n  addresses:"
@@ -57,6 +70,7 @@ SHAPES = {
     "software devices": Shape("devices:", lambda index: f" r{index}: {{type: rxe, netdev: n{index}}}", 420_000),
     "one glob": Shape("interfaces:", glob, 360_000),
     "two documents": Shape("owner: a\n---\ninterfaces:", glob, 360_000),
+    "a condition": Shape("when: {hostname: other}\nowner: a\n---\ninterfaces:", glob, 360_000),
     "different globs": Shape("interfaces:", lambda index: f" n{index}: {{match: {{name: 'e{index}*'}}}}", 440_000),
     "modules": Shape("modules:", lambda index: f"- m{index:x}", 1_490_000),
     "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_270_000),
@@ -66,6 +80,9 @@ SHAPES = {
     "routes": Shape(ROUTED, lambda index: f"  - {{to: {ip(index)}/32, via: 192.0.2.2}}", 390_000),
     "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000, exits=(65,)),
     "VLANs": Shape("interfaces:", vlan, 4094, 400),
+    "source-routed VLANs": Shape("interfaces:", routed_vlan, 4094, 400),
+    "aliases of 1,000 addresses": Shape(ADDRESSES, aliased("addresses"), 2900, 10),
+    "aliases of 500 sysctls": Shape(SYSCTLS, aliased("sysctl"), 2900, 20),
     "flow rules": Shape(FLOW, lambda index: f"    - {{match: {{src-ip: {ip(index)}}}, action: drop}}", 250_000),
 }
 

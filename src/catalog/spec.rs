@@ -91,12 +91,18 @@ impl Spec {
     /// Each of these is looked up on the host, which takes memory. No kernel has so many.
     pub fn too_large_to_plan(&self) -> Option<Finding> {
         const LIMIT: usize = 500_000;
-        let count = self.modules.len() + self.system.as_ref().map_or(0, |own| own.sysctl.len());
+        let of_interface = |own: &interfaces::InterfaceSpec| {
+            let sysctls = own.sysctl.as_ref().map_or(0, |own| own.ipv4.len() + own.ipv6.len());
+            sysctls + own.addresses.len() + own.routes.len()
+        };
+        let count = self.modules.len()
+            + self.system.as_ref().map_or(0, |own| own.sysctl.len())
+            + self.interfaces.values().map(|own| of_interface(own)).sum::<usize>();
         (count > LIMIT).then(|| {
             let message = format!(
-                "the config names {count} modules and sysctls, and a plan looks up at most {LIMIT}"
+                "the config names {count} modules, sysctls, addresses and routes, and a plan looks up at most {LIMIT}"
             );
-            Finding::blocker(Code::PlanTooLarge, message).hint("name only those that the host has")
+            Finding::blocker(Code::PlanTooLarge, message).hint("name only those that the host needs; each use of a YAML alias counts")
         })
     }
 

@@ -10,7 +10,7 @@ use crate::sys::pci::config;
 use crate::{doctor, report, workflow};
 
 /// Folders below `sys/class/`, each with its attributes.
-const ATTRIBUTES: [(&str, &[&str]); 6] = [
+const ATTRIBUTES: [(&str, &[&str]); 7] = [
     (
         "infiniband/d0/ports/1",
         &[
@@ -48,6 +48,7 @@ const ATTRIBUTES: [(&str, &[&str]); 6] = [
     ),
     ("infiniband/d1", &["parent"]),
     ("net/eth0", &["mtu", "flags", "type", "ifindex", "uevent", "address", "carrier"]),
+    ("infiniband/d0", &["tc/1/traffic_class"]),
 ];
 
 /// `|` separates the attributes.
@@ -80,9 +81,11 @@ pub fn pci_config(bytes: &[u8]) {
 }
 
 /// The files of other programs that rdmactl reads.
-const FOREIGN_FILES: [&str; 16] = [
+const FOREIGN_FILES: [&str; 18] = [
     "dev/kmsg",
     "proc/cmdline",
+    "proc/cpuinfo",
+    "lib/modules/6.12.0/modules.builtin",
     "etc/modprobe.d/a.conf",
     "lib/modules/6.12.0/modules.dep",
     "etc/nccl.conf",

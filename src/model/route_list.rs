@@ -1,12 +1,11 @@
 //! A host's routes, kept by destination so that no question searches them all.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{InterfaceName, PlainRoute, TableEntry};
+use super::{InterfaceName, Moves, PlainRoute, TableEntry};
 
 /// The key of a route, and its place among those with that key.
 type Place = ((IpNet, u32, u32), i64);
@@ -17,6 +16,8 @@ type Place = ((IpNet, u32, u32), i64);
 pub struct RouteList {
     entries: BTreeMap<Place, TableEntry>,
     added: i64,
+    /// How many routes each interface has to each network. None stands for a blackhole or the like.
+    destinations: BTreeMap<(Option<InterfaceName>, IpNet), usize>,
 }
 
 impl RouteList {
@@ -39,10 +40,23 @@ impl RouteList {
             .flat_map(move |to| self.between((to, table, 0), (to, table, u32::MAX)))
     }
 
-    /// The routes of any table to this network, or to a part of it.
-    pub fn within(&self, network: IpNet) -> impl Iterator<Item = &TableEntry> {
-        let last: IpAddr = network.broadcast();
-        self.between((network.trunc(), 0, 0), (last.into(), u32::MAX, u32::MAX))
+    /// The routes of any table that take some or all of the traffic to this network.
+    pub fn overlapping(&self, network: IpNet) -> impl Iterator<Item = &TableEntry> {
+        overlaps(network)
+            .flat_map(|(first, last)| self.between((first, 0, 0), (last, u32::MAX, u32::MAX)))
+    }
+
+    /// Where those of them lead that are on one interface, or on none.
+    pub fn destinations_on(
+        &self,
+        interface: Option<&InterfaceName>,
+        network: IpNet,
+    ) -> impl Iterator<Item = IpNet> {
+        overlaps(network)
+            .flat_map(move |(first, last)| {
+                self.destinations.range((interface.cloned(), first)..=(interface.cloned(), last))
+            })
+            .map(|((_, to), _)| *to)
     }
 
     fn between(
@@ -55,31 +69,51 @@ impl RouteList {
 
     /// Behind all with its key.
     pub fn append(&mut self, entry: TableEntry) {
-        self.added += 1;
-        self.entries.insert((entry.route.key(), self.added), entry);
+        self.insert(entry, 1);
     }
 
     /// Before all with its key.
     pub fn prepend(&mut self, entry: TableEntry) {
+        self.insert(entry, -1);
+    }
+
+    fn insert(&mut self, entry: TableEntry, direction: i64) {
         self.added += 1;
-        self.entries.insert((entry.route.key(), -self.added), entry);
+        *self.destinations.entry((entry.interface.clone(), entry.route.to)).or_default() += 1;
+        self.entries.insert((entry.route.key(), direction * self.added), entry);
     }
 
     pub fn remove(&mut self, interface: &str, route: &PlainRoute) {
         let alike = self.entries.range((route.key(), i64::MIN)..=(route.key(), i64::MAX));
         let places = alike.filter(|(_, own)| own.serves_as(interface, route));
-        for place in Vec::from_iter(places.map(|(place, _)| *place)) {
-            self.entries.remove(&place);
-        }
+        self.remove_at(places.map(|(place, _)| *place).collect());
     }
 
     pub fn retain(&mut self, stays: impl Fn(&TableEntry) -> bool) {
-        self.entries.retain(|_, own| stays(own));
+        let places = self.entries.iter().filter(|(_, own)| !stays(own));
+        self.remove_at(places.map(|(place, _)| *place).collect());
     }
 
-    pub fn interfaces_mut(&mut self) -> impl Iterator<Item = &mut InterfaceName> {
-        self.entries.values_mut().flat_map(|own| &mut own.interface)
+    fn remove_at(&mut self, places: Vec<Place>) {
+        for gone in places.iter().filter_map(|own| self.entries.remove(own)) {
+            let key = (gone.interface, gone.route.to);
+            let others = self.destinations.remove(&key).filter(|&count| count > 1);
+            self.destinations.extend(others.map(|count| (key, count - 1)));
+        }
     }
+
+    /// Gives the interfaces their new names.
+    pub fn follow(&mut self, moves: &Moves) {
+        let mut all = Vec::from(std::mem::take(self));
+        all.iter_mut().flat_map(|own| &mut own.interface).for_each(|own| moves.interface(own));
+        *self = all.into();
+    }
+}
+
+/// As ranges, from first to last: the parts of a network, and each larger one that holds it.
+fn overlaps(network: IpNet) -> impl Iterator<Item = (IpNet, IpNet)> {
+    let larger = std::iter::successors(network.supernet(), IpNet::supernet);
+    larger.map(|own| (own, own)).chain([(network.trunc(), network.broadcast().into())])
 }
 
 impl PartialEq for RouteList {
@@ -110,6 +144,8 @@ impl From<RouteList> for Vec<TableEntry> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -138,15 +174,20 @@ mod tests {
             all in prop::collection::vec(entry(), 0..30),
             to in network(),
         ) {
-            let list = RouteList::from(all.clone());
+            let mut list = RouteList::from(all.clone());
             let mut covering = all.clone();
             covering.retain(|own| own.route.table == 1 && own.route.to.contains(&to));
             covering.sort_by_key(|own| (u8::MAX - own.route.to.prefix_len(), own.route.metric));
             prop_assert!(list.covering(1, to).eq(&covering));
-            let mut within = all;
-            within.retain(|own| to.contains(&own.route.to));
-            within.sort_by_key(|own| own.route.key());
-            prop_assert!(list.within(to).eq(&within));
+            let mut all = all;
+            all.retain(|own| own.protocol > 99);
+            list.retain(|own| own.protocol > 99);
+            all.retain(|own| to.contains(&own.route.to) || own.route.to.contains(&to));
+            prop_assert_eq!(list.overlapping(to).count(), all.len());
+            prop_assert_eq!(
+                BTreeSet::from_iter(list.destinations_on(None, to)),
+                BTreeSet::from_iter(all.iter().map(|own| own.route.to))
+            );
         }
     }
 }

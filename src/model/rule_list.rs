@@ -1,6 +1,6 @@
 //! A host's routing rules. `source-routing` makes one for each address, so they are kept by that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,7 @@ pub struct RuleList {
     /// With the number of rules that were added before each.
     entries: BTreeMap<(Source, usize), Rule>,
     added: usize,
+    tables: BTreeSet<u32>,
 }
 
 impl RuleList {
@@ -41,9 +42,15 @@ impl RuleList {
         later.next().is_some_and(|(_, own)| own.version() == version)
     }
 
+    /// Whether a rule names this table, or one did that has been removed.
+    pub fn may_look_up(&self, table: u32) -> bool {
+        self.tables.contains(&table)
+    }
+
     /// Behind all others of its priority, as the kernel does.
     pub fn add(&mut self, rule: Rule) {
         self.entries.insert((source(&rule), self.added), rule);
+        self.tables.insert(rule.table);
         self.added += 1;
     }
 

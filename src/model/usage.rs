@@ -74,9 +74,9 @@ impl Attachments {
         moves.keys(&mut self.peers, Moves::interface);
         moves.keys(&mut self.name_matches, Moves::interface);
         moves.members(&mut self.filtered);
-        let routes = self.routing.iter_mut().flat_map(|routing| routing.routes.interfaces_mut());
+        self.routing.iter_mut().for_each(|own| own.routes.follow(moves));
         let lowers = self.foreign.iter_mut().flat_map(|link| &mut link.lower);
-        routes.chain(lowers).for_each(|own| moves.interface(own));
+        lowers.for_each(|own| moves.interface(own));
     }
 }
 

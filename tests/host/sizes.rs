@@ -79,3 +79,13 @@ fn more_modules_than_any_kernel_has_are_not_looked_up() {
     let (code, plan) = plan_in_one_gibibyte(&config, &[]);
     assert_eq!((code, &plan["findings"][0]["code"]), (Some(1), &"plan-too-large".into()));
 }
+
+#[test]
+fn addresses_that_aliases_repeat_count_towards_what_is_looked_up() {
+    let addresses = Vec::from_iter((0..1000).map(|own| format!("'fd00::{own:x}/64'"))).join(", ");
+    let config = (0..501).fold(format!("x-a: &a [{addresses}]\ninterfaces:\n"), |all, number| {
+        all + &format!("  n{number}: {{addresses: *a}}\n")
+    });
+    let (code, plan) = plan_in_one_gibibyte(&config, &[]);
+    assert_eq!((code, &plan["findings"][0]["code"]), (Some(1), &"plan-too-large".into()));
+}

@@ -6,12 +6,11 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Impact, Planned};
-use crate::model::{InterfaceName, TableEntry};
+use crate::model::{InterfaceName, PlainRoute, RT_TABLE_MAIN, TableEntry};
 
 #[derive(Clone, Copy)]
 pub(super) enum Addition {
-    /// To this network.
-    Route(IpNet),
+    Route(PlainRoute),
     /// For traffic from one address of the interface.
     Rule(IpNet),
 }
@@ -20,7 +19,7 @@ impl Addition {
     /// Only traffic to this network can take another way.
     pub(super) fn reach(self) -> IpNet {
         match self {
-            Self::Route(to) => to,
+            Self::Route(route) => route.to,
             Self::Rule(IpNet::V4(_)) => IpNet::V4(Default::default()),
             Self::Rule(IpNet::V6(_)) => IpNet::V6(Default::default()),
         }
@@ -39,11 +38,17 @@ impl Planned {
     ) {
         let sources = self.rdma_sources(name, addition);
         let routing = self.routing().filter(|_| !sources.is_empty());
-        let routes = routing.into_iter().flat_map(|own| own.routes.within(addition.reach()));
-        let mut networks =
-            BTreeSet::from_iter(routes.filter(|own| is_seen_by(name, own)).map(|own| own.route.to));
-        if let Addition::Route(to) = addition {
-            networks.insert(to);
+        let reach = addition.reach();
+        let mut networks = BTreeSet::new();
+        for (routing, interface) in
+            routing.into_iter().flat_map(|own| [(own, Some(name)), (own, None)])
+        {
+            networks.extend(
+                routing.routes.destinations_on(interface, reach).filter(|own| reach.contains(own)),
+            );
+        }
+        if let Addition::Route(route) = addition {
+            networks.insert(route.to);
         }
         let gateways = |host: &Self, (holder, from): &(InterfaceName, IpAddr)| {
             Vec::from_iter(networks.iter().map(|&to| {
@@ -62,31 +67,44 @@ impl Planned {
         }
     }
 
-    /// RDMA traffic is bound to the interface that has its address. IPv4 then passes over others'
-    /// routes, and IPv6 does not.
     fn rdma_sources(
         &self,
         name: &InterfaceName,
         addition: Addition,
     ) -> Vec<(InterfaceName, IpAddr)> {
+        let is_ipv6 = addition.reach().addr().is_ipv6();
         let mut all = Vec::new();
         match addition {
             Addition::Rule(from) => all.push((name, from.addr())),
-            Addition::Route(to) => {
-                let holders = match to {
-                    IpNet::V4(_) => self.topology.interfaces.range::<InterfaceName, _>(name..=name),
-                    IpNet::V6(_) => self.topology.interfaces.range::<InterfaceName, _>(..),
-                };
-                for (holder, own) in holders {
-                    all.extend(
-                        own.known_addresses().iter().map(|own| (holder, own.network.addr())),
-                    );
+            Addition::Route(route) => {
+                for holder in self.rivals(name, &route) {
+                    let addresses =
+                        self.interface(holder).map_or(&[][..], |own| own.known_addresses());
+                    all.extend(addresses.iter().map(|own| (holder, own.network.addr())));
                 }
-                all.retain(|(_, own)| own.is_ipv6() == to.addr().is_ipv6());
             }
         }
-        all.retain(|&(holder, own)| !self.gids(holder, own).is_empty());
+        all.retain(|&(holder, own)| own.is_ipv6() == is_ipv6 && !self.gids(holder, own).is_empty());
         all.into_iter().map(|(holder, own)| (holder.clone(), own)).collect()
+    }
+
+    /// The interfaces whose routes may lose traffic to a new one. RDMA traffic is bound to the
+    /// interface that has its address. IPv4 then passes over others' routes, and IPv6 does not.
+    fn rivals<'a>(
+        &'a self,
+        name: &'a InterfaceName,
+        route: &PlainRoute,
+    ) -> BTreeSet<&'a InterfaceName> {
+        let routing = self
+            .routing()
+            .filter(|own| route.table == RT_TABLE_MAIN || own.rules.may_look_up(route.table));
+        let Some(routes) = routing.map(|own| &own.routes) else { return BTreeSet::new() };
+        match route.to {
+            IpNet::V4(_) => {
+                routes.destinations_on(Some(name), route.to).take(1).map(|_| name).collect()
+            }
+            IpNet::V6(_) => routes.overlapping(route.to).flat_map(|own| &own.interface).collect(),
+        }
     }
 }
 

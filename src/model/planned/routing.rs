@@ -48,7 +48,7 @@ impl Planned {
         impact: &mut Impact,
     ) {
         impact.changes.push(Key::Routes(name.clone()));
-        self.reroute_by(name, Addition::Route(route.to), is_repair, impact, |host, _| {
+        self.reroute_by(name, Addition::Route(route), is_repair, impact, |host, _| {
             host.insert_route(name, route, OWN_PROTOCOL)
         });
     }

@@ -110,9 +110,10 @@ pub fn plan_addresses<Op: Operations>(
     for (name, own) in wanted.iter().filter(|(_, own)| own.entry.is_some()) {
         planner.remove_other_addresses(name, own);
     }
-    for (name, route) in &routes.all {
+    for own in routes.all.chunk_by(|one, next| one.0 == next.0) {
+        let Some((name, _)) = own.first() else { continue };
         let has_ipv6 = has_ipv6(name, planner.draft);
-        planner.add_route(name, route, &routes, has_ipv6);
+        planner.add_routes(name, own, &routes, has_ipv6);
     }
     planner.check_tables(&routes);
     for (name, rule) in &rules {

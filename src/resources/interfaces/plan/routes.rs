@@ -41,6 +41,13 @@ impl Routes {
     }
 }
 
+/// What decides whether an interface can have a route.
+struct Link {
+    has_ipv6: bool,
+    addresses: BTreeSet<IpAddr>,
+    broadcasts: BTreeSet<IpAddr>,
+}
+
 impl<Op: Operations> Planner<'_, Op> {
     /// The declared ones, and the subnets of `source-routing`.
     pub(super) fn wanted_routes(&mut self) -> Routes {
@@ -104,12 +111,30 @@ impl<Op: Operations> Planner<'_, Op> {
         }
     }
 
-    pub(super) fn add_route(
+    /// `own` are the routes of one interface.
+    pub(super) fn add_routes(
+        &mut self,
+        name: &InterfaceName,
+        own: &[WantedRoute],
+        all: &Routes,
+        has_ipv6: bool,
+    ) {
+        let networks = || self.final_addresses(name).map(|own| own.network);
+        let has_broadcast = |own: &IpNet| own.addr().is_ipv4() && own.prefix_len() < 31;
+        let link = Link {
+            has_ipv6,
+            addresses: networks().map(|own| own.addr()).collect(),
+            broadcasts: networks().filter(has_broadcast).map(|own| own.broadcast()).collect(),
+        };
+        own.iter().for_each(|(_, route)| self.add_route(name, route, all, &link));
+    }
+
+    fn add_route(
         &mut self,
         name: &InterfaceName,
         wanted: &Declared<PlainRoute>,
         all: &Routes,
-        has_ipv6: bool,
+        link: &Link,
     ) {
         let (route, Some(routing)) = (wanted.value, self.draft.planned.routing()) else { return };
         // Of the routes with one key, the first takes the traffic.
@@ -118,7 +143,7 @@ impl<Op: Operations> Planner<'_, Op> {
             return;
         }
         let obstacle = rival.map(|rival| collision(name, &route, rival, all));
-        match obstacle.or_else(|| self.obstacle_to_route(name, &route, routing, has_ipv6)) {
+        match obstacle.or_else(|| self.obstacle_to_route(name, &route, routing, link)) {
             Some(obstacle) => self.add_finding(name, &wanted.key, obstacle),
             None => self.add(name, RouteOrRule::Route(route), wanted),
         }
@@ -241,7 +266,7 @@ impl<Op: Operations> Planner<'_, Op> {
         name: &InterfaceName,
         route: &PlainRoute,
         routing: &Routing,
-        has_ipv6: bool,
+        link: &Link,
     ) -> Option<Finding> {
         let (planned, version) = (&self.draft.planned, route.version());
         if planned.is_up(name) == Some(false) {
@@ -251,14 +276,13 @@ impl<Op: Operations> Planner<'_, Op> {
             );
         }
         let is_too_small = planned.mtu(name).is_some_and(|mtu| *mtu.start() < version.least_mtu());
-        if version == IpVersion::V6 && (!has_ipv6 || is_too_small) {
+        if version == IpVersion::V6 && (!link.has_ipv6 || is_too_small) {
             let message = format!("{name} cannot have the route {route}, as IPv6 is off there");
             let hint = "IPv6 needs `disable_ipv6: 0`, and an MTU of at least 1280";
             return Some(Finding::blocker(Code::Ipv6Disabled, message).hint(hint));
         }
         let via = route.via?;
-        let addresses: Vec<_> =
-            self.final_addresses(name).filter(|own| own.version() == version).collect();
+        let addresses = || self.final_addresses(name).filter(|own| own.version() == version);
         let unreachable = |why: &str, hint: String| {
             Some(
                 Finding::blocker(
@@ -273,20 +297,17 @@ impl<Op: Operations> Planner<'_, Op> {
             .flat_map(|table| routing.routes.covering(table, via.into()));
         let is_direct = reaching.any(|own| own.is_on(name) && own.route.via.is_none());
         let is_link_local = matches!(via, IpAddr::V6(via) if via.is_unicast_link_local());
-        let is_broadcast = |own: &&Address| {
-            via.is_ipv4() && own.network.prefix_len() < 31 && own.network.broadcast() == via
-        };
         match () {
-            () if addresses.iter().any(|own| own.network.addr() == via) => unreachable(
+            () if link.addresses.contains(&via) => unreachable(
                 "is an address of",
                 "set `via` to the router's address, or leave it out".to_owned(),
             ),
-            () if addresses.iter().any(is_broadcast) => unreachable(
+            () if link.broadcasts.contains(&via) => unreachable(
                 "is a broadcast address of",
                 "set `via` to the router's address".to_owned(),
             ),
             () if is_link_local || is_direct => None,
-            () if addresses.is_empty() => {
+            () if addresses().next().is_none() => {
                 let message = format!(
                     "{name} has no {version} address from which to reach the gateway {via}"
                 );
@@ -295,13 +316,13 @@ impl<Op: Operations> Planner<'_, Op> {
                         .hint("declare one, or wait for it with --wait"),
                 )
             }
-            () if addresses.iter().any(|own| own.subnet().contains(&via)) => unreachable(
+            () if addresses().any(|own| own.subnet().contains(&via)) => unreachable(
                 "has no route in this table by",
                 "give the `table` that holds the route to its subnet, such as that of a VRF"
                     .to_owned(),
             ),
             () => {
-                let subnets = text::list(addresses.iter().map(|own| own.subnet()));
+                let subnets = text::list(addresses().map(|own| own.subnet()));
                 unreachable(
                     "is not on the link of",
                     format!("choose one in {subnets}, or correct the address"),
