@@ -121,7 +121,7 @@ pub fn reverted(verdict: &Verdict) -> String {
     match (verdict.plan.actions.as_slice(), verdict.status) {
         ([], Status::Failed) => String::new(),
         (_, Status::Failed) => format!("{undone}\nSome actions could not be undone.\n"),
-        (actions, _) => format!("{undone}\n{} undone.\n", count(actions.len(), "action")),
+        (actions, _) => format!("{undone}\n{} undone.\n", not_skipped(actions)),
     }
 }
 
@@ -144,8 +144,12 @@ pub fn to_revert(verdict: &Verdict) -> String {
     format!(
         "{}\n{} to undo.{obstacle}\n",
         list(&Vec::from_iter(actions.iter().rev().map(undoing))),
-        count(actions.len(), "action")
+        not_skipped(actions)
     )
+}
+
+fn not_skipped(actions: &[Action<Operation>]) -> String {
+    count(actions.iter().filter(|own| own.outcome != Outcome::Skipped).count(), "action")
 }
 
 /// An action as its undo makes it.

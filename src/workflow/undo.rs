@@ -49,6 +49,14 @@ impl Preview {
         keys
     }
 
+    /// The steps that cannot be undone, and need not be, as all that they changed is gone.
+    fn obsolete_steps(&self, record: &Record) -> BTreeSet<usize> {
+        let with_work = BTreeSet::from_iter(self.0.iter().map(|(step, ..)| *step));
+        let is_obsolete =
+            |own: &usize| !with_work.contains(own) && !record.undo_of(*own).is_empty();
+        record.standing().into_iter().filter(is_obsolete).collect()
+    }
+
     fn refusals(&self, record: &Record, reasons: impl Fn(&Impact) -> Vec<String>) -> Vec<Finding> {
         let refusal = |(step, operation, impact): &(usize, Operation, Impact)| {
             let reasons = Some(with_lost_routes(reasons(impact), impact))
@@ -78,6 +86,7 @@ fn dry_run(
     findings: Vec<Finding>,
 ) -> Verdict {
     let record = transaction.record();
+    let obsolete = preview.obsolete_steps(record);
     let action = |index: usize| {
         let impacts = preview.0.iter().filter(|(step, ..)| *step == index);
         let mut disruptions = Vec::from_iter(
@@ -85,7 +94,8 @@ fn dry_run(
         );
         drop_repeats(&mut disruptions);
         let step = Step { disruptions, ..record.steps.get(index)?.clone() };
-        Some(Action { id: index + 1, step, depends_on: Vec::new(), outcome: Outcome::Planned })
+        let outcome = if obsolete.contains(&index) { Outcome::Skipped } else { Outcome::Planned };
+        Some(Action { id: index + 1, step, depends_on: Vec::new(), outcome })
     };
     let lasting =
         record.standing().into_iter().rev().filter(|&index| transaction.is_in_force(index));
@@ -246,6 +256,7 @@ fn undo(
         .into_iter()
         .rev()
         .partition(|&index| transaction.is_in_force(index));
+    let obsolete = preview.obsolete_steps(transaction.record());
     signals::defer();
     let mut findings = transaction.undo(Some(&preview.at_risk()), tell);
     let left_changes = findings.iter().any(|finding| finding.severity == Severity::Blocker);
@@ -285,8 +296,11 @@ fn undo(
         );
     }
     let action = |index: usize| {
-        let outcome =
-            if record.undone.contains(&index) { Outcome::Undone } else { Outcome::Failed };
+        let outcome = match record.undone.contains(&index) {
+            true if obsolete.contains(&index) => Outcome::Skipped,
+            true => Outcome::Undone,
+            false => Outcome::Failed,
+        };
         Some(Action {
             id: index + 1,
             step: record.steps.get(index)?.clone(),
@@ -297,7 +311,7 @@ fn undo(
     let actions: Vec<_> = lasting.into_iter().filter_map(action).collect();
     Verdict {
         status: if left_changes { Status::Failed } else { Status::InSync },
-        changed: !actions.is_empty(),
+        changed: actions.iter().any(|own| own.outcome != Outcome::Skipped),
         left_changes,
         ..Verdict::observed(&store.identity().hostname, Plan { actions, findings })
     }

@@ -67,8 +67,13 @@ fn revert_leaves_an_interface_that_someone_else_made_again() {
     let guest = with_an_older_apply("ip link add d0 type dummy");
     guest.apply(D0).exits(0);
     guest.sh(MAKE_D0_AGAIN);
+    assert_eq!(outcomes(&guest.revert_with(&["--dry-run"]).exits(0)), ["skipped"]);
     let reverted = guest.revert().exits(0);
     assert_eq!(guest.mtu("d0"), 2000);
+    assert_eq!(
+        (outcomes(&reverted), &reverted.json()["changed"]),
+        (vec!["skipped".into()], &false.into())
+    );
     assert!(warned(&reverted, "object-gone").contains("d0"));
     assert_revert_reaches_the_older_apply(&guest);
 }
@@ -111,7 +116,10 @@ fn revert_undoes_the_rest_when_an_interface_has_vanished() {
     let guest = with_an_older_apply("ip link add d0 type dummy; ip link add d1 type dummy");
     guest.apply("interfaces: {d0: {mtu: 2000}, d1: {mtu: 2000}}").exits(0);
     guest.sh("ip link delete d0");
-    assert!(warned(&guest.revert().exits(0), "object-gone").contains("d0"));
+    let reverted = guest.sh("rdmactl revert 2>&1");
+    for words in ["mtu 2000 → 1500 [skipped]", "1 action undone.", "[object-gone]: d0"] {
+        assert!(reverted.contains(words), "{reverted}");
+    }
     assert_eq!(guest.mtu("d1"), 1500);
     assert_revert_reaches_the_older_apply(&guest);
 }
