@@ -75,14 +75,14 @@ SHAPES = {
     "modules": Shape("modules:", lambda index: f"- m{index:x}", 1_490_000),
     "parameters": Shape("modules:\n rdma_rxe:\n  parameters:", lambda index: f"   {index:x}p: 1", 1_270_000),
     "sysctls": Shape("system:\n sysctl:", lambda index: f"  a.b{index:x}: 1", 1_180_000),
-    "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 840_000),
-    "source-routed addresses": Shape(SOURCE_ROUTED, lambda index: f"  - {ip(index + 2)}/8", 880_000),
+    "addresses": Shape("interfaces:\n eth1:\n  addresses:", lambda index: f"  - {ip(index)}/32", 500_000),
+    "source-routed addresses": Shape(SOURCE_ROUTED, lambda index: f"  - {ip(index + 2)}/8", 499_000, 5000),
     "routes": Shape(ROUTED, lambda index: f"  - {{to: {ip(index)}/32, via: 192.0.2.2}}", 390_000),
     "invalid values": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 0}}", 749_000, exits=(65,)),
     "VLANs": Shape("interfaces:", vlan, 4094, 400),
     "source-routed VLANs": Shape("interfaces:", routed_vlan, 4094, 400),
-    "aliases of 1,000 addresses": Shape(ADDRESSES, aliased("addresses"), 2900, 10),
-    "aliases of 500 sysctls": Shape(SYSCTLS, aliased("sysctl"), 2900, 20),
+    "aliases of 1,000 addresses": Shape(ADDRESSES, aliased("addresses"), 500, 10),
+    "aliases of 500 sysctls": Shape(SYSCTLS, aliased("sysctl"), 1000, 20),
     "flow rules": Shape(FLOW, lambda index: f"    - {{match: {{src-ip: {ip(index)}}}, action: drop}}", 250_000),
 }
 
