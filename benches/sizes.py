@@ -62,7 +62,11 @@ ADDRESSES = f"x-a: &a [{', '.join(f'{ip(index)}/32' for index in range(1000))}]\
 SYSCTLS = f"x-a: &a {{ipv4: {{{', '.join(f'k{index}: 1' for index in range(500))}}}}}\ninterfaces:"
 FLOW = "flows:\n f:\n  interface: eth0\n  matchers:\n   m:\n    priority: 1\n    rules:"
 ROUTED = "interfaces:\n eth0:\n  addresses: [192.0.2.1/24]\n  routes:"
-SOURCE_ROUTED = "interfaces:\n eth0:\n  source-routing: {table: 9}\n  routes: [{to: default, via: 10.0.0.1}]\n  addresses:"
+SOURCE_ROUTED = """interfaces:
+ eth0:
+  source-routing: {table: 9}
+  routes: [{to: default, via: 10.0.0.1}]
+  addresses:"""
 SHAPES = {
     "missing interfaces": Shape("interfaces:", lambda index: f" n{index}: {{mtu: 9000}}", 749_000),
     "empty entries": Shape("x-empty: &e {}\ninterfaces:", lambda index: f" {index:x}: *e", 1_490_000),
