@@ -37,22 +37,22 @@ impl Planned {
         change: impl FnOnce(&mut Self, &mut Impact),
     ) {
         let sources = self.rdma_sources(name, addition);
-        let routing = self.routing().filter(|_| !sources.is_empty());
+        if sources.is_empty() {
+            return change(self, impact);
+        }
         let reach = addition.reach();
         let mut networks = BTreeSet::new();
-        for (routing, interface) in
-            routing.into_iter().flat_map(|own| [(own, Some(name)), (own, None)])
-        {
-            networks.extend(
-                routing.routes.destinations_on(interface, reach).filter(|own| reach.contains(own)),
-            );
+        if let Some(routing) = self.routing() {
+            let on = |interface| routing.routes.destinations_on(interface, reach);
+            networks.extend(on(Some(name)).chain(on(None)).filter(|own| reach.contains(own)));
         }
         if let Addition::Route(route) = addition {
             networks.insert(route.to);
         }
         let gateways = |host: &Self, (holder, from): &(InterfaceName, IpAddr)| {
             Vec::from_iter(networks.iter().map(|&to| {
-                let counts = |own: &TableEntry| holder != name || is_seen_by(name, own);
+                let counts =
+                    |own: &TableEntry| holder != name || own.is_on(name) || own.interface.is_none();
                 let route = host.routing()?.decision_among(Some(*from), to, counts).route?;
                 route.is_on(holder).then_some(route.route.via)
             }))
@@ -77,7 +77,7 @@ impl Planned {
         match addition {
             Addition::Rule(from) => all.push((name, from.addr())),
             Addition::Route(route) => {
-                for holder in self.rivals(name, &route) {
+                for holder in self.affected_interfaces(name, &route) {
                     let addresses =
                         self.interface(holder).map_or(&[][..], |own| own.known_addresses());
                     all.extend(addresses.iter().map(|own| (holder, own.network.addr())));
@@ -90,7 +90,7 @@ impl Planned {
 
     /// The interfaces whose routes may lose traffic to a new one. RDMA traffic is bound to the
     /// interface that has its address. IPv4 then passes over others' routes, and IPv6 does not.
-    fn rivals<'a>(
+    fn affected_interfaces<'a>(
         &'a self,
         name: &'a InterfaceName,
         route: &PlainRoute,
@@ -106,8 +106,4 @@ impl Planned {
             IpNet::V6(_) => routes.overlapping(route.to).flat_map(|own| &own.interface).collect(),
         }
     }
-}
-
-fn is_seen_by(name: &InterfaceName, entry: &TableEntry) -> bool {
-    entry.is_on(name) || entry.interface.is_none()
 }

@@ -276,7 +276,7 @@ impl Planned {
         if let Some(Routing { routes, .. }) = &mut self.usage.attachments.routing
             && !routes.has(name, &route)
         {
-            // Only an undo adds one of ours beside a rival, and it may come first.
+            // Only an undo adds one of ours beside another with its key, and it may come first.
             match protocol {
                 OWN_PROTOCOL => routes.prepend(table_entry(name, route, protocol)),
                 _ => routes.append(table_entry(name, route, protocol)),

@@ -138,11 +138,11 @@ impl<Op: Operations> Planner<'_, Op> {
     ) {
         let (route, Some(routing)) = (wanted.value, self.draft.planned.routing()) else { return };
         // Of the routes with one key, the first takes the traffic.
-        let rival = routing.routes.with_key_of(&route).next();
-        if rival.is_some_and(|own| own.serves_as(name, &route)) {
+        let existing = routing.routes.with_key_of(&route).next();
+        if existing.is_some_and(|own| own.serves_as(name, &route)) {
             return;
         }
-        let obstacle = rival.map(|rival| collision(name, &route, rival, all));
+        let obstacle = existing.map(|existing| collision(name, &route, existing, all));
         match obstacle.or_else(|| self.obstacle_to_route(name, &route, routing, link)) {
             Some(obstacle) => self.add_finding(name, &wanted.key, obstacle),
             None => self.add(name, RouteOrRule::Route(route), wanted),
@@ -335,11 +335,11 @@ impl<Op: Operations> Planner<'_, Op> {
 fn collision(
     name: &InterfaceName,
     route: &PlainRoute,
-    rival: &TableEntry,
+    existing: &TableEntry,
     all: &Routes,
 ) -> Finding {
-    let message = format!("the route {route} on {name} collides with {rival}");
-    match all.like(route).find(|(other, own)| rival.serves_as(other, &own.value)) {
+    let message = format!("the route {route} on {name} collides with {existing}");
+    match all.like(route).find(|(other, own)| existing.serves_as(other, &own.value)) {
         Some((_, other)) => Finding::blocker(Code::Conflict, message)
             .at(other.key.clone())
             .hint("give each a `metric` of its own, or a table of its own with `source-routing`"),
