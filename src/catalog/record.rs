@@ -44,7 +44,10 @@ impl Undoable<Host> for Operation {
     }
 
     fn supersedes(&self, value: &Self) -> bool {
-        matches!((self, value), (Self::Vf(own), Self::Restore(value)) if own.sets_mac() && value.is_hardware_address())
+        let Self::Restore(value) = value else { return false };
+        // An interface that a driver makes anew derives its own link-local address.
+        value.is_link_local()
+            || matches!(self, Self::Vf(own) if own.sets_mac() && value.is_hardware_address())
     }
 
     fn identify(host: &Host, resource: &ResourceId) -> Result<Option<Object>, Failure> {

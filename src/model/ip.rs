@@ -108,6 +108,10 @@ impl Address {
         is_local && !self.is_assigned()
     }
 
+    pub fn is_automatic_link_local(&self) -> bool {
+        self.is_built_in() && is_link_local(self.network.addr())
+    }
+
     /// The addresses that it reaches with no gateway.
     pub fn subnet(&self) -> IpNet {
         let far = self.peer.and_then(|peer| IpNet::new(peer, self.network.prefix_len()).ok());

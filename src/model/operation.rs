@@ -1,5 +1,6 @@
 //! What the engine needs to know of a change in order to make it, verify it and undo it.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ pub enum Effect {
         network: IpNet,
         is_undo: bool,
     },
+    /// The kernel's own link-local addresses are deleted, but for these.
+    LinkLocal(InterfaceName, BTreeSet<IpNet>),
     /// The link loses its carrier for a moment.
     ResetLink(InterfaceName),
     /// The link goes down and comes up again, and is given back what it loses by that.

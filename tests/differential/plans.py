@@ -48,7 +48,7 @@ class Plan:
 
         for name in re.findall(r"IPv6 on (\S+),", " ".join(self.irreversible)):
             is_its_ipv6 = key[0] in BY_ADDRESS and key[1] == name and ":" in key[2]
-            if is_its_ipv6 or key == ("sysctl", f"net/ipv6/conf/{name}"):
+            if is_its_ipv6 or key in [("sysctl", f"net/ipv6/conf/{name}"), ("link-local", name)]:
                 return True
 
         for first, name in re.findall(r"(\S+) as the primary address of (\S+),", " ".join(self.irreversible)):

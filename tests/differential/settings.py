@@ -130,6 +130,25 @@ class LinkSysctls(Setting):
                     yield path, str(value), sysctl(facts, path)
 
 
+class LinkLocal(Setting):
+    """Links whose link-local address is not the one that the kernel would derive now. LinkSysctls compares the mode."""
+
+    def furnish(self, rng, host):
+        for index, (name, kind) in enumerate(host.kinds.items()):
+            choice = rng.random()
+            if choice < 0.1 and kind in ("dummy", "veth", "bridge", "macvlan") and not name.startswith("member"):
+                host.ip(f"link set {name} address 02:00:00:00:01:{index:02x}")
+            elif choice < 0.15:
+                host.ip(f"address flush dev {name} to fe80::/64")
+            elif choice < 0.2:
+                host.ip(f"link set {name} addrgenmode none")
+
+    def declare(self, rng, host, config):
+        for name in host.kinds:
+            if rng.random() < 0.04:
+                entry_at(config, "interfaces", name, "sysctl", "ipv6")["addr_gen_mode"] = rng.choice([0, 1])
+
+
 class Devices(Setting):
     def declare(self, rng, host, config):
         free = [name for name, kind in host.kinds.items() if kind != "vlan" and name not in host.devices.values()]
@@ -231,6 +250,7 @@ SETTINGS = [
     Addresses(),
     HostSysctls(),
     LinkSysctls(),
+    LinkLocal(),
     Devices(),
     RdmaMtu(),
     Tos(),

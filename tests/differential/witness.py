@@ -9,6 +9,7 @@ import ctypes
 import json
 import os
 import re
+import socket
 
 import sysctls
 from commands import queries, read
@@ -55,12 +56,34 @@ def link_fields(link):
         fields["address"] = link["address"]
     info = link.get("linkinfo", {})
     fields["kind"], data = info.get("info_kind"), info.get("info_data", {})
-    # The driver sets this flag from its mode when the link first comes up.
-    if fields["kind"] == "ipvlan" and "NOARP" in fields["flags"]:
-        fields["flags"].remove("NOARP")
     # The rest of what these two report is timers and elections.
     fields["options"] = data.get("mode") if fields["kind"] in ("bond", "bridge") else data
     return fields
+
+
+def derived_link_local(link):
+    """The address that a link with no carrier gets along with it, as a list of one or none."""
+    name, octets = link["ifname"], bytes.fromhex(link.get("address", "").replace(":", ""))
+    modes = [read(f"/proc/sys/net/ipv6/conf/{name}/{key}") for key in ("disable_ipv6", "addr_gen_mode")]
+    if modes != ["0", "0"] or link.get("linkinfo", {}).get("info_slave_kind") == "bond":
+        return []
+    if link["link_type"] == "infiniband":
+        identifier = bytes([octets[12] | 2]) + octets[13:]
+    elif dev_id := int(read(f"/sys/class/net/{name}/dev_id"), 16):
+        identifier = octets[:3] + dev_id.to_bytes(2, "big") + octets[3:]
+    else:
+        identifier = bytes([octets[0] ^ 2]) + octets[1:3] + b"\xff\xfe" + octets[3:]
+    return [socket.inet_ntop(socket.AF_INET6, bytes.fromhex("fe80000000000000") + identifier)]
+
+
+def link_local(link):
+    """The kernel's own addresses, as they are whenever the link has a carrier."""
+    found = sorted(own["local"] for own in link["addr_info"] if KERNELS_LINK_LOCAL.fullmatch(own["local"]))
+    if not found and "NO-CARRIER" in link["flags"]:
+        found = derived_link_local(link)
+    # A driver may draw a new MAC address whenever it makes its interface.
+    is_random = "info_kind" not in link.get("linkinfo", {}) and not link.get("address", "").startswith(CHOSEN_MACS)
+    return len(found) if is_random else found
 
 
 def address_fields(address):
@@ -86,6 +109,7 @@ def network_facts():
     for link in links:
         name = link["ifname"]
         yield ("link", name), link_fields(link)
+        yield ("link-local", name), link_local(link)
         for address in link["addr_info"]:
             if not KERNELS_LINK_LOCAL.fullmatch(address["local"]):
                 yield ("address", name, f"{address['local']}/{address['prefixlen']}"), address_fields(address)

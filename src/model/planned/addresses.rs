@@ -53,6 +53,21 @@ impl Planned {
         self.held = Some(held);
     }
 
+    pub(super) fn keep_link_local(
+        &mut self,
+        name: &InterfaceName,
+        kept: &BTreeSet<IpNet>,
+        impact: &mut Impact,
+    ) {
+        impact.needs_attachments = true;
+        let addresses = self.interface(name).map_or(&[][..], |own| own.known_addresses());
+        let automatic = addresses.iter().filter(|own| own.is_automatic_link_local());
+        for network in &BTreeSet::from_iter(automatic.map(|own| own.network)) - kept {
+            Self::bear_on_addresses(name, impact);
+            self.delete_address(name, network, true, impact);
+        }
+    }
+
     /// The kernel adds the route to an address's subnet with the address, or as its link comes up.
     pub(super) fn add_subnet_routes(
         &mut self,

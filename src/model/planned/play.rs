@@ -41,6 +41,7 @@ impl Planned {
                 impact.reach.keys.extend(promotion.map(Key::Sysctl));
                 self.delete_address(name, *network, *is_undo, impact);
             }
+            Effect::LinkLocal(name, kept) => self.keep_link_local(name, kept, impact),
             Effect::ResetLink(name) => self.reset_link(name, impact),
             Effect::RestartLink(name) => self.restart_link(name, "this kernel", impact),
             Effect::ReopenLink(name) => self.reopen_link(name, impact),
@@ -214,6 +215,10 @@ impl Planned {
                 }
                 if written.split().1 == "forwarding" {
                     self.disable_lro(&interface, value.as_deref() != Some("0"), impact);
+                }
+                // The kernel adds an address of the new kind at once.
+                if written == SysctlName::ipv6(&interface, "addr_gen_mode") {
+                    impact.reach.keys.push(Key::Addresses(interface.clone()));
                 }
                 if written == SysctlName::ipv6(&interface, "disable_ipv6") {
                     Self::bear_on_addresses(&interface, impact);

@@ -4,6 +4,7 @@
 mod attachments;
 mod connections;
 mod foreign;
+mod link_local;
 pub mod links;
 pub mod managers;
 mod observe;

@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::link_local::LinkLocal;
 use super::restore::Restored;
 use super::{Operation, Restore};
 use crate::model::{Address, Failure, Interface, InterfaceName, IpVersion, Key};
@@ -29,15 +30,15 @@ impl Recorder {
         let link =
             once(&mut self.links, name.clone(), || host.route(|socket| link::get(socket, name)))?;
         let Some(link) = link else { return Ok(Vec::new()) };
-        let mut addresses = match key {
+        let addresses = match key {
             Key::Addresses(_) | Key::Routes(_) => once(&mut self.addresses, link.index, || {
-                host.route(|socket| address::of_interface(socket, link.index))
+                host.route(|socket| address::of_link(socket, link))
             })?
             .clone(),
             _ => Vec::new(),
         };
-        let changes = |all: Vec<Operation>| all.into_iter().map(Op::from).collect();
-        let restorations = |all: Vec<Restored>| {
+        let changes = |all: Vec<Operation>| -> Vec<Op> { all.into_iter().map(Op::from).collect() };
+        let restorations = |all: Vec<Restored>| -> Vec<Op> {
             all.into_iter().map(|what| Restore { name: name.clone(), what }.into()).collect()
         };
         host.route(|socket| {
@@ -46,19 +47,25 @@ impl Recorder {
                 Key::Mtu(_) => changes(Vec::from_iter(
                     link.interface.mtu.get().map(|&mtu| Operation::set_mtu(name, mtu)),
                 )),
-                Key::State(_) => changes(Vec::from_iter(
-                    link.interface.up.get().map(|&up| Operation::set_up(name, up)),
-                )),
+                Key::State(_) => {
+                    let state = link.interface.up.get().map(|&up| Operation::set_up(name, up));
+                    let noarp =
+                        link.interface.is_ipvlan().then_some(Restored::NoArp(link.is_noarp));
+                    let mut all = changes(Vec::from_iter(state));
+                    all.extend(restorations(Vec::from_iter(noarp)));
+                    all
+                }
                 Key::Addresses(_) => {
                     let add = |address| Operation::AddAddress {
                         name: name.clone(),
                         address,
                         owner: None,
                     };
-                    addresses
-                        .iter_mut()
-                        .for_each(|own| address::mark_if_from_guid(own, &link.interface));
-                    changes(oldest_first(addresses).map(add).collect())
+                    // First, so that an assigned link-local address is the newer one again.
+                    let automatic = Restored::LinkLocal(LinkLocal::of(link, &addresses));
+                    let mut all = restorations(vec![automatic]);
+                    all.extend(changes(oldest_first(addresses).map(add).collect()));
+                    all
                 }
                 Key::Routes(_) => {
                     let routes = route::of_interface(socket, link.index, &addresses)?.into_iter();
@@ -94,14 +101,12 @@ fn deleted_prefix_routes(
     link: &Link,
     mut addresses: Vec<Address>,
 ) -> Result<Vec<Restored>, Failure> {
-    let Interface { up, carrier, .. } = &link.interface;
-    let is_running = *carrier == Some(true) && !link.is_starting;
     addresses.retain(|own| {
         own.is_routable()
             && address::has_prefix_route(own)
-            && (own.version() == IpVersion::V4 || (is_running && own.peer.is_none()))
+            && (own.version() == IpVersion::V4 || (link.is_running() && own.peer.is_none()))
     });
-    if addresses.is_empty() || up.get() != Some(&true) {
+    if addresses.is_empty() || link.interface.up.get() != Some(&true) {
         return Ok(Vec::new());
     }
     let routes = route::of_prefixes(socket, link.index, &addresses)?;

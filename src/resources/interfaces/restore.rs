@@ -6,9 +6,10 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::link_local::LinkLocal;
 use crate::model::{
-    Failure, InterfaceName, IpoibMode, Item, Key, Kind, Lifetime, Moves, Neighbour, Operation,
-    ResourceId, Role, Route, Verification, While, text,
+    Effect, Failure, InterfaceName, IpoibMode, Item, Key, Kind, Lifetime, Moves, Neighbour,
+    Operation, ResourceId, Role, Route, Verification, While, text,
 };
 use crate::sys::netlink::link::{self, Definition};
 use crate::sys::netlink::{Socket, address, neighbour, route};
@@ -36,6 +37,9 @@ pub enum Restored {
     },
     HardwareAddress(Vec<u8>),
     Master(InterfaceName),
+    /// An ipvlan's driver sets the flag by its mode whenever the link comes up.
+    NoArp(bool),
+    LinkLocal(LinkLocal),
     Routes(Vec<Route>),
     /// Someone deleted or replaced the kernel's route to a subnet, which returns with the link.
     NoPrefixRoute(IpNet),
@@ -56,6 +60,10 @@ impl Restore {
 
     pub fn is_hardware_address(&self) -> bool {
         matches!(self.what, Restored::HardwareAddress(_))
+    }
+
+    pub fn is_link_local(&self) -> bool {
+        matches!(self.what, Restored::LinkLocal(_))
     }
 
     fn change(&self, socket: &mut Socket) -> Result<(), Failure> {
@@ -81,6 +89,8 @@ impl Restore {
                 link::set(socket, name, None, Some(false))?;
                 link::set_master(socket, index, master)
             }
+            Restored::NoArp(is_set) => link::set_noarp(socket, name, *is_set),
+            Restored::LinkLocal(recorded) => recorded.restore(socket, name),
             Restored::Routes(routes) => {
                 let missing = route::missing(socket, routes)?;
                 let add = |own: &Route| {
@@ -100,11 +110,15 @@ impl Restore {
         }
     }
 
-    fn difference(&self, socket: &mut Socket) -> Result<Option<String>, Failure> {
+    fn compare(&self, socket: &mut Socket) -> Result<Verification, Failure> {
         let Some(link) = link::get(socket, &self.name)? else {
-            return Ok(Some("it does not exist".to_owned()));
+            return Ok(Verification::Differs("it does not exist".to_owned()));
         };
-        Ok(match &self.what {
+        let difference = match &self.what {
+            Restored::LinkLocal(recorded) => return recorded.verify(socket, &link),
+            Restored::NoArp(is_set) => {
+                (link.is_noarp != *is_set).then(|| "the flag differs".to_owned())
+            }
             Restored::Hardware { .. } | Restored::Stacked { .. } => None,
             Restored::IpoibMode(mode) => (link.interface.ipoib_mode != Some(*mode))
                 .then(|| "it is in the other mode".to_owned()),
@@ -125,7 +139,8 @@ impl Restore {
                 let present = neighbour::of_interface(socket, link.index)?;
                 (!present.contains(neighbour)).then(|| "it lacks the entry".to_owned())
             }
-        })
+        };
+        Ok(difference.map_or(Verification::Reached, Verification::Differs))
     }
 }
 
@@ -150,6 +165,10 @@ impl Display for Restore {
             }
             Restored::IpoibMode(mode) => write!(formatter, "put {name} in {mode} mode"),
             Restored::Master(master) => write!(formatter, "make {name} a member of {master}"),
+            Restored::NoArp(_) => write!(formatter, "restore the NOARP flag of {name}"),
+            Restored::LinkLocal(_) => {
+                write!(formatter, "restore the link-local addresses of {name}")
+            }
             Restored::Routes(_) => write!(formatter, "restore the routes through {name}"),
             Restored::NoPrefixRoute(subnet) => {
                 write!(formatter, "remove the kernel's route to {subnet} from {name}")
@@ -167,8 +186,7 @@ impl Operation<Host> for Restore {
             let is_back = bus::has_entry(host, pci, bus::NET, &self.name);
             return Ok(Verification::reached_if(is_back, || "it does not exist".to_owned()));
         }
-        let difference = host.route(|socket| self.difference(socket))?;
-        Ok(difference.map_or(Verification::Reached, Verification::Differs))
+        host.route(|socket| self.compare(socket))
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
@@ -193,6 +211,11 @@ impl Operation<Host> for Restore {
         Duration::from_secs(1)
     }
 
+    fn effects(&self) -> Vec<Effect> {
+        let Restored::LinkLocal(recorded) = &self.what else { return Vec::new() };
+        vec![Effect::LinkLocal(self.name.clone(), recorded.networks())]
+    }
+
     fn item(&self) -> Option<Item> {
         let name = self.name.clone();
         Some(match &self.what {
@@ -200,6 +223,8 @@ impl Operation<Host> for Restore {
             Restored::HardwareAddress(_) => Item::new(Key::Link(name), "address"),
             Restored::IpoibMode(_) => Item::new(Key::Link(name), "ipoib mode"),
             Restored::Master(_) => Item::new(Key::Link(name), "master"),
+            Restored::NoArp(_) => Item::new(Key::State(name), "noarp"),
+            Restored::LinkLocal(_) => Item::new(Key::Addresses(name), "link-local"),
             Restored::Routes(routes) => Item::new(Key::Routes(name), route::name(routes.first()?)),
             Restored::NoPrefixRoute(subnet) => {
                 Item::new(Key::Routes(name), format_args!("no {subnet}"))

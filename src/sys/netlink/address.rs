@@ -12,6 +12,7 @@ use nix::libc::RT_SCOPE_HOST;
 use nix::sys::utsname::uname;
 
 use super::flags::{NLM_F_CREATE, NLM_F_REPLACE};
+use super::link::Link;
 use super::{Attributes, Message, Socket, family, field, ip_address, octets, uapi};
 use crate::model::{Address, Failure, Interface};
 use crate::sys::clock;
@@ -43,6 +44,13 @@ pub fn list(socket: &mut Socket) -> Result<Vec<(u32, Address)>, Failure> {
 pub fn of_interface(socket: &mut Socket, index: u32) -> Result<Vec<Address>, Failure> {
     let query = Message::new(RTM_GETADDR, 0, &[[0; 4], index.to_ne_bytes()].concat());
     socket.dump_filtered(&query, |body| parse(body).filter(|own| own.0 == index).map(|own| own.1))
+}
+
+/// The same, with the kernel's own address of an IPoIB interface marked as that.
+pub fn of_link(socket: &mut Socket, link: &Link) -> Result<Vec<Address>, Failure> {
+    let mut addresses = of_interface(socket, link.index)?;
+    addresses.iter_mut().for_each(|own| mark_if_from_guid(own, &link.interface));
+    Ok(addresses)
 }
 
 /// Before Linux 5.18, only its likeness to the port's GUID marks the link-local address that the

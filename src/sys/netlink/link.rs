@@ -2,7 +2,7 @@
 
 use linux_raw_sys::netlink::{self as raw, RTEXT_FILTER_SKIP_STATS};
 use nix::errno::Errno;
-use nix::libc::{AF_INET6, ETH_P_8021AD, IFF_LOWER_UP, IFF_RUNNING, IFF_UP};
+use nix::libc::{AF_INET6, ETH_P_8021AD, IFF_LOWER_UP, IFF_NOARP, IFF_RUNNING, IFF_UP};
 use serde::{Deserialize, Serialize};
 
 use super::flags::{NLM_F_CREATE, NLM_F_EXCL};
@@ -16,6 +16,12 @@ uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PR
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
 uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS, IFLA_IPOIB_MODE);
 uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC, IFLA_INET6_CONF, IFLA_INET6_TOKEN, IFLA_VXLAN_GROUP6, IFLA_VXLAN_LOCAL6);
+uapi!(u16: IFLA_INET6_FLAGS, IFLA_INET6_ADDR_GEN_MODE);
+const IN6_ADDR_GEN_MODE_EUI64: u8 = 0;
+const IN6_ADDR_GEN_MODE_NONE: u8 = 1;
+const IF_READY: u32 = 0x8000_0000;
+const DEVCONF_MTU6: usize = 2;
+const DEVCONF_DISABLE_IPV6: usize = 26;
 /// The only flag that a new VLAN has.
 const VLAN_FLAG_REORDER_HDR: u32 = 1;
 const NETNSA_NSID: u16 = 1;
@@ -33,11 +39,36 @@ pub struct Link {
     pub master: Option<u32>,
     /// It has a carrier, and the kernel has yet to act on that.
     pub is_starting: bool,
+    pub is_noarp: bool,
+    /// None where IPv6 is off.
+    pub ipv6: Option<Ipv6>,
     /// The address that it has now, if its hardware does not give it that.
     pub chosen_address: Option<Vec<u8>>,
     pub address: Option<Vec<u8>>,
     pub definition: Definition,
     pub interface: Interface,
+}
+
+impl Link {
+    /// It has a carrier, and the kernel has acted on that.
+    pub fn is_running(&self) -> bool {
+        self.interface.carrier == Some(true) && !self.is_starting
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Ipv6 {
+    /// It has had a carrier since it came up.
+    pub is_ready: bool,
+    pub addr_gen_mode: AddrGenMode,
+}
+
+#[derive(Clone, Copy)]
+pub enum AddrGenMode {
+    Eui64,
+    None,
+    /// From a secret that was set, or a random one.
+    StablePrivacy,
 }
 
 /// What it takes to add a VLAN, a macvlan or the like to its parent again.
@@ -97,11 +128,11 @@ pub fn set(
     mtu: Option<u32>,
     up: Option<bool>,
 ) -> Result<(), Failure> {
-    let mut header = [0; IFINFOMSG_LENGTH];
-    header[8..12].copy_from_slice(&u32::from(up == Some(true)).to_ne_bytes());
-    header[12..].copy_from_slice(&u32::from(up.is_some()).to_ne_bytes());
-    let message = Message::new(RTM_SETLINK, 0, &header).string(IFLA_IFNAME, name);
-    socket.request(&message.optional_u32(IFLA_MTU, mtu))
+    socket.request(&change_flag(name, IFF_UP, up).optional_u32(IFLA_MTU, mtu))
+}
+
+pub fn set_noarp(socket: &mut Socket, name: &InterfaceName, is_set: bool) -> Result<(), Failure> {
+    socket.request(&change_flag(name, IFF_NOARP, Some(is_set)))
 }
 
 pub fn set_master(socket: &mut Socket, index: u32, master: u32) -> Result<(), Failure> {
@@ -168,6 +199,13 @@ fn change(index: u32) -> Message {
     Message::new(RTM_SETLINK, 0, &header_of(index))
 }
 
+fn change_flag(name: &InterfaceName, flag: i32, is_set: Option<bool>) -> Message {
+    let mut header = [0; IFINFOMSG_LENGTH];
+    header[8..12].copy_from_slice(&(flag * i32::from(is_set == Some(true))).to_ne_bytes());
+    header[12..].copy_from_slice(&(flag * i32::from(is_set.is_some())).to_ne_bytes());
+    Message::new(RTM_SETLINK, 0, &header).string(IFLA_IFNAME, name)
+}
+
 fn header_of(index: u32) -> [u8; IFINFOMSG_LENGTH] {
     let mut header = [0; IFINFOMSG_LENGTH];
     header[4..8].copy_from_slice(&index.to_ne_bytes());
@@ -213,10 +251,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     }
     interface.has_stale_ipv6 =
         ipv6.is_some() && interface.mtu.get().is_some_and(|&mtu| mtu < IpVersion::V6.least_mtu());
-    const DEVCONF_MTU6: usize = 2;
-    let ipv6_mtu = ipv6
-        .and_then(|own| field(own.get(IFLA_INET6_CONF)?, 4 * DEVCONF_MTU6))
-        .map(u32::from_ne_bytes);
+    let ipv6_mtu = ipv6.and_then(|own| devconf(own, DEVCONF_MTU6));
     interface.has_stale_ipv6_mtu = interface.mtu.get().is_some_and(|&mtu| ipv6_mtu > Some(mtu));
     let token = ipv6.and_then(|own| own.get(IFLA_INET6_TOKEN)).unwrap_or_default();
     interface.has_ipv6_token = token.iter().any(|&byte| byte != 0);
@@ -270,11 +305,27 @@ pub fn parse(body: &[u8]) -> Option<Link> {
         lower_namespace,
         master,
         is_starting: flags & (IFF_LOWER_UP | IFF_RUNNING) == IFF_LOWER_UP,
+        is_noarp: flags & IFF_NOARP != 0,
+        ipv6: ipv6.and_then(parse_ipv6),
         chosen_address: if is_chosen { current.map(<[u8]>::to_vec) } else { None },
         address: current.map(<[u8]>::to_vec),
         definition,
         interface,
     })
+}
+
+fn parse_ipv6(attributes: Attributes<'_>) -> Option<Ipv6> {
+    let addr_gen_mode = match *attributes.get(IFLA_INET6_ADDR_GEN_MODE)?.first()? {
+        IN6_ADDR_GEN_MODE_EUI64 => AddrGenMode::Eui64,
+        IN6_ADDR_GEN_MODE_NONE => AddrGenMode::None,
+        _ => AddrGenMode::StablePrivacy,
+    };
+    let is_ready = attributes.u32(IFLA_INET6_FLAGS)? & IF_READY != 0;
+    (devconf(attributes, DEVCONF_DISABLE_IPV6)? == 0).then_some(Ipv6 { is_ready, addr_gen_mode })
+}
+
+fn devconf(ipv6: Attributes<'_>, index: usize) -> Option<u32> {
+    field(ipv6.get(IFLA_INET6_CONF)?, 4 * index).map(u32::from_ne_bytes)
 }
 
 pub fn hardware_address(bytes: &[u8]) -> String {

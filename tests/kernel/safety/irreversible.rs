@@ -1,6 +1,6 @@
 //! What an undo cannot bring back is announced in the plan, and reported when it is lost.
 
-use super::restoration::{ADDRESS, DOWN, NO_IGB, dummies, undo_restores_the_host};
+use super::restoration::{ADDRESS, DOWN, NO_IGB, dummies, ipv6_multipath, undo_restores_the_host};
 use super::*;
 use crate::guest::assert_mentions;
 use crate::soft_roce::said;
@@ -14,6 +14,13 @@ fn irreversible(guest: &Guest, config: &str) -> String {
     assert!(!actions.is_empty(), "nothing is irreversible in {plan}");
     assert!(actions.iter().all(|action| action["disruptive"] == true), "{plan}");
     actions.iter().map(|action| action["irreversible"].to_string()).collect()
+}
+
+/// Applies and reverts a config. Gives the warning that something is not restored.
+#[track_caller]
+fn lost_by_revert(guest: &Guest, config: &str) -> String {
+    guest.apply_with(config, &[ALLOW]).exits(0);
+    warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored")
 }
 
 #[test]
@@ -52,13 +59,7 @@ fn a_rename_announces_the_label_of_each_of_several_addresses() {
 #[test]
 fn ipv6_hops_come_back_one_by_one_if_another_has_lost_its_subnet() {
     let guest = Guest::fresh();
-    dummies(
-        &guest,
-        "address add 2001:db8:1::1/64 dev d0
-         address add 2001:db8:2::1/64 dev d1
-         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe
-         address delete 2001:db8:2::1/64 dev d1",
-    );
+    ipv6_multipath(&guest, "address delete 2001:db8:2::1/64 dev d1");
     let route = || guest.sh("ip -6 route show 2001:db8:9::/48");
     guest.apply_with("interfaces: {d0: {mtu: 1200}}", &[ALLOW]).exits(0);
     assert!(!route().contains("dev d0"));
@@ -73,14 +74,7 @@ fn ipv6_hops_come_back_one_by_one_if_another_has_lost_its_subnet() {
 #[test]
 fn a_route_that_is_left_with_a_dead_hop_is_announced_when_its_link_comes_up() {
     let guest = Guest::fresh();
-    dummies(
-        &guest,
-        "address add 2001:db8:1::1/64 dev d0
-         address add 2001:db8:2::1/64 dev d1
-         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe
-         link set d0 down
-         route delete 2001:db8:9::/48 via 2001:db8:2::fe",
-    );
+    ipv6_multipath(&guest, "link set d0 down\nroute delete 2001:db8:9::/48 via 2001:db8:2::fe");
     assert!(irreversible(&guest, "interfaces: {d0: {state: up}}").contains("2001:db8:9::/48"));
 }
 
@@ -97,10 +91,7 @@ fn a_gateway_whose_subnet_is_only_in_another_table_is_announced() {
     );
     let lost = irreversible(&guest, DOWN);
     assert!(lost.contains("172.31.0.0/16") && !lost.contains("172.30."), "{lost}");
-    guest.apply_with(DOWN, &[ALLOW]).exits(0);
-    assert!(
-        warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored").contains("172.31.0.0/16")
-    );
+    assert_mentions(lost_by_revert(&guest, DOWN), "172.31.0.0/16");
     assert!(guest.sh("ip route show table 130").contains("172.30.0.0/16"));
 }
 
@@ -121,9 +112,7 @@ fn a_route_through_a_nexthop_object_is_announced_as_irreversible_and_reported_as
     guest.assert_host(&rest, "after the rollback");
 
     guest.sh(add_route);
-    guest.apply_with(DOWN, &[ALLOW]).exits(0);
-    let reverted = guest.revert_with(&[ALLOW]).exits(0);
-    assert!(warned(&reverted, "not-restored").contains("172.31.0.0/16"));
+    assert_mentions(lost_by_revert(&guest, DOWN), "172.31.0.0/16");
     guest.assert_host(&rest, "after revert");
 }
 
@@ -136,8 +125,7 @@ fn ipv6_that_an_ipvlan_kept_below_its_least_mtu_is_announced_as_irreversible() {
     let config = "interfaces: {iv0: {state: down}}";
     assert!(irreversible(&guest, config).contains("IPv6 on iv0"));
 
-    guest.apply_with(config, &[ALLOW]).exits(0);
-    warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored");
+    lost_by_revert(&guest, config);
     assert!(!has_ipv6());
 }
 
@@ -164,8 +152,7 @@ fn tc_filters_on_an_interface_that_goes_with_its_driver_are_announced_as_irrever
     let losses = irreversible(&guest, NO_IGB);
     assert!(losses.contains("filter") && losses.contains("eth2"), "{losses}");
 
-    guest.apply_with(NO_IGB, &[ALLOW]).exits(0);
-    warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored");
+    lost_by_revert(&guest, NO_IGB);
     assert_eq!(guest.sh("tc filter show dev eth2 ingress"), "");
 }
 
@@ -237,8 +224,7 @@ fn a_nexthop_group_loses_its_hop_for_good_and_so_does_an_unused_object() {
     let losses = irreversible(&guest, DOWN);
     assert!(losses.contains("the hop of 172.31.0.0/16") && losses.contains("object 4"), "{losses}");
 
-    guest.apply_with(DOWN, &[ALLOW]).exits(0);
-    warned(&guest.revert_with(&[ALLOW]).exits(0), "not-restored");
+    lost_by_revert(&guest, DOWN);
     assert_eq!(guest.sh("ip nexthop show dev d0"), "");
 }
 

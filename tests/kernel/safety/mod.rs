@@ -6,6 +6,7 @@ mod damage;
 mod identity;
 mod irreversible;
 mod journal;
+mod link_local;
 mod ownership;
 mod paths;
 mod restoration;

@@ -3,8 +3,8 @@
 use super::*;
 
 pub const DOWN: &str = "interfaces: {d0: {state: down}}";
-const LOW_MTU: &str = "interfaces: {d0: {mtu: 1200}}";
-const NO_IPV6: &str = "interfaces: {d0: {sysctl: {ipv6: {disable_ipv6: 1}}}}";
+pub const LOW_MTU: &str = "interfaces: {d0: {mtu: 1200}}";
+pub const NO_IPV6: &str = "interfaces: {d0: {sysctl: {ipv6: {disable_ipv6: 1}}}}";
 pub const ADDRESS: &str = "interfaces: {d0: {addresses: 192.0.2.1/24}}";
 pub const NO_IGB: &str = "modules: {igb: {state: absent}}";
 
@@ -13,6 +13,14 @@ pub fn dummies(guest: &Guest, lines: &str) {
     guest.sh(&format!(
         "ip -batch - <<<'link add d0 up type dummy\nlink add d1 up type dummy\n{lines}'"
     ));
+}
+
+/// As `dummies`, after a route to 2001:db8:9::/48 with a hop on each.
+pub fn ipv6_multipath(guest: &Guest, lines: &str) {
+    let route = "address add 2001:db8:1::1/64 dev d0
+        address add 2001:db8:2::1/64 dev d1
+        route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe";
+    dummies(guest, &format!("{route}\n{lines}"));
 }
 
 /// Both a revert and a rollback of each config must leave the whole host as it is now.
@@ -156,12 +164,7 @@ fn multipath_routes_come_back_with_their_weights() {
 #[test]
 fn an_ipv6_hop_that_only_waits_for_its_link_counts_as_restored() {
     let guest = Guest::fresh();
-    dummies(
-        &guest,
-        "address add 2001:db8:1::1/64 dev d0
-         address add 2001:db8:2::1/64 dev d1
-         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe",
-    );
+    ipv6_multipath(&guest, "");
     guest.sh("sysctl -qw net.ipv6.conf.d0.ignore_routes_with_linkdown=1");
     let route = || guest.sh("ip -6 route show 2001:db8:9::/48");
     let before = route();
@@ -175,13 +178,7 @@ fn an_ipv6_hop_that_only_waits_for_its_link_counts_as_restored() {
 #[test]
 fn ipv6_revives_a_hop_that_had_no_carrier() {
     let guest = Guest::fresh();
-    dummies(
-        &guest,
-        "address add 2001:db8:1::1/64 dev d0
-         address add 2001:db8:2::1/64 dev d1
-         route add 2001:db8:9::/48 nexthop via 2001:db8:1::fe nexthop via 2001:db8:2::fe
-         link set d0 carrier off",
-    );
+    ipv6_multipath(&guest, "link set d0 carrier off");
     guest.wait_until("the hop has no carrier", || {
         guest.sh("ip -6 route").contains("weight 1 linkdown")
     });
@@ -320,4 +317,15 @@ fn an_ipv6_address_that_a_bonds_member_kept_works_again_after_an_undo() {
         .wait_until("the address is ready", || guest.sh("ip address show d0 tentative").is_empty());
     guest.sh("ip route add fd10:8::/48 via fd00:7::fe dev d0");
     undo_restores_the_host(&guest, &[DOWN]);
+}
+
+#[test]
+fn an_ipvlan_that_never_was_up_loses_its_noarp_flag_again() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add link d0 name iv0 type ipvlan mode l3");
+    let up = "interfaces: {iv0: {state: up}}";
+    undo_restores_the_host(&guest, &[up]);
+    assert!(!guest.sh("ip link show iv0").contains("NOARP"));
+    guest.apply(up).exits(0);
+    assert!(guest.sh("ip link show iv0").contains("NOARP"));
 }

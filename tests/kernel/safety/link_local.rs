@@ -1,0 +1,76 @@
+//! An undo brings back the link-local addresses that an interface had, whichever the kernel derives now.
+
+use super::restoration::{DOWN, LOW_MTU, NO_IPV6, dummies, undo_restores_the_host};
+use super::*;
+use crate::guest::assert_mentions;
+use crate::soft_roce::said;
+
+const NEW_MAC: &str = "address 02:00:00:00:00:07";
+const OF_NEW_MAC: &str = "fe80::ff:fe00:7";
+
+fn link_local(guest: &Guest, name: &str) -> String {
+    guest.sh(&format!("ip -6 -o address show dev {name} scope link | awk '{{print $4}}'"))
+}
+
+#[test]
+fn an_address_from_a_former_mac_address_comes_back() {
+    let guest = Guest::fresh();
+    dummies(&guest, &format!("link set d0 {NEW_MAC}"));
+    let before = link_local(&guest, "d0");
+    assert!(before.starts_with("fe80::") && !before.contains(OF_NEW_MAC), "{before}");
+    undo_restores_the_host(&guest, &[DOWN, LOW_MTU, NO_IPV6]);
+    assert_eq!(link_local(&guest, "d0"), before);
+}
+
+#[test]
+fn a_bridge_keeps_the_address_that_it_had_before_its_port_came() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add br0 up type bridge\nlink set d0 master br0");
+    guest.wait_until("br0 has an address", || !link_local(&guest, "br0").is_empty());
+    guest.sh(&format!("ip link set d0 {NEW_MAC}"));
+    let before = link_local(&guest, "br0");
+    undo_restores_the_host(&guest, &[LOW_MTU, "interfaces: {br0: {state: down}}"]);
+    assert_eq!(link_local(&guest, "br0"), before);
+}
+
+#[test]
+fn an_interface_whose_address_was_deleted_gets_none() {
+    let guest = Guest::fresh();
+    dummies(&guest, "address flush dev d0\nlink set d1 addrgenmode none\naddress flush dev d1");
+    undo_restores_the_host(&guest, &[DOWN, "interfaces: {d0: {mtu: 1200}, d1: {mtu: 1200}}"]);
+    assert_eq!([link_local(&guest, "d0"), link_local(&guest, "d1")], ["", ""]);
+}
+
+#[test]
+fn the_address_of_another_mode_goes_with_that_mode_unless_it_is_in_use() {
+    let guest = Guest::fresh();
+    dummies(&guest, &format!("link set d0 {NEW_MAC} addrgenmode none\naddress flush dev d0"));
+    guest.sh("sysctl -qw net.ipv6.conf.d0.accept_dad=0");
+    let eui64 = "interfaces: {d0: {sysctl: {ipv6: {addr_gen_mode: 0}}}}";
+    undo_restores_the_host(&guest, &[eui64]);
+
+    guest.apply(eui64).exits(0);
+    assert_mentions(link_local(&guest, "d0"), OF_NEW_MAC);
+    guest.sh("rdma link add rxe0 type rxe netdev d0");
+    let _user = guest.hold("rxe0");
+    assert_mentions(said(&guest.revert().exits(1), "disruptive"), "rxe0");
+    guest.revert_with(&[ALLOW]).exits(0);
+    assert_eq!(link_local(&guest, "d0"), "");
+}
+
+#[test]
+fn an_undo_warns_if_a_carrier_that_has_not_returned_will_bring_another_address() {
+    let guest = Guest::fresh();
+    dummies(&guest, &format!("link set d0 {NEW_MAC}"));
+    let before = [link_local(&guest, "d0"), link_local(&guest, "d1")];
+    guest.apply("interfaces: {d0: {state: down}, d1: {state: down}}").exits(0);
+    guest.sh("ip link set d0 carrier off; ip link set d1 carrier off");
+    let reverted = guest.revert().exits(0);
+    assert_eq!(reverted.findings("not-restored").len(), 1, "{reverted}");
+    assert_mentions(warned(&reverted, "not-restored"), "addresses of d0");
+    assert_eq!([link_local(&guest, "d0"), link_local(&guest, "d1")], before);
+
+    guest.sh("ip link set d0 carrier on; ip link set d1 carrier on");
+    guest.wait_until("d0 has another address", || link_local(&guest, "d0").contains(OF_NEW_MAC));
+    assert_eq!(link_local(&guest, "d1"), before[1]);
+}
