@@ -138,11 +138,9 @@ impl<'a> Placement<'a> {
             if is_counted && (is_here || names.len() > 1) {
                 placement.findings.push(counted_apart(label, names[0]));
             }
-            placement.findings.extend(
-                spec.outer_reference_to(label)
-                    .filter(|_| !is_here)
-                    .map(|own| out_of_reach(own, label.1, names[0])),
-            );
+            if !is_here && let Some(own) = spec.outer_reference_to(label) {
+                placement.findings.push(out_of_reach(own, label.1, names[0]));
+            }
         }
         placement
     }

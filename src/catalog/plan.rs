@@ -65,7 +65,7 @@ pub fn draft(
     modules::plan(&desired.modules, &desired.parameters, &snapshot.modules, context, draft);
     interfaces::links::plan(&links.changes, present, &snapshot.identity, draft);
     // An MTU can reset sysctls, but a link should come up with its ARP sysctls in place.
-    draft.in_turn_but_second_first(
+    draft.plan_and_prepend(
         |draft| interfaces::plan_links(&desired.interfaces, &links.changes, context, draft),
         |draft| {
             system::plan(spec.system.as_ref(), &desired.system, &snapshot.system, context, draft)

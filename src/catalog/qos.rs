@@ -45,13 +45,13 @@ pub(super) fn add_needs(topology: &Topology, needs: &mut Needs) {
             .entry(Target::Device(name.clone()))
             .or_default()
             .extend([Roce::KEY, TrafficClass::KEY]);
-        for interface in
-            topology.physical_of(device, port).into_iter().filter(|_| device.is_roce(port))
-        {
-            needs
-                .entry(Target::Interface(interface.clone()))
-                .or_default()
-                .extend([Dcb::KEY, Pause::KEY]);
+        if device.is_roce(port) {
+            for interface in topology.physical_of(device, port) {
+                needs
+                    .entry(Target::Interface(interface.clone()))
+                    .or_default()
+                    .extend([Dcb::KEY, Pause::KEY]);
+            }
         }
     }
 }

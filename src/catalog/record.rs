@@ -21,12 +21,9 @@ impl Stored for Operation {
 }
 
 impl Undoable<Host> for Operation {
-    fn record(host: &Host, keys: &[Key]) -> Result<Vec<Self>, Failure> {
-        let (mut values, mut links) = (Vec::new(), interfaces::Recorder::default());
-        for key in keys {
-            values.extend(record_key(host, key, &mut links)?);
-        }
-        Ok(values)
+    fn record(host: &Host, keys: &[Key]) -> Result<Vec<Vec<Self>>, Failure> {
+        let mut links = interfaces::Recorder::default();
+        keys.iter().map(|key| record_key(host, key, &mut links)).collect()
     }
 
     fn absorb(&mut self, next: &Self) -> bool {
@@ -45,7 +42,7 @@ impl Undoable<Host> for Operation {
 
     fn supersedes(&self, value: &Self) -> bool {
         let Self::Restore(value) = value else { return false };
-        // An interface that a driver makes anew derives its own link-local address.
+        // An interface that a driver re-creates derives its own link-local address.
         value.is_link_local()
             || matches!(self, Self::Vf(own) if own.sets_mac() && value.is_hardware_address())
     }
@@ -96,6 +93,7 @@ fn record_key(
         | Key::Mtu(name)
         | Key::State(name)
         | Key::Addresses(name)
+        | Key::Address(name, _)
         | Key::Routes(name)
         | Key::Neighbours(name) => links.record(host, name, key)?,
         Key::Table(..) | Key::Rules(_) => Vec::new(),

@@ -1,4 +1,4 @@
-//! Settings of NCCL and UCX that name what is missing or down. Both pass over it, and run slower.
+//! Settings of NCCL and UCX that name what is missing or down. Both skip it, and run slower.
 
 use super::Problem;
 use crate::catalog::Snapshot;

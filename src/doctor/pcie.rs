@@ -19,7 +19,7 @@ pub fn examine(snapshot: &Snapshot, since: Option<&SavedCounters>) -> Vec<Proble
         topology.devices.iter().filter(|(name, _)| in_use.contains(name)).collect();
     devices.sort_by_key(|(_, device)| !device.is_physical());
     // The functions of a card, and the cards under a switch, share links.
-    let (mut judged, mut counted) = (BTreeSet::new(), BTreeSet::new());
+    let (mut reported, mut counted) = (BTreeSet::new(), BTreeSet::new());
     let mut findings = Vec::new();
     for (name, device) in devices {
         let is_wired = device.ports.values().any(|port| !port.is(PortState::Down));
@@ -35,7 +35,7 @@ pub fn examine(snapshot: &Snapshot, since: Option<&SavedCounters>) -> Vec<Proble
             if short.is_empty() && device.is_physical() {
                 own.extend(too_slow(snapshot, name, device, path));
             }
-            own.extend(short.into_iter().filter(|(upper, _)| judged.insert(&upper.address)).map(|(_, how)| {
+            own.extend(short.into_iter().filter(|(upper, _)| reported.insert(&upper.address)).map(|(_, how)| {
                 let hint = "reseat the card, and look at its riser and at the slot's settings in the BIOS";
                 Finding::warning(Code::PcieDegraded, format!("{name}: {how}")).hint(hint)
             }));

@@ -8,16 +8,16 @@ use crate::model::{Failure, Kind, Moves, Object, ResourceId};
 
 /// What has become of the objects that were recorded for one step.
 #[derive(Default)]
-pub(super) struct Whereabouts {
+pub(super) struct ObjectMap {
     moves: Moves,
     backwards: Moves,
     /// By the names that they had.
     gone: BTreeSet<ResourceId>,
     /// The objects that someone else has made under those names.
-    pub strangers: Vec<Object>,
+    pub replacements: Vec<Object>,
 }
 
-impl Whereabouts {
+impl ObjectMap {
     /// The operation for the objects as they are now, or the one among them that is gone.
     pub fn follow<Op: Undoable<Host>, Host>(&self, operation: &Op) -> Result<Op, ResourceId> {
         if let Some(gone) = operation.objects().into_iter().find(|own| self.gone.contains(own)) {
@@ -42,8 +42,8 @@ impl Whereabouts {
 
 impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
     /// An object that rdmactl itself made again, in an undo or a repair, counts as the same.
-    pub(super) fn whereabouts(&self, step: usize) -> Result<Whereabouts, Failure> {
-        let (mut found, mut all) = (Whereabouts::default(), None);
+    pub(super) fn object_map(&self, step: usize) -> Result<ObjectMap, Failure> {
+        let (mut found, mut all) = (ObjectMap::default(), None);
         let recorded = self.record.recorded.get(&step).map_or(&[][..], |own| &own.objects);
         // Format 1 knows an interface only by its name.
         if let (Some(step), []) = (self.record.steps.get(step), recorded) {
@@ -71,7 +71,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
                 }
                 None => {
                     found.gone.insert(then.resource.clone());
-                    found.strangers.extend(named);
+                    found.replacements.extend(named);
                 }
             }
         }

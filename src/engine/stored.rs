@@ -13,9 +13,9 @@ pub trait Stored: Clone + PartialEq + Serialize + DeserializeOwned {
 }
 
 pub trait Undoable<Host>: Operation<Host> + Stored {
-    /// For each value that the keys have now, the operation that would put it back. An interface
+    /// For each key, the operations that would put back the values that it has now. An interface
     /// or a device that is not there has none.
-    fn record(host: &Host, keys: &[Key]) -> Result<Vec<Self>, Failure>;
+    fn record(host: &Host, keys: &[Key]) -> Result<Vec<Vec<Self>>, Failure>;
 
     /// Takes in the operation that follows it, if both can run as one.
     fn absorb(&mut self, next: &Self) -> bool;

@@ -22,6 +22,14 @@ pub enum Event<'a, Op> {
     Undoing(&'a Step<Op>),
 }
 
+/// The recorded values of the objects that a step does not remove.
+struct Staying {
+    /// The keys that have any.
+    keys: Vec<Key>,
+    /// They come before the others.
+    count: usize,
+}
+
 /// The caller holds the lock for as long as one lives.
 pub struct Transaction<'a, Op, Host> {
     pub(super) host: &'a Host,
@@ -150,7 +158,7 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
     }
 
     pub(super) fn read(&self, keys: &[Key]) -> Result<Vec<Op>, Failure> {
-        Ok(each_item_once(Op::record(self.host, keys)?.into_iter()))
+        Ok(each_item_once(Op::record(self.host, keys)?.into_iter().flatten()))
     }
 
     /// Runs an operation, and reads the host until the effect shows.
@@ -194,7 +202,8 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
             step.blame(Finding::failed(Code::ActionFailed, failure_to(&step.operation, failure)))
         };
         let mut objects = self.check_objects(step, step.operation.creates()).map_err(failed)?;
-        let (values, staying) = self.record_prior(step).map_err(failed)?;
+        let (values, staying) =
+            self.record_prior(step).cannot("record what is there").map_err(failed)?;
         let named =
             values.iter().flat_map(Op::objects).chain(values.iter().filter_map(Op::creates));
         let named = named.chain(step.reach.keys.iter().filter_map(Key::resource));
@@ -247,22 +256,28 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
         named.iter().filter_map(|own| Op::identify(self.host, own).transpose()).collect()
     }
 
-    /// Also says how many of the values, from the first, are of objects that stay.
-    fn record_prior(&self, step: &Step<Op>) -> Result<(Vec<Op>, usize), Failure> {
-        let read = |keys| self.read(keys).cannot("record what is there");
-        let mut values = read(&step.reach.keys)?;
-        let staying = values.len();
-        values.extend(read(&step.reach.removed)?);
+    fn record_prior(&self, step: &Step<Op>) -> Result<(Vec<Op>, Staying), Failure> {
+        let by_key = Op::record(self.host, &step.reach.keys)?;
+        let filled = step.reach.keys.iter().zip(&by_key).filter(|(_, own)| !own.is_empty());
+        let keys = filled.map(|(key, _)| key.clone()).collect();
+        let mut values = each_item_once(by_key.into_iter().flatten());
+        let staying = Staying { keys, count: values.len() };
+        values.extend(self.read(&step.reach.removed)?);
         Ok((values, staying))
     }
 
     /// Reads again, so that an undo leaves alone what the step did not change.
-    fn compare(&self, index: usize, step: &Step<Op>, staying: usize) -> Result<Line<Op>, Failure> {
+    fn compare(
+        &self,
+        index: usize,
+        step: &Step<Op>,
+        staying: Staying,
+    ) -> Result<Line<Op>, Failure> {
         let prior = self.record.recorded.get(&index).map_or(&[][..], |own| &own.prior);
-        let now = if staying == 0 { Vec::new() } else { self.read(&step.reach.keys)? };
+        let now = self.read(&staying.keys)?;
         let now: BTreeMap<_, _> = now.iter().map(|value| (value.item(), value)).collect();
         let holds = |(_, value): &(usize, &Op)| now.get(&value.item()) == Some(value);
-        let unchanged = prior.iter().enumerate().take(staying).filter(holds);
+        let unchanged = prior.iter().enumerate().take(staying.count).filter(holds);
         let known = step.operation.objects();
         let named = step.undo.iter().flat_map(Op::objects).filter(|own| !known.contains(own));
         Ok(Line::Finished {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fault::{self, Point};
-use super::follow::Whereabouts;
+use super::follow::ObjectMap;
 use super::record::{Line, Record};
 use super::stored::Undoable;
 use super::transaction::{each_item_once, failure_to, is_permanent};
@@ -67,8 +67,15 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
         let mut operations = Vec::new();
         for index in self.record.standing() {
             let lasting = self.record.undo_of(index).into_iter().filter(|own| self.lasts(own));
-            let (whereabouts, creates) = (self.whereabouts_if_lasting(index)?, Op::creates);
-            let follow = |own: &Op| match whereabouts.follow(own) {
+            let (objects, creates) = (self.lasting_object_map(index)?, Op::creates);
+            let replacements = self.replacements(index, &objects);
+            // The undo of a later step may delete or rename what has the name now.
+            let is_taken = |name: ResourceId| {
+                replacements.iter().any(|own| own.resource == name)
+                    && !operations.iter().any(|(_, own)| Op::objects(own).contains(&name))
+            };
+            let follow = |own: &Op| match objects.follow(own) {
+                _ if own.creates().is_some_and(is_taken) => None,
                 Ok(followed) => Some(followed),
                 // The undo of a later step brings it back, as a new object with no users.
                 Err(gone) => operations
@@ -93,9 +100,9 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             if step.transient || is_overwritten || !self.lasts(&step.operation) {
                 continue;
             }
-            let whereabouts = self.whereabouts_if_lasting(index)?;
-            let is_gone = step.operation.creates().is_some_and(|own| whereabouts.is_gone(&own));
-            match whereabouts.follow(&step.operation).map(|own| own.verify(self.host)) {
+            let objects = self.lasting_object_map(index)?;
+            let is_gone = step.operation.creates().is_some_and(|own| objects.is_gone(&own));
+            match objects.follow(&step.operation).map(|own| own.verify(self.host)) {
                 _ if is_gone => {}
                 Ok(Ok(Verification::Differs(how) | Verification::Limited(how)))
                 | Ok(Err(Failure { message: how, .. })) => found.push((index, how)),
@@ -127,7 +134,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             let flush = is_permanent(step);
             self.tell_of_irreversible(index, &mut progress);
             self.tell_of_hidden_state(index, &mut progress);
-            let strangers = self.begin_undo(index, at_risk);
+            let replacements = self.begin_undo(index, at_risk);
             let mut tasks = self.tasks(index);
             // What a later step's undo has yet to put back is not to be kept as it is now.
             let changed: BTreeSet<_> =
@@ -135,7 +142,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             tasks.retain(|task| {
                 !owed.contains(&task.operation.item()) || changed.contains(&task.operation.item())
             });
-            let mut failures = self.attempt_all(&tasks, &strangers, &mut progress);
+            let mut failures = self.attempt_all(&tasks, &replacements, &mut progress);
             // The objects that it has brought back must have outlasted the rest of it.
             let has_failed = |own: &Task<Op>| {
                 failures.iter().any(|(task, _)| task.operation.item() == own.operation.item())
@@ -146,7 +153,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
                     && !has_failed(own)
             };
             let objects = Vec::from_iter(tasks.iter().filter(is_back).cloned());
-            failures.extend(self.attempt_all(&objects, &strangers, &mut progress));
+            failures.extend(self.attempt_all(&objects, &replacements, &mut progress));
             let mut is_whole = true;
             for (task, failure) in failures {
                 is_whole &= task.is_optional;
@@ -188,7 +195,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
         progress.findings
     }
 
-    /// Gives the objects that a step has made anew the values that they had.
+    /// Gives the objects that a step has re-created the values that they had.
     pub(super) fn put_back(&mut self, step: usize, mut values: Vec<Op>) -> Result<(), Failure> {
         values.sort_by_cached_key(rank);
         let task = |operation| Task { step, operation, is_optional: false };
@@ -206,26 +213,36 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
 
     /// Records what the undo of a step must not lose. Gives the objects that are someone else's.
     fn begin_undo(&mut self, index: usize, at_risk: Option<&AtRisk>) -> Vec<Object> {
-        let whereabouts = self.whereabouts_if_lasting(index).unwrap_or_default();
+        let objects = self.lasting_object_map(index).unwrap_or_default();
         let recorded = self.record.recorded.get(&index);
         // The guard cannot see the objects that a later step's undo has yet to bring back.
         let recreates = self.record.steps.get(index).is_some_and(|own| own.recreates);
-        let prior = recorded.filter(|_| recreates).into_iter().flat_map(|own| &own.prior);
-        let own_keys = BTreeSet::from_iter(prior.filter_map(Op::item).map(|item| item.key));
+        let prior = match recorded {
+            Some(own) if recreates => own.prior.as_slice(),
+            _ => &[],
+        };
+        let own_keys = BTreeSet::from_iter(prior.iter().filter_map(Op::item).map(|item| item.key));
         let keys = |all: &AtRisk| {
             Vec::from_iter(all.get(&index).into_iter().flatten().chain(&own_keys).cloned())
         };
         let now: Vec<_> = match at_risk.map(|all| self.read(&keys(all))) {
-            Some(Ok(values)) => values.iter().map(|value| whereabouts.as_recorded(value)).collect(),
+            Some(Ok(values)) => values.iter().map(|value| objects.as_recorded(value)).collect(),
             _ => recorded.map(|own| own.prior.clone()).unwrap_or_default(),
         };
-        // An earlier attempt may have lost values and made objects again, as may the step itself.
+        // An earlier attempt may have lost values.
         let earlier = recorded.and_then(|own| own.kept.clone());
-        let strangers =
-            if earlier.is_some() || recreates { Vec::new() } else { whereabouts.strangers };
+        let replacements = self.replacements(index, &objects);
         let values = each_item_once(earlier.into_iter().flatten().chain(now));
         let _ = self.write(Line::Kept { step: index, values }, false);
-        strangers
+        replacements
+    }
+
+    /// The objects that someone else has made in place of a step's. None can be told from those that
+    /// the step itself, or an earlier attempt to undo it, has made again.
+    fn replacements(&self, index: usize, objects: &ObjectMap) -> Vec<Object> {
+        let was_attempted = self.record.recorded.get(&index).is_some_and(|own| own.kept.is_some());
+        let recreates = self.record.steps.get(index).is_some_and(|own| own.recreates);
+        if was_attempted || recreates { Vec::new() } else { objects.replacements.clone() }
     }
 
     /// The inverses, and then by rank the values that the step changed and those that must stay.
@@ -262,28 +279,28 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
     fn attempt_all(
         &mut self,
         tasks: &[Task<Op>],
-        strangers: &[Object],
+        replacements: &[Object],
         progress: &mut Progress,
     ) -> Vec<(Task<Op>, Failure)> {
         let mut joined = tasks.to_vec();
         joined.dedup_by(|next, task| {
             task.is_optional == next.is_optional && task.operation.absorb(&next.operation)
         });
-        let (mut failures, mut whereabouts) = (Vec::new(), None);
+        let (mut failures, mut objects) = (Vec::new(), None);
         for task in joined {
             let mut attempt = || {
                 fault::reach(Point::BeforeUndo, task.step)?;
-                let known = match &mut whereabouts {
+                let known = match &mut objects {
                     Some(known) => known,
-                    None => whereabouts.insert(self.whereabouts_if_lasting(task.step)?),
+                    None => objects.insert(self.lasting_object_map(task.step)?),
                 };
                 let followed = known.follow(&task.operation);
                 // What creates or deletes may change which objects there are.
                 if task.operation.item().is_none() || task.operation.creates().is_some() {
-                    whereabouts = None;
+                    objects = None;
                 }
                 let gone = match followed {
-                    Ok(operation) => self.attempt(&operation, strangers)?,
+                    Ok(operation) => self.attempt(&operation, replacements)?,
                     Err(gone) => {
                         if task.operation.creates().is_none() {
                             self.claim(&task.operation);
@@ -311,11 +328,11 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
     fn attempt(
         &mut self,
         operation: &Op,
-        strangers: &[Object],
+        replacements: &[Object],
     ) -> Result<Option<ResourceId>, Failure> {
         let made = |host| operation.creates().map_or(Ok(None), |own| Op::identify(host, &own));
-        if let Some(stranger) = made(self.host)?.filter(|own| strangers.contains(own)) {
-            return Ok(Some(stranger.resource));
+        if let Some(replacement) = made(self.host)?.filter(|own| replacements.contains(own)) {
+            return Ok(Some(replacement.resource));
         }
         match operation.verify(self.host) {
             Ok(Verification::Reached) => self.claim(operation),
@@ -332,7 +349,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
         let Some(step) = self.record.steps.get(task.step) else { return };
         let failure = failure_to(&task.operation, failure);
         let followed =
-            self.whereabouts_if_lasting(task.step).unwrap_or_default().follow(&task.operation);
+            self.lasting_object_map(task.step).unwrap_or_default().follow(&task.operation);
         let is_limited =
             followed.is_ok_and(|own| matches!(own.verify(self.host), Ok(Verification::Limited(_))));
         progress.findings.push(step.blame(if is_limited {
@@ -378,10 +395,10 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
     }
 
     /// The identities of objects mean nothing in another namespace, or after a reboot.
-    fn whereabouts_if_lasting(&self, step: usize) -> Result<Whereabouts, Failure> {
+    fn lasting_object_map(&self, step: usize) -> Result<ObjectMap, Failure> {
         match self.lasting {
-            Lifetime::Namespace => self.whereabouts(step),
-            _ => Ok(Whereabouts::default()),
+            Lifetime::Namespace => self.object_map(step),
+            _ => Ok(ObjectMap::default()),
         }
     }
 }

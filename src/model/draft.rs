@@ -71,7 +71,7 @@ impl<Op> Draft<Op> {
     }
 
     /// Runs two planners in turn. Where nothing else orders their steps, the second's come first.
-    pub fn in_turn_but_second_first(
+    pub fn plan_and_prepend(
         &mut self,
         first: impl FnOnce(&mut Self),
         second: impl FnOnce(&mut Self),

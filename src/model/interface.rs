@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use nix::libc::ARPHRD_INFINIBAND;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +89,9 @@ impl Role {
         self.vf().is_some()
     }
 }
+
+/// The bit of a partition key that makes a port a full member.
+pub const PKEY_FULL_MEMBER: u16 = 0x8000;
 
 /// What tells a VLAN or an IPoIB partition from the others on its parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -193,7 +197,6 @@ impl Interface {
     }
 
     pub fn is_infiniband(&self) -> bool {
-        const ARPHRD_INFINIBAND: u16 = 32;
         self.link_type == Some(ARPHRD_INFINIBAND)
     }
 

@@ -113,6 +113,8 @@ pub enum Key {
     SettingsIn(ModuleName),
     State(InterfaceName),
     Addresses(InterfaceName),
+    /// One of them.
+    Address(InterfaceName, IpNet),
     /// The routes through an interface, and those that have one of its addresses as their source.
     Routes(InterfaceName),
     /// The permanent and proxy entries.
@@ -144,6 +146,7 @@ impl Key {
             | Self::Sysctls(name, _)
             | Self::State(name)
             | Self::Addresses(name)
+            | Self::Address(name, _)
             | Self::Routes(name)
             | Self::Neighbours(name) => Some(Kind::Interface.id(name)),
             Self::Sysctl(name) => name.interface().map(|name| Kind::Interface.id(name)),
@@ -172,7 +175,7 @@ impl Key {
             Self::Sysctl(_) | Self::Sysctls(..) | Self::Parameter(..) | Self::NetnsMode => 4,
             Self::Setting(..) | Self::Settings(_) | Self::SettingsIn(_) => 5,
             Self::State(_) => 6,
-            Self::Addresses(_) => 8,
+            Self::Addresses(_) | Self::Address(..) => 8,
             Self::Routes(_) | Self::Neighbours(_) | Self::Table(..) | Self::Rules(_) => 9,
             Self::Inside(_, key) => key.rank(),
         }

@@ -51,7 +51,7 @@ pub use fact::{Fact, Slot, Stage};
 pub use failure::{Failure, While};
 pub use finding::{Finding, Severity, Source};
 pub use findings::{Findings, PLAN_LIMIT};
-pub use interface::{Interface, IpoibMode, Role, Sublink, Tag};
+pub use interface::{Interface, IpoibMode, PKEY_FULL_MEMBER, Role, Sublink, Tag};
 pub use ip::{Address, Hop, IpVersion, Neighbour, Route, is_link_local};
 pub use key::{Item, Key, Target};
 pub use key_path::KeyPath;
@@ -68,8 +68,8 @@ pub use platform::*;
 pub use resource::{Kind, ResourceId};
 pub use route_list::RouteList;
 pub use routing::{
-    Decision, OWN_PROTOCOL, PlainRoute, RT_TABLE_MAIN, RTPROT_KERNEL, RouteForm, RoutePlace,
-    Routing, TableEntry,
+    Decision, IP6_RT_PRIO_ADDRCONF, OWN_PROTOCOL, PlainRoute, RT_TABLE_MAIN, RTPROT_KERNEL,
+    RouteForm, RoutePlace, Routing, TableEntry,
 };
 pub use rule::{OtherSelectors, Rule, RuleAction};
 pub use rule_list::RuleList;

@@ -168,7 +168,7 @@ impl Aer {
         [("fatal", self.fatal), ("nonfatal", self.nonfatal), ("correctable", self.correctable)]
     }
 
-    /// A count that fell began again, as it does when a function is removed and found anew.
+    /// A count that fell began again, as it does when a function is removed and found again.
     pub fn since(self, earlier: Self) -> Self {
         let rise = |now: u64, before: u64| now.checked_sub(before).unwrap_or(now);
         Self {

@@ -15,7 +15,7 @@ pub const RTPROT_KERNEL: u8 = 2;
 /// Marks the routes and rules that rdmactl adds. No registered protocol has this number.
 pub const OWN_PROTOCOL: u8 = 82;
 
-const IP6_RT_PRIO_ADDRCONF: u32 = 256;
+pub const IP6_RT_PRIO_ADDRCONF: u32 = 256;
 const IP6_RT_PRIO_USER: u32 = 1024;
 
 /// All routes but the local ones, and all rules.
@@ -129,7 +129,7 @@ impl Routing {
         self.decision(from, to.into()).route
     }
 
-    /// For a network, rules and routes that take only a part of it are passed over.
+    /// For a network, rules and routes that take only a part of it are ignored.
     pub fn decision(&self, from: Option<IpAddr>, to: IpNet) -> Decision<'_> {
         self.decision_among(from, to, |_| true)
     }
@@ -171,6 +171,13 @@ impl Routing {
         // A kernel without rules has only the main table.
         let route = best(RT_TABLE_MAIN).filter(|_| !self.rules.has_any(version));
         Decision { rule: jump.map(|(own, _)| own), route }
+    }
+
+    /// The entry, and the other hops of its route.
+    pub fn hops_of<'a>(&'a self, entry: &'a TableEntry) -> impl Iterator<Item = &'a TableEntry> {
+        let is_multipath = |own: &TableEntry| own.form == RouteForm::Other;
+        let alike = self.routes.with_key_of(&entry.route);
+        alike.filter(move |&own| own == entry || (is_multipath(own) && is_multipath(entry)))
     }
 
     pub fn place_of(&self, interface: &str, route: &PlainRoute) -> RoutePlace {

@@ -77,7 +77,7 @@ pub struct Step<Op> {
     pub undo_may_miss: Vec<String>,
     /// A later step of the same plan takes it back, so `revert` does not look for its result.
     pub transient: bool,
-    /// A driver makes its objects anew, in the step and in its undo. The guard fills this in.
+    /// A driver re-creates its objects, in the step and in its undo. The guard fills this in.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recreates: bool,
     #[serde(skip)]

@@ -227,7 +227,9 @@ impl Prometheus {
             if let Some(&state) = port.state.get() {
                 metrics.add(ACTIVE, &place, (state == PortState::Active).into());
             }
-            if let Some(rate) = port.rate.get().filter(|_| !port.is(PortState::Down)) {
+            if !port.is(PortState::Down)
+                && let Some(rate) = port.rate.get()
+            {
                 metrics.add(RATE, &place, (rate * 1e9 / 8.0) as u64);
             }
             for (metric, names) in [RECEIVED, SENT].into_iter().zip(BYTES) {

@@ -30,21 +30,22 @@ impl Resolver<'_, '_> {
     /// Once it is known which of them come and go.
     pub(super) fn resolve_virtual_adapters(&mut self) {
         self.resolve_adapters(|own| own.vf.is_some());
-        for (label, entry) in
-            self.spec.adapters.iter().filter(|_| self.snapshot.topology.adapters.get().is_some())
-        {
-            let (key, resource) = (KeyPath::new("adapters").join(label), Kind::Adapter.id(label));
-            // More may match later, or get a driver.
-            self.defer(&key, resource.clone(), (Kind::Device, None));
-            if self.selecting.adapters(label).is_empty() {
-                let blocker = |resolver: &Self| resolver.no_adapter(label, entry);
-                self.nothing_matches(
-                    key.join("match"),
-                    resource,
-                    (Kind::Device, None),
-                    entry.optional,
-                    blocker,
-                );
+        if self.snapshot.topology.adapters.get().is_some() {
+            for (label, entry) in &self.spec.adapters {
+                let (key, resource) =
+                    (KeyPath::new("adapters").join(label), Kind::Adapter.id(label));
+                // More may match later, or get a driver.
+                self.defer(&key, resource.clone(), (Kind::Device, None));
+                if self.selecting.adapters(label).is_empty() {
+                    let blocker = |resolver: &Self| resolver.no_adapter(label, entry);
+                    self.nothing_matches(
+                        key.join("match"),
+                        resource,
+                        (Kind::Device, None),
+                        entry.optional,
+                        blocker,
+                    );
+                }
             }
         }
     }
@@ -82,10 +83,12 @@ impl Resolver<'_, '_> {
             for address in self.selecting.adapters(label) {
                 for (other, field) in wanted.sharing(&address, &self.snapshot.adapters) {
                     let theirs = Kind::Adapter.id(other);
-                    let names = [label.as_str(), &address].into_iter().filter(|_| *other < address);
-                    self.draft
-                        .members
-                        .extend(names.map(|own| (Kind::Adapter.id(own), theirs.clone())));
+                    if *other < address {
+                        let names = [label.as_str(), &address];
+                        self.draft
+                            .members
+                            .extend(names.map(|own| (Kind::Adapter.id(own), theirs.clone())));
+                    }
                     self.draft.shared.push(Shared {
                         own: Kind::Adapter.id(&address),
                         theirs,

@@ -208,8 +208,10 @@ impl<'a> Resolver<'a, '_> {
         {
             let cause = cause(&count.key);
             self.draft.planned.expect_removal(Node::Functions(name.clone()), &cause);
-            for kind in [Kind::Interface, Kind::Device].into_iter().filter(|_| count.value > 0) {
-                self.draft.planned.expect_arrivals(kind, &cause);
+            if count.value > 0 {
+                for kind in [Kind::Interface, Kind::Device] {
+                    self.draft.planned.expect_arrivals(kind, &cause);
+                }
             }
             return;
         }
@@ -237,11 +239,11 @@ impl<'a> Resolver<'a, '_> {
         let ports = topology.ports().filter(|(_, device, _, port)| {
             device.is_physical() && port.link_layer == Seen::Is(LinkLayer::Infiniband)
         });
-        let adapters = Vec::from_iter(ports.map(|(_, device, ..)| device).filter(|_| lacks_it));
+        let adapters = Vec::from_iter(ports.map(|(_, device, ..)| device));
         for (label, key, entry) in self
             .spec
             .interface_entries()
-            .filter(|(.., own)| own.sriov.is_some() && !adapters.is_empty())
+            .filter(|(.., own)| own.sriov.is_some() && lacks_it && !adapters.is_empty())
         {
             let may_be_ipoib =
                 entry.selector.as_ref().map_or(label.starts_with("ib"), |selector| {

@@ -46,10 +46,12 @@ impl Resolver<'_, '_> {
             }
         }
         desired.restarts_a_driver |= !desired.parameters.reloads.is_empty();
-        for (name, wanted) in desired.parameters.reloads.iter().filter(|_| !self.ignores_restarts) {
-            let cause = cause(format!("loading {name} again"), name, wanted);
-            for kind in planned.expect_removal(Node::Module(name.clone()), &cause) {
-                planned.expect_arrivals(kind, &cause);
+        if !self.ignores_restarts {
+            for (name, wanted) in &desired.parameters.reloads {
+                let cause = cause(format!("loading {name} again"), name, wanted);
+                for kind in planned.expect_removal(Node::Module(name.clone()), &cause) {
+                    planned.expect_arrivals(kind, &cause);
+                }
             }
         }
     }

@@ -6,8 +6,8 @@ use super::Resolver;
 use crate::catalog::select::Origin;
 use crate::catalog::{Operation, needs};
 use crate::model::{
-    Cause, Code, Declared, Device, DeviceName, Fact, Finding, Key, KeyPath, Kind, NamespaceName,
-    PciAddress, Seen, Stage, Step, Verb, text,
+    Cause, Code, Declared, Device, DeviceName, Event, Fact, Finding, Key, KeyPath, Kind,
+    NamespaceName, Node, PciAddress, Port, Seen, Stage, Step, Verb, text,
 };
 use crate::resources::devices::{Move, State};
 use crate::resources::system::NetnsMode;
@@ -165,13 +165,16 @@ impl Resolver<'_, '_> {
             self.draft.planned.expect_arrivals(kind, &cause);
         }
         let entangled = interfaces.iter().find_map(|&own| {
-            let uppers = topology
-                .with_uppers(own)
-                .into_iter()
-                .skip(1)
-                .filter(|_| device.ports.values().any(|own| own.is_ethernet()));
-            let others =
-                Vec::from_iter(uppers.chain(topology.interfaces.get(own)?.master.as_ref()));
+            let mut others = Vec::new();
+            if device.ports.values().any(Port::is_ethernet) {
+                let lost =
+                    self.draft.planned.dependents(&Node::Interface(own.clone()), Event::Removed);
+                others.extend(lost.into_iter().filter_map(|lost| match lost {
+                    (Node::Interface(upper), Event::Removed) => Some(upper),
+                    _ => None,
+                }));
+            }
+            others.extend(topology.interfaces.get(own)?.master.clone());
             (!others.is_empty()).then(|| {
                 (format!("{} would lose {own}", text::list(others)), "delete those links first")
             })

@@ -43,7 +43,11 @@ impl Before {
             {
                 let [max, fixed] = [max, fixed].map(|own| own.map(fields).unwrap_or_default());
                 let values = fields(value);
-                let doubtful = values.keys().filter(|_| is_forgotten).cloned().collect();
+                let doubtful = if is_forgotten {
+                    values.keys().cloned().collect()
+                } else {
+                    Default::default()
+                };
                 Self { values, max, fixed, doubtful, is_whole: true, is_forgotten }
             }
             Some(Seen::Unknown(reason)) if !is_forgotten => return Err(reason),

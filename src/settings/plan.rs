@@ -20,10 +20,12 @@ pub fn plan<Op: From<Set>>(wanted: &Wanted<'_>, readings: &Readings, draft: &mut
         });
         let planners = Vec::from_iter(planners);
         // What is planned in the first pass is found done in the second, unless it is overwritten.
-        for planner in planners.iter().filter(|_| planners.len() > 1) {
-            let change = planner.change(&draft.planned, &mut Vec::new());
-            if let Some(part) = change.and_then(|own| own.first_part(planner.setting)) {
-                planner.add_step(part, &mut notes, draft);
+        if planners.len() > 1 {
+            for planner in &planners {
+                let change = planner.change(&draft.planned, &mut Vec::new());
+                if let Some(part) = change.and_then(|own| own.first_part(planner.setting)) {
+                    planner.add_step(part, &mut notes, draft);
+                }
             }
         }
         for planner in &planners {

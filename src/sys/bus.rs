@@ -122,7 +122,7 @@ pub fn has_entry(host: &Host, pci: &Option<String>, class: &str, name: &str) -> 
 }
 
 /// Waits for a driver to show `name` in a class. If the function's only entry of that role there has
-/// another name, this gives the renames that mend it.
+/// another name, this gives the renames that correct it.
 pub fn await_entry(
     host: &Host,
     (pci, role): (&Option<String>, &Option<Role>),

@@ -266,7 +266,9 @@ impl Run<'_> {
         }
 
         // Stopping `watch` must not undo a repair that is complete.
-        if let Some(signal) = signals::received().filter(|_| !self.options.best_effort) {
+        if !self.options.best_effort
+            && let Some(signal) = signals::received()
+        {
             return Err(
                 Finding::blocker(Code::Signalled, format!("{signal} stopped the apply")).into()
             );

@@ -1,6 +1,7 @@
 //! Observing a host, and planning against what was seen.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,8 +11,10 @@ use super::{Plan, guard, namespaces};
 use crate::catalog::namespaces::Placement;
 use crate::catalog::{self, Links, Operation, Scope, Snapshot, Spec};
 use crate::config::{self, Merged};
-use crate::engine::{Selection, Store};
-use crate::model::{Code, Draft, Failure, Finding, Kind, Pending, SavedCounters, Severity, Step};
+use crate::engine::{Selection, Store, Undoable as _};
+use crate::model::{
+    Code, Draft, Failure, Finding, Kind, Pending, SavedCounters, Severity, Step, Topology,
+};
 use crate::resolve::Claimed;
 use crate::resources::devices;
 use crate::sys::{Host, identity, signals};
@@ -151,10 +154,18 @@ pub fn assess(
     wait: Duration,
     waits_for: impl Fn(&Finding) -> bool,
 ) -> Result<Assessment, Failure> {
-    let began = Instant::now();
+    let (began, mut retries) = (Instant::now(), 0..3);
     loop {
         let mut snapshot = observe(host, config.spec(), scope)?;
         let mut plan = unguarded_plan(config, &snapshot, options);
+        // What is renamed while it is read seems to lack all that was read after that.
+        if host.is_live()
+            && plan.is_blocked()
+            && is_outdated(host, &snapshot)
+            && retries.next().is_some()
+        {
+            continue;
+        }
         let remaining = wait.saturating_sub(began.elapsed());
         if host.is_live()
             && !remaining.is_zero()
@@ -169,6 +180,19 @@ pub fn assess(
         config.locate(&mut plan.findings);
         return Ok(Assessment { snapshot, plan });
     }
+}
+
+/// Whether an observed interface or device has gone since, or has another name.
+fn is_outdated(host: &Host, snapshot: &Snapshot) -> bool {
+    let Ok(present) = Operation::all_objects(host, &[]) else { return false };
+    let present = BTreeMap::from_iter(present.into_iter().map(|own| (own.resource, own.instance)));
+    let Topology { interfaces, devices, .. } = &*snapshot.topology;
+    let interfaces =
+        interfaces.iter().map(|(name, own)| (Kind::Interface.id(name), own.index.map(u64::from)));
+    let devices = devices.iter().map(|(name, own)| (Kind::Device.id(name), own.instance));
+    interfaces.chain(devices).any(|(resource, instance)| {
+        present.get(&resource).is_none_or(|&now| instance.is_some_and(|then| then != now))
+    })
 }
 
 impl Assessment {

@@ -75,7 +75,7 @@ pub fn add_plans(
     plan.findings.sort_by_key(|finding| finding.severity);
 }
 
-/// A driver makes a function's objects anew in the host's first namespace, and what they had inside
+/// A driver re-creates a function's objects in the host's first namespace, and what they had inside
 /// would be lost. So they come back first, by a step that can be undone. Gives the namespaces they leave.
 fn take_back(
     plan: &mut Plan,

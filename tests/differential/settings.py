@@ -131,7 +131,7 @@ class LinkSysctls(Setting):
 
 
 class LinkLocal(Setting):
-    """Links whose link-local address is not the one that the kernel would derive now. LinkSysctls compares the mode."""
+    """Links whose link-local address is not the one that the kernel would derive now."""
 
     def furnish(self, rng, host):
         for index, (name, kind) in enumerate(host.kinds.items()):
@@ -147,6 +147,10 @@ class LinkLocal(Setting):
         for name in host.kinds:
             if rng.random() < 0.04:
                 entry_at(config, "interfaces", name, "sysctl", "ipv6")["addr_gen_mode"] = rng.choice([0, 1])
+
+    def compare(self, config, facts):
+        """LinkSysctls compares the mode, as it does any sysctl."""
+        return []
 
 
 class Devices(Setting):

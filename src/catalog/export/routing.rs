@@ -49,10 +49,13 @@ pub fn export(
     entry.extend(filled([("routes", Some(routes.collect())), ("source-routing", source_routing)]));
 
     // What `source-routing` implies must be stated where the host has something else.
-    for (leaf, implied) in FOR_SOURCE_ROUTING.into_iter().filter(|_| rule.is_some()) {
-        if let Some(live) = snapshot.system.sysctls.ipv4(name, leaf).filter(|&live| live != implied)
-        {
-            entry.entry("sysctl").or_insert(json!({}))["ipv4"][leaf] = live.into();
+    if rule.is_some() {
+        for (leaf, implied) in FOR_SOURCE_ROUTING {
+            if let Some(live) =
+                snapshot.system.sysctls.ipv4(name, leaf).filter(|&live| live != implied)
+            {
+                entry.entry("sysctl").or_insert(json!({}))["ipv4"][leaf] = live.into();
+            }
         }
     }
 

@@ -67,9 +67,9 @@ impl Settler<'_> {
     ) -> Option<(InterfaceName, Finding)> {
         names.iter().filter(|(present, name)| **present != name.value).find_map(|(present, name)| {
             let to = &name.value;
-            let rival = names.iter().find(|(other, own)| *other != present && own.value == *to);
+            let conflict = names.iter().find(|(other, own)| *other != present && own.value == *to);
             let holder = self.host.topology().interface(to).map(|(holder, _)| holder);
-            let (why, hint) = match (rival, holder) {
+            let (why, hint) = match (conflict, holder) {
                 (Some((other, _)), _) => (format!("{other} has that name or is to get it"), "give each a name of its own".to_owned()),
                 (_, Some(holder)) if holder != to => (
                     format!("that is an alternative name of {holder}"),
@@ -81,7 +81,7 @@ impl Settler<'_> {
                 _ => return None,
             };
             let mut finding = Finding::blocker(Code::NameTaken, format!("{present} cannot be named {to}, as {why}"));
-            finding.keys.extend([&name.key].into_iter().chain(rival.map(|(_, own)| &own.key)).cloned());
+            finding.keys.extend([&name.key].into_iter().chain(conflict.map(|(_, own)| &own.key)).cloned());
             Some((present.clone(), finding.on(Kind::Interface.id(present)).hint(hint)))
         })
     }

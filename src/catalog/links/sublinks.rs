@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nix::libc::ARPHRD_ETHER;
+
 use super::Settler;
 use crate::catalog::select::key;
 use crate::model::{
@@ -11,8 +13,6 @@ use crate::model::{
 use crate::resources::common::indexed::refused_at;
 use crate::resources::interfaces::links::Deletion;
 use crate::resources::interfaces::{InterfaceSpec, State, ownership};
-
-const ARPHRD_ETHER: u16 = 1;
 
 type Owners<'a> = BTreeMap<InterfaceName, &'a Owner>;
 type Declarations = BTreeMap<InterfaceName, Option<Declared<Sublink>>>;
@@ -282,8 +282,10 @@ impl Settler<'_> {
                 entry.indexed_field().is_none() || !own.remarks.iter().any(Finding::stops_apply)
             })
         });
-        let mut left: Vec<_> =
-            left.into_iter().filter(|_| is_settled).map(|name| (name.clone(), ())).collect();
+        if !is_settled {
+            return;
+        }
+        let mut left: Vec<_> = left.into_iter().map(|name| (name.clone(), ())).collect();
         self.sort_uppers_first(&mut left);
         for (name, ()) in left {
             let finding = match self.circumstances.prune {

@@ -65,7 +65,7 @@ impl Selecting<'_> {
         picks
     }
 
-    /// The interfaces on which an entry with a `type` is to have a device. A glob passes over
+    /// The interfaces on which an entry with a `type` is to have a device. A glob skips
     /// VLANs for Soft-RoCE, as their parent's device serves their addresses.
     pub fn carriers(&self, label: &str) -> Picks<InterfaceName> {
         let entry = self.spec.devices.get(label);

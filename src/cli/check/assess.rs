@@ -110,7 +110,7 @@ impl Job<'_> {
             Some((action.id, config.source_of(&fleet::cause(&action.step)?)?))
         });
         checked.sources = sources.collect();
-        // What --only or --exclude passes over was not checked, and must not seem to have passed.
+        // What --only or --exclude leaves out was not checked, and must not seem to have passed.
         let PlanOptions { only, exclude, .. } = self.planning.options();
         if self.with_entries && only.is_empty() && exclude.is_empty() {
             checked.entries = entries(&config.to_value());

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nix::libc::ARPHRD_ETHER;
+
 use crate::model::{DeviceName, Interface, InterfaceName, RdmaMtu, Seen, Topology};
 use crate::report::rxe::Row;
 use crate::sys::Host;
 
-const ETHERNET: u16 = 1;
-
 pub fn is_ethernet(interface: &Interface) -> bool {
-    interface.link_type == Some(ETHERNET)
+    interface.link_type == Some(ARPHRD_ETHER)
 }
 
 /// Each RDMA device on Ethernet, with one interface: of a card's several, the last by name.

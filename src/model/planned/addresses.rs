@@ -25,7 +25,7 @@ impl Planned {
         address: &Address,
         impact: &mut Impact,
     ) {
-        Self::bear_on_addresses(name, impact);
+        Self::bear_on_address(name, address.network, impact);
         self.take_peers_address(address.network.addr(), impact);
         let mut held =
             self.held.take().filter(|own| own.name == *name).unwrap_or_else(|| self.held_by(name));
@@ -63,7 +63,6 @@ impl Planned {
         let addresses = self.interface(name).map_or(&[][..], |own| own.known_addresses());
         let automatic = addresses.iter().filter(|own| own.is_automatic_link_local());
         for network in &BTreeSet::from_iter(automatic.map(|own| own.network)) - kept {
-            Self::bear_on_addresses(name, impact);
             self.delete_address(name, network, true, impact);
         }
     }

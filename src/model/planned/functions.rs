@@ -1,4 +1,4 @@
-//! PCI functions whose driver makes their interfaces and devices anew, or takes them away.
+//! PCI functions whose driver re-creates their interfaces and devices, or takes them away.
 
 use std::cell::OnceCell;
 

@@ -1,6 +1,6 @@
 //! The RDMA users whose traffic a new route or rule may send to another gateway.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -40,22 +40,21 @@ impl Planned {
         if sources.is_empty() {
             return change(self, impact);
         }
-        let reach = addition.reach();
-        let mut networks = BTreeSet::new();
-        if let Some(routing) = self.routing() {
-            let on = |interface| routing.routes.destinations_on(interface, reach);
-            networks.extend(on(Some(name)).chain(on(None)).filter(|own| reach.contains(own)));
-        }
-        if let Addition::Route(route) = addition {
-            networks.insert(route.to);
-        }
+        let holders = BTreeSet::from_iter(sources.iter().map(|(holder, _)| holder));
+        let networks = BTreeMap::from_iter(
+            holders.into_iter().map(|holder| (holder, self.networks_drawn(holder, addition))),
+        );
         let gateways = |host: &Self, (holder, from): &(InterfaceName, IpAddr)| {
-            Vec::from_iter(networks.iter().map(|&to| {
-                let counts =
-                    |own: &TableEntry| holder != name || own.is_on(name) || own.interface.is_none();
-                let route = host.routing()?.decision_among(Some(*from), to, counts).route?;
-                route.is_on(holder).then_some(route.route.via)
-            }))
+            let counts =
+                |own: &TableEntry| holder != name || own.is_on(name) || own.interface.is_none();
+            let all = networks.get(holder).into_iter().flatten().map(|&to| {
+                let routing = host.routing()?;
+                let route = routing.decision_among(Some(*from), to, counts).route?;
+                let hops = routing.hops_of(route).filter(|own| own.is_on(holder));
+                Some(BTreeSet::from_iter(hops.map(|own| own.route.via)))
+                    .filter(|own| !own.is_empty())
+            });
+            Vec::from_iter(all)
         };
         let before = Vec::from_iter(sources.iter().map(|own| gateways(self, own)));
         change(self, impact);
@@ -65,6 +64,19 @@ impl Planned {
                 self.cut_off_addresses(&source.0, |own| own.network.addr() == source.1, impact);
             }
         }
+    }
+
+    /// The networks whose traffic from this interface the addition may take.
+    fn networks_drawn(&self, holder: &InterfaceName, addition: Addition) -> BTreeSet<IpNet> {
+        let (reach, mut networks) = (addition.reach(), BTreeSet::new());
+        if let Some(routing) = self.routing() {
+            let on = |interface| routing.routes.destinations_on(interface, reach);
+            networks.extend(on(Some(holder)).chain(on(None)).filter(|own| reach.contains(own)));
+        }
+        if let Addition::Route(route) = addition {
+            networks.insert(route.to);
+        }
+        networks
     }
 
     fn rdma_sources(
@@ -89,7 +101,7 @@ impl Planned {
     }
 
     /// The interfaces whose routes may lose traffic to a new one. RDMA traffic is bound to the
-    /// interface that has its address. IPv4 then passes over others' routes, and IPv6 does not.
+    /// interface that has its address. IPv4 then ignores others' routes, and IPv6 does not.
     fn affected_interfaces<'a>(
         &'a self,
         name: &'a InterfaceName,

@@ -88,10 +88,11 @@ impl Planned {
             let is_rewritten =
                 places.any(|(place, (_, label))| label.contains(':') == (place == 0));
             // An undo may put them back in another order, so any may be the one.
-            let relabelled = labelled.filter(|_| is_rewritten);
-            impact
-                .irreversible
-                .extend(relabelled.map(|(network, _)| format!("the label of {network} on {from}")));
+            if is_rewritten {
+                impact.irreversible.extend(
+                    labelled.map(|(network, _)| format!("the label of {network} on {from}")),
+                );
+            }
             impact.needs_attachments = true;
             if self.routing().is_some_and(|own| own.named_in_rules.contains(from)) {
                 impact.losses.push(format!("the routing rules that name {from} no longer apply"));

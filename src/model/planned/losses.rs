@@ -22,7 +22,7 @@ pub(super) enum Fate {
     Gone,
     /// The first is asked to go, and its hardware stays.
     Withdrawn,
-    /// Their driver makes them anew.
+    /// Their driver re-creates them.
     Recreated,
 }
 
@@ -183,7 +183,7 @@ impl Walk<'_> {
     fn cut_off_function(&mut self, address: &str, event: Event) {
         let Some(user) = self.host.unseen_user(address) else { return };
         self.impact.cut_off.push(format!("{address} may be in use {user}"));
-        // What a driver makes anew appears in the host's first namespace.
+        // What a driver re-creates appears in the host's first namespace.
         if event == Event::Removed
             && self.host.topology.adapter(address).is_some_and(|own| own.is_elsewhere)
         {

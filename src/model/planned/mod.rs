@@ -55,7 +55,7 @@ pub struct Planned {
     /// The fields of settings that steps or drivers have written. Null where the value is not foreseen.
     fields: BTreeMap<Key, Map<String, Value>>,
     created: BTreeSet<InterfaceName>,
-    /// What a driver has made anew, and so has another identity.
+    /// What a driver has re-created, and so has another identity.
     recreated: BTreeSet<ResourceId>,
     /// The devices and interfaces that have come back from another namespace, by PCI address.
     returned: BTreeSet<ResourceId>,

@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use ipnet::IpNet;
+
 use super::{Event, Impact, Node, Planned, Written};
 use crate::model::{
     DeviceName, Effect, InterfaceName, IpVersion, Key, Seen, SysctlName, Target, text,
@@ -35,7 +37,6 @@ impl Planned {
             Effect::State(name, up) => self.set_state(name, *up, impact),
             Effect::AddAddress(name, address) => self.add_address(name, address, impact),
             Effect::DeleteAddress { name, network, is_undo } => {
-                Self::bear_on_addresses(name, impact);
                 // Deleting turns it on for a moment.
                 let promotion = SysctlName::of_interface("ipv4", name, "promote_secondaries");
                 impact.reach.keys.extend(promotion.map(Key::Sysctl));
@@ -86,6 +87,13 @@ impl Planned {
     /// Routes and neighbours go with addresses, and with the link.
     pub(super) fn bear_on_addresses(name: &InterfaceName, impact: &mut Impact) {
         impact.change(Key::Addresses(name.clone()));
+        impact.reach.keys.extend([Key::Routes, Key::Neighbours].map(|key| key(name.clone())));
+    }
+
+    /// The same where the interface's other addresses stay, which then need not be recorded.
+    pub(super) fn bear_on_address(name: &InterfaceName, network: IpNet, impact: &mut Impact) {
+        impact.changes.push(Key::Addresses(name.clone()));
+        impact.reach.keys.push(Key::Address(name.clone(), network));
         impact.reach.keys.extend([Key::Routes, Key::Neighbours].map(|key| key(name.clone())));
     }
 

@@ -134,6 +134,11 @@ impl Planned {
         let is_primary =
             network.addr().is_ipv4() && of_subnet.next().is_some_and(|own| own.network == network);
         let promoted = of_subnet.next().filter(|_| is_primary).cloned();
+        match promoted {
+            // Where the kernel cannot be told to promote the others, it deletes them.
+            Some(_) => Self::bear_on_addresses(name, impact),
+            None => Self::bear_on_address(name, network, impact),
+        }
         let needs_it =
             |own: &TableEntry| network.addr().is_ipv4() && own.source == Some(network.addr());
         let routes = self

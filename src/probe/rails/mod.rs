@@ -52,7 +52,7 @@ pub enum Progress<'a> {
 }
 
 /// A rail, and why it failed.
-type Judged = (Rail, Option<Finding>);
+type Tested = (Rail, Option<Finding>);
 
 pub fn run(
     host: &Host,
@@ -61,11 +61,11 @@ pub fn run(
     progress: &dyn Fn(Progress),
 ) -> Outcome {
     let prober = Prober { host, topology, request, start: Instant::now() };
-    let judged = match &request.task {
+    let tested = match &request.task {
         Task::Listen(addresses) => prober.listen(addresses, progress),
         Task::Connect(destinations) => prober.connect(destinations, progress),
     };
-    let (rails, findings): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
+    let (rails, findings): (Vec<_>, Vec<_>) = tested.into_iter().unzip();
     Outcome {
         format: 1,
         host: identity::observe(host).hostname,
@@ -85,9 +85,9 @@ struct Prober<'a> {
 
 impl Prober<'_> {
     /// On all addresses at once, as the peers may come in any order.
-    fn listen(&self, addresses: &[IpAddr], progress: &dyn Fn(Progress)) -> Vec<Judged> {
+    fn listen(&self, addresses: &[IpAddr], progress: &dyn Fn(Progress)) -> Vec<Tested> {
         let (sender, receiver) = mpsc::channel();
-        let mut judged: Vec<Judged> = Vec::new();
+        let mut tested: Vec<Tested> = Vec::new();
         let deadlines = Deadlines::new(addresses.len()).ok();
         thread::scope(|scope| {
             for (index, &address) in (0..).zip(addresses) {
@@ -100,25 +100,25 @@ impl Prober<'_> {
                 if let Err(error) = thread::Builder::new().spawn_scoped(scope, serve) {
                     let message = format!("cannot start a thread: {error}");
                     let finding = Finding::unmet(Code::ProbeCannotListen, message);
-                    _ = sender.send(Rail::new(address).judged(Some(finding)));
+                    _ = sender.send(Rail::new(address).with_result(Some(finding)));
                 }
             }
             drop(sender);
             loop {
-                let is_open = |own: &&IpAddr| judged.iter().all(|(rail, _)| rail.address != **own);
+                let is_open = |own: &&IpAddr| tested.iter().all(|(rail, _)| rail.address != **own);
                 let open = text::list(addresses.iter().filter(is_open));
                 progress(Progress::Doing(format!("waiting for a peer on {open}")));
                 let Ok((rail, finding)) = receiver.recv() else { break };
                 progress(Progress::Done(&rail, &finding));
-                judged.push((rail, finding));
+                tested.push((rail, finding));
             }
         });
-        judged.sort_by_key(|(rail, _)| addresses.iter().position(|&own| own == rail.address));
-        judged
+        tested.sort_by_key(|(rail, _)| addresses.iter().position(|&own| own == rail.address));
+        tested
     }
 
     /// One after another, so that a figure is that of one rail and not of a shared PCIe link.
-    fn connect(&self, destinations: &[Destination], progress: &dyn Fn(Progress)) -> Vec<Judged> {
+    fn connect(&self, destinations: &[Destination], progress: &dyn Fn(Progress)) -> Vec<Tested> {
         let lookup =
             |from, to| self.host.route(|socket| route::lookup(socket, from, None, to)).ok();
         let open = destinations.iter().filter(|own| own.from.is_none()).map(|own| own.to);
@@ -127,20 +127,20 @@ impl Prober<'_> {
             Some((to, sources.stated(self.host, from?, to), false))
         });
         let chosen = sources.in_order().map(|(to, local)| (to, local, true));
-        let mut judged: Vec<Judged> = Vec::new();
+        let mut tested: Vec<Tested> = Vec::new();
         for (to, local, is_chosen) in stated.chain(chosen) {
             progress(Progress::Doing(format!("probing {to}")));
             let (mut rail, mut finding) = self.probe(to, local, Role::Connector { to }, None);
             if is_chosen && finding.is_none() {
-                let earlier = Vec::from_iter(judged.iter().map(|(rail, _)| rail));
+                let earlier = Vec::from_iter(tested.iter().map(|(rail, _)| rail));
                 let shared = sharing::finding(&sources, &earlier, &rail);
-                (rail, finding) = rail.judged(shared);
+                (rail, finding) = rail.with_result(shared);
             }
             progress(Progress::Done(&rail, &finding));
-            judged.push((rail, finding));
+            tested.push((rail, finding));
         }
-        judged.sort_by_key(|(rail, _)| destinations.iter().position(|own| own.to == rail.address));
-        judged
+        tested.sort_by_key(|(rail, _)| destinations.iter().position(|own| own.to == rail.address));
+        tested
     }
 
     /// `address` is the listener's.
@@ -150,10 +150,10 @@ impl Prober<'_> {
         local: Result<Local, Finding>,
         role: Role,
         deadline: Option<Entry>,
-    ) -> Judged {
+    ) -> Tested {
         let local = match local {
             Ok(local) => local,
-            Err(finding) => return Rail::new(address).judged(Some(finding)),
+            Err(finding) => return Rail::new(address).with_result(Some(finding)),
         };
         let (rail, finding, device) = match self.session(&local, role, deadline) {
             Ok(session) => {
@@ -164,7 +164,7 @@ impl Prober<'_> {
             }
             Err(finding) => (Rail::new(address), Some(finding), local.target.name),
         };
-        rail.judged(finding.map(|finding| finding.on(Kind::Device.id(device))))
+        rail.with_result(finding.map(|finding| finding.on(Kind::Device.id(device))))
     }
 
     fn session(

@@ -71,7 +71,7 @@ impl Rail {
 
     /// It has passed if the finding is at most a warning. That comes back with the address in its
     /// message.
-    pub(super) fn judged(self, cause: Option<Finding>) -> (Self, Option<Finding>) {
+    pub(super) fn with_result(self, cause: Option<Finding>) -> (Self, Option<Finding>) {
         let code =
             cause.as_ref().filter(|own| own.severity != Severity::Warning).map(|own| own.code);
         let status = match code {

@@ -90,7 +90,7 @@ mod tests {
                 ..Rail::new(to)
             };
             let finding = finding(&sources, &Vec::from_iter(&rails), &rail);
-            let (rail, finding) = rail.judged(finding);
+            let (rail, finding) = rail.with_result(finding);
             found.extend(finding.map(|own| format!("{} {}", rail.status, own.message)));
             rails.push(rail);
         }

@@ -175,8 +175,8 @@ impl Operation<Host> for SetRedirect {
 
     /// The root complex may refuse what it is now sent of a GPU's traffic.
     fn effects(&self) -> Vec<Effect> {
-        let cut_off =
-            self.below.iter().filter(|_| self.bits != 0).cloned().map(Effect::CutOffFunction);
+        let below = if self.bits == 0 { &[] } else { self.below.as_slice() };
+        let cut_off = below.iter().cloned().map(Effect::CutOffFunction);
         self.item().map(|own| Effect::Write(own.key)).into_iter().chain(cut_off).collect()
     }
 

@@ -107,26 +107,34 @@ impl Wanted {
             &mut own.read_request
         );
         claim!(entry.eswitch.filter(|_| is_physical && has_driver), "eswitch", &mut own.eswitch);
-        for (name, value) in entry.devlink.iter().filter(|_| has_driver) {
-            let slot = own
-                .parameters
-                .entry(name.trim().to_ascii_lowercase().replace('-', "_"))
-                .or_default();
-            conflicts.extend(Declared::new(value.clone(), key.join("devlink").join(name)).claim(
-                slot,
-                name,
-                resource(),
-            ));
+        if has_driver {
+            for (name, value) in &entry.devlink {
+                let slot = own
+                    .parameters
+                    .entry(name.trim().to_ascii_lowercase().replace('-', "_"))
+                    .or_default();
+                conflicts.extend(
+                    Declared::new(value.clone(), key.join("devlink").join(name)).claim(
+                        slot,
+                        name,
+                        resource(),
+                    ),
+                );
+            }
         }
         let card = firmware::first_of_card(topology, address);
-        for (name, value) in entry.firmware.iter().filter(|_| is_physical) {
-            let declared = Declared::new(value.clone(), key.join("firmware").join(name.as_typed()));
-            let slot = self.cards.entry(card.clone()).or_default().entry(name.clone()).or_default();
-            own.has_firmware = true;
-            let conflict = declared.claim(slot, &name.to_string(), resource());
-            conflicts.extend(conflict.map(|own| {
-                own.hint("a card's ports share one set of firmware settings; make them agree")
-            }));
+        if is_physical {
+            for (name, value) in &entry.firmware {
+                let declared =
+                    Declared::new(value.clone(), key.join("firmware").join(name.as_typed()));
+                let slot =
+                    self.cards.entry(card.clone()).or_default().entry(name.clone()).or_default();
+                own.has_firmware = true;
+                let conflict = declared.claim(slot, &name.to_string(), resource());
+                conflicts.extend(conflict.map(|own| {
+                    own.hint("a card's ports share one set of firmware settings; make them agree")
+                }));
+            }
         }
         conflicts
     }

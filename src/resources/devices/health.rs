@@ -6,7 +6,8 @@ use std::path::Path;
 use super::observe::CounterDetail;
 use super::ports::Reader;
 use crate::model::{
-    CARRIER_DOWN_COUNT, CounterKind, Counters, Device, Function, InterfaceName, Port, Role, Seen,
+    CARRIER_DOWN_COUNT, CounterKind, Counters, Device, Function, InterfaceName, PKEY_FULL_MEMBER,
+    Port, Role, Seen,
 };
 use crate::sys::bus::NET;
 use crate::sys::{Host, identity, pci};
@@ -42,7 +43,7 @@ impl Reader<'_> {
                 let parse =
                     |text: &str| u16::from_str_radix(text.trim_start_matches("0x"), 16).ok();
                 match self.read(&format!("{folder}/{slot}")).parse(parse) {
-                    Seen::Is(key) => keys.extend((key & 0x7fff != 0).then_some(key)),
+                    Seen::Is(key) => keys.extend((key & !PKEY_FULL_MEMBER != 0).then_some(key)),
                     Seen::Absent => {}
                     Seen::Unknown(reason) => return Seen::Unknown(reason),
                 }
@@ -61,7 +62,9 @@ impl Reader<'_> {
             (_, Some(address)) => Seen::Is(Function::Virtual(address.clone())),
             (_, None) => Seen::Is(Function::Physical),
         };
-        if let Some(depth) = self.detail.pcie.filter(|_| self.timed_out.is_none()) {
+        if self.timed_out.is_none()
+            && let Some(depth) = self.detail.pcie
+        {
             // A virtual function has no link of its own, and lies beside its physical one.
             let folder =
                 physical.as_ref().map_or(folder.to_owned(), |own| folder.with_file_name(own));

@@ -15,7 +15,7 @@ use crate::sys::bus::{self, NET};
 use crate::sys::netlink::{link, rdma};
 use crate::sys::{Host, namespaces, udev};
 
-/// It goes by the function, as IPoIB makes its interfaces anew when their device moves.
+/// It goes by the function, as IPoIB re-creates its interfaces when their device moves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     pub address: PciAddress,

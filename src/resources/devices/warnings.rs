@@ -99,7 +99,7 @@ pub fn warn_of_rdma_ndd<Op>(wanted: &Wanted<'_>, is_running: bool, draft: &mut D
     let is_another = |entry: &&Entry<'_>| {
         entry.spec.description.as_ref().is_some_and(|own| !own.is_that_of_rdma_ndd())
     };
-    if let Some(entry) = wanted.entries.iter().find(is_another).filter(|_| is_running) {
+    if is_running && let Some(entry) = wanted.entries.iter().find(is_another) {
         let finding = Finding::warning(
             Code::ManagedElsewhere,
             "rdma-ndd runs, and overwrites each device's description",

@@ -82,7 +82,7 @@ fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {
     let (mut interfaces, mut partitions) = (Interfaces::new(), Vec::new());
     for name in names {
         let folder = format!("{NET}/{name}");
-        // Passes over `bonding_masters` and dangling links.
+        // Skips `bonding_masters` and dangling links.
         let (Ok(name), Seen::Is(files)) = (name.parse(), host.list(&folder)) else { continue };
         let read = |file: &str| host.attribute(format!("{folder}/{file}"));
         let number = |file: &str| read(file).parse(|text| text.parse::<u32>().ok());

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::link_local::LinkLocal;
 use super::restore::Restored;
 use super::{Operation, Restore};
-use crate::model::{Address, Failure, Interface, InterfaceName, IpVersion, Key};
+use crate::model::{Address, Failure, Interface, InterfaceName, IpVersion, Key, Route};
 use crate::sys::bus::{Hardware, NET};
 use crate::sys::netlink::link::{self, Link};
 use crate::sys::netlink::{Socket, address, neighbour, route};
@@ -31,16 +31,19 @@ impl Recorder {
             once(&mut self.links, name.clone(), || host.route(|socket| link::get(socket, name)))?;
         let Some(link) = link else { return Ok(Vec::new()) };
         let addresses = match key {
-            Key::Addresses(_) | Key::Routes(_) => once(&mut self.addresses, link.index, || {
-                host.route(|socket| address::of_link(socket, link))
-            })?
-            .clone(),
+            Key::Addresses(_) | Key::Address(..) | Key::Routes(_) => {
+                once(&mut self.addresses, link.index, || {
+                    host.route(|socket| address::of_link(socket, link))
+                })?
+                .clone()
+            }
             _ => Vec::new(),
         };
         let changes = |all: Vec<Operation>| -> Vec<Op> { all.into_iter().map(Op::from).collect() };
         let restorations = |all: Vec<Restored>| -> Vec<Op> {
             all.into_iter().map(|what| Restore { name: name.clone(), what }.into()).collect()
         };
+        let add = |address| Operation::AddAddress { name: name.clone(), address, owner: None };
         host.route(|socket| {
             Ok(match key {
                 Key::Link(_) => restorations(existence(host, socket, link)?),
@@ -55,12 +58,11 @@ impl Recorder {
                     all.extend(restorations(Vec::from_iter(noarp)));
                     all
                 }
+                Key::Address(_, network) => {
+                    let all = oldest_first(addresses).filter(|own| own.network == *network);
+                    changes(all.map(add).collect())
+                }
                 Key::Addresses(_) => {
-                    let add = |address| Operation::AddAddress {
-                        name: name.clone(),
-                        address,
-                        owner: None,
-                    };
                     // First, so that an assigned link-local address is the newer one again.
                     let automatic = Restored::LinkLocal(LinkLocal::of(link, &addresses));
                     let mut all = restorations(vec![automatic]);
@@ -111,7 +113,7 @@ fn deleted_prefix_routes(
     }
     let routes = route::of_prefixes(socket, link.index, &addresses)?;
     let mut subnets: BTreeSet<_> = addresses.iter().map(Address::subnet).collect();
-    subnets.retain(|&subnet| !routes.iter().any(|own| route::leads_to(own, subnet)));
+    routes.iter().filter_map(Route::destination).for_each(|own| _ = subnets.remove(&own));
     Ok(subnets.into_iter().map(Restored::NoPrefixRoute).collect())
 }
 

@@ -147,7 +147,7 @@ impl Restore {
 fn prefix_routes(socket: &mut Socket, index: u32, subnet: IpNet) -> Result<Vec<Route>, Failure> {
     let addresses = address::of_interface(socket, index)?;
     let routes = route::of_prefixes(socket, index, &addresses)?;
-    Ok(routes.into_iter().filter(|own| route::leads_to(own, subnet)).collect())
+    Ok(routes.into_iter().filter(|own| own.destination() == Some(subnet)).collect())
 }
 
 impl Display for Restore {

@@ -37,8 +37,9 @@ pub enum RouteOrRule {
 }
 
 impl RoutingChange {
+    /// What was deleted is as new to the guard as it would be to an apply.
     pub fn inverse(&self) -> Self {
-        Self { present: !self.present, is_repair: true, ..self.clone() }
+        Self { present: !self.present, is_repair: false, ..self.clone() }
     }
 
     /// Someone else's route serves as well as ours, and is not ours to delete.

@@ -44,7 +44,9 @@ pub fn observe(
         platform.gpus = all.clone().map(|all| functions::gpus(host, &all, depth));
         platform.gpudirect =
             platform.gpus.clone().and_then(|gpus| gpudirect::observe(host, &gpus, identity));
-        if let Some(all) = all.get().filter(|_| needs.bus) {
+        if needs.bus
+            && let Some(all) = all.get()
+        {
             let network = all.iter().filter(|own| own.is_network());
             platform.network_functions = Seen::Is(network.map(|own| own.address.clone()).collect());
             platform.bare_adapters = functions::bare_adapters(host, all, topology);

@@ -36,7 +36,7 @@ pub struct Observed {
 #[serde(default)]
 pub struct Provider {
     pub path: PathBuf,
-    /// liburma passes over a provider that is not.
+    /// liburma skips a provider that is not.
     pub executable: bool,
 }
 

@@ -50,7 +50,7 @@ impl Setting for Roce {
             Ok::<_, Failure>(Self { mode: Some(*mode), tos: Some(*tos) }.into())
         };
         match read() {
-            // rdma_cm passes over a device that has no RoCE.
+            // rdma_cm skips a device that has no RoCE.
             Err(failure) if failure.is(Errno::ENODEV) => Seen::Absent,
             read => read.into(),
         }

@@ -124,7 +124,7 @@ impl<'a> Devlink<'a> {
         self.socket.request(&message)
     }
 
-    /// Starts the driver anew, and leaves the firmware alone.
+    /// Restarts the driver, and leaves the firmware alone.
     pub fn reload(&mut self) -> Result<(), Failure> {
         self.socket.request(&self.message(DEVLINK_CMD_RELOAD))
     }

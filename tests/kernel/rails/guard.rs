@@ -264,3 +264,51 @@ fn a_declared_route_that_goes_with_its_source_address_is_added_again() {
     guest.revert_with(&["--allow-disruption"]).exits(0);
     guest.assert_host(&before, "after the revert");
 }
+
+/// With rxe0 on `ra`, which reaches 10.9.0.0/16 and fd09::/48 through its router.
+fn with_a_routed_device() -> Guest {
+    let guest = with_rails();
+    guest.sh("ip -batch - <<<'link set ra up
+        link set rb up
+        address add 10.1.0.10/16 dev ra
+        address add fd01::10/64 dev ra nodad
+        address add fd02::10/64 dev rb nodad
+        route add 10.9.0.0/16 via 10.1.0.1
+        route add fd09::/48 via fd01::1'
+        modprobe -a rdma_rxe rdma_ucm; rdma link add rxe0 type rxe netdev ra");
+    guest
+}
+
+#[test]
+fn revert_asks_before_it_puts_back_a_route_that_changes_an_rdma_users_gateway() {
+    let guest = with_a_routed_device();
+    let _holder = guest.hold("rxe0");
+    let routed = "interfaces: {ra: {routes: [{to: 10.9.0.0/24, via: 10.1.0.99}]}}";
+    guest.apply_with(routed, &["--allow-disruption"]).exits(0);
+    guest.apply_with(ADDRESS, &["--prune", "--allow-disruption"]).exits(0);
+    assert_mentions(refusal(&guest, routed, "disruptive"), "rxe0 is in use");
+    assert_mentions(said(&guest.revert().exits(1), "disruptive"), "rxe0 is in use");
+    assert_mentions(&ip(&guest, "route get 10.9.0.7")[0], "via 10.1.0.1 ");
+}
+
+#[test]
+fn a_wider_ipv6_route_in_an_earlier_table_draws_an_rdma_user_away() {
+    let guest = with_a_routed_device();
+    let _holder = guest.hold("rxe0");
+    guest.sh("ip -6 rule add pref 100 lookup 100");
+    let wider = "interfaces: {rb: {routes: [{to: 'fd00::/8', via: 'fd02::1', table: 100}]}}";
+    assert_mentions(refusal(&guest, wider, "disruptive"), "rxe0 is in use");
+    guest.apply_with(wider, &["--allow-disruption"]).exits(0);
+    assert_mentions(&ip(&guest, "route get fd09::7 from fd01::10")[0], "dev rb");
+}
+
+#[test]
+fn a_route_through_one_hop_of_a_multipath_route_takes_the_traffic_of_the_other() {
+    let guest = with_a_routed_device();
+    let _holder = guest.hold("rxe0");
+    guest.sh("ip route replace 10.9.0.0/16 nexthop via 10.1.0.1 nexthop via 10.1.0.2");
+    for via in ["10.1.0.1", "10.1.0.2"] {
+        let config = format!("interfaces: {{ra: {{routes: [{{to: 10.9.0.0/24, via: {via}}}]}}}}");
+        assert_mentions(refusal(&guest, &config, "disruptive"), "rxe0 is in use");
+    }
+}

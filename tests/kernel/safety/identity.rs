@@ -79,6 +79,37 @@ fn revert_leaves_an_interface_that_someone_else_made_again() {
 }
 
 #[test]
+fn revert_skips_a_deletion_whose_name_someone_else_has_taken() {
+    let guest = with_an_older_apply(READY_FOR_RXE);
+    guest.sh("rdma link add rxe0 type rxe netdev eth0; ip link add v7 link eth0 type vlan id 7");
+    let absent = "{devices: {rxe0: {state: absent}}, interfaces: {v7: {state: absent}}}";
+    guest.apply_with(absent, &[ALLOW]).exits(0);
+    guest.sh("rdma link add rxe0 type rxe netdev eth1; ip link add v7 link eth0 type vlan id 8");
+    let before = guest.dump();
+    assert_eq!(outcomes(&guest.revert_with(&["--dry-run"]).exits(0)), ["skipped"; 2]);
+    let reverted = guest.revert().exits(0);
+    assert_eq!(outcomes(&reverted), ["skipped"; 2]);
+    assert_eq!(reverted.json()["changed"], false);
+    guest.assert_host(&before, reverted);
+    assert_revert_reaches_the_older_apply(&guest);
+}
+
+#[test]
+fn a_device_that_is_renamed_while_it_is_read_is_read_again() {
+    let guest = Guest::fresh();
+    guest.sh(&format!("{READY_FOR_RXE}; rdma link add rxe0 type rxe netdev eth0"));
+    let config = guest.config("devices: {all: {match: {name: 'rxe*'}, description: rail}}");
+    // It stops just before it reads the description.
+    let plan = guest.try_sh(&format!(
+        "(until grep -qs node_desc /tmp/trace; do sleep 0.1; done; rdma dev set rxe0 name rxe1) &
+         strace -o /tmp/trace -P /sys/class/infiniband/rxe0/node_desc -e inject=openat:delay_enter=3s:when=1 \\
+             rdmactl plan -f {} --format json",
+        config.display()
+    ));
+    assert_eq!(plan.exits(0).actions()[0]["resource"], "device/rxe1");
+}
+
+#[test]
 fn recovery_leaves_what_someone_else_made_again() {
     let guest = Guest::fresh();
     guest.sh(&format!("{READY_FOR_RXE}; ip link add d0 type dummy"));

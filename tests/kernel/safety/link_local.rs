@@ -51,9 +51,9 @@ fn the_address_of_another_mode_goes_with_that_mode_unless_it_is_in_use() {
 
     guest.apply(eui64).exits(0);
     assert_mentions(link_local(&guest, "d0"), OF_NEW_MAC);
-    guest.sh("rdma link add rxe0 type rxe netdev d0");
-    let _user = guest.hold("rxe0");
-    assert_mentions(said(&guest.revert().exits(1), "disruptive"), "rxe0");
+    let index = guest.interface("d0")["ifindex"].clone();
+    let _connection = guest.connect(&format!("{OF_NEW_MAC}%{index}"));
+    assert_mentions(said(&guest.revert().exits(1), "disruptive"), OF_NEW_MAC);
     guest.revert_with(&[ALLOW]).exits(0);
     assert_eq!(link_local(&guest, "d0"), "");
 }

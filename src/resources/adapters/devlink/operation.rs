@@ -60,7 +60,9 @@ impl SetParameters {
     pub fn absorb(&mut self, next: &Self) -> bool {
         let is_same =
             (&self.address, self.mode, self.goal) == (&next.address, next.mode, next.goal);
-        self.values.extend(next.values.clone().into_iter().filter(|_| is_same));
+        if is_same {
+            self.values.extend(next.values.clone());
+        }
         is_same
     }
 

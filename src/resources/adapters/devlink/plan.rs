@@ -55,7 +55,7 @@ pub(in crate::resources::adapters) fn plan<Op: From<SetParameters>>(
     let steering = values
         .get(&"flow_steering_mode".to_owned())
         .filter(|(wanted, own)| wanted.value != own.value);
-    if let Some((wanted, _)) = steering.filter(|_| stays_in_switchdev) {
+    if stays_in_switchdev && let Some((wanted, _)) = steering {
         let message =
             format!("flow_steering_mode of {} cannot change in switchdev mode", subject.address);
         let finding = Finding::blocker(Code::SettingUnsupported, message).at(wanted.key.clone());

@@ -36,7 +36,9 @@ impl SetFirmware {
     /// mstconfig checks the settings together.
     pub fn absorb(&mut self, next: &Self) -> bool {
         let is_same = self.address == next.address;
-        self.values.extend(next.values.clone().into_iter().filter(|_| is_same));
+        if is_same {
+            self.values.extend(next.values.clone());
+        }
         is_same
     }
 

@@ -59,13 +59,13 @@ pub fn validate(
             .strip_prefix(prefix)
             .is_some_and(|rest| !rest.is_empty() && rest.chars().all(is_allowed))
         {
-            let mended = shown.to_ascii_uppercase().replace(|c| !is_allowed(c), "_");
-            let mended = mended.strip_prefix(prefix).unwrap_or(&mended);
+            let corrected = shown.to_ascii_uppercase().replace(|c| !is_allowed(c), "_");
+            let corrected = corrected.strip_prefix(prefix).unwrap_or(&corrected);
             Finding::error(
                 Code::InvalidSetting,
                 format!("{shown:?} cannot be the name of a setting"),
             )
-            .hint(format!("spell it as the environment variable, such as {prefix}{mended}"))
+            .hint(format!("spell it as the environment variable, such as {prefix}{corrected}"))
         } else if name.len() + 1 + value.len() > line_limit {
             Finding::error(Code::InvalidSetting, format!("the line for {shown} would be cut short"))
                 .hint(format!(

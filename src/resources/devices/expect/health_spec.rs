@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
-use crate::model::{scalar, text};
+use crate::model::{PKEY_FULL_MEMBER, scalar, text};
 use crate::resources::common::comparison::{Comparison, Quantity};
 
 /// `full`, or what the adapter's own link must have.
@@ -175,14 +175,12 @@ pub enum Errors {
 pub struct Pkey(pub u16);
 
 impl Pkey {
-    const FULL: u16 = 0x8000;
-
     pub fn is_met_by(self, key: u16) -> bool {
-        key == self.0 || key == self.0 | Self::FULL
+        key == self.0 || key == self.0 | PKEY_FULL_MEMBER
     }
 
     pub fn limited(self) -> u16 {
-        self.0 & !Self::FULL
+        self.0 & !PKEY_FULL_MEMBER
     }
 }
 

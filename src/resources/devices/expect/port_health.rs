@@ -15,7 +15,7 @@ impl Subject<'_> {
         Some(Finding::unknown_health(format!("the {what} of {}", self.title), reason))
     }
 
-    /// Each failure with its key, and with whether a link that comes up may mend it.
+    /// Each failure with its key, and with whether a link that comes up may fix it.
     pub fn health(
         &self,
         wishes: &PortWishes<'_>,

@@ -82,7 +82,9 @@ impl Running {
         }
         let first =
             wanted.iter().find_map(|(name, own)| Some((name, own.source_routing.as_ref()?)));
-        if let Some((name, source)) = first.filter(|_| self.removes_rules) {
+        if self.removes_rules
+            && let Some((name, source)) = first
+        {
             let message = "systemd-networkd deletes the rules of `source-routing` whenever it configures any link";
             let hint = format!(
                 "set {FOREIGN_RULES}=no under [Network] in /etc/systemd/networkd.conf, and restart it"
@@ -103,7 +105,7 @@ impl Manager {
         }
     }
 
-    /// What it would remove of what is declared, with the cure.
+    /// What it would remove of what is declared, with a hint.
     fn loss<'a>(
         &self,
         name: &InterfaceName,

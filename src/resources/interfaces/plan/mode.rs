@@ -1,5 +1,7 @@
 //! Setting the mode of IPoIB, with which the kernel moves the MTU.
 
+use nix::libc::ARPHRD_INFINIBAND;
+
 use super::{Operations, Planner};
 use crate::model::{Code, Effect, Finding, InterfaceName, IpoibMode, Key};
 use crate::resources::interfaces::links::Operation;
@@ -56,7 +58,6 @@ impl<Op: Operations> Planner<'_, Op> {
         name: &InterfaceName,
         wanted: IpoibMode,
     ) -> Result<IpoibMode, Finding> {
-        const ARPHRD_INFINIBAND: u16 = 32;
         let interface = self.draft.planned.interface(name);
         let refusal =
             |message, hint| Finding::blocker(Code::SettingUnsupported, message).hint(hint);

@@ -16,9 +16,11 @@ impl<Op: Operations> Planner<'_, Op> {
         // Why a route or a rule is missing has been told.
         let present = routes.all.iter().filter(|(name, own)| self.has_route(name, &own.value));
         let mut by_table = BTreeMap::<_, Vec<_>>::new();
-        for (name, route) in present.clone().filter(|_| !rules.is_empty()) {
-            let route = &route.value;
-            by_table.entry((name, route.table, route.version())).or_default().push(route);
+        if !rules.is_empty() {
+            for (name, route) in present.clone() {
+                let route = &route.value;
+                by_table.entry((name, route.table, route.version())).or_default().push(route);
+            }
         }
         let mut findings = Vec::new();
         for (name, rule) in rules {

@@ -35,7 +35,7 @@ impl<'a, Op: Operations> Planner<'a, Op> {
                 state_name(up),
             );
             // The cut may come after the step has been read back, so the undo must look for it.
-            if let Some(mtu) = self.draft.planned.mtu_that_may_be_cut(name).filter(|_| up) {
+            if up && let Some(mtu) = self.draft.planned.mtu_that_may_be_cut(name) {
                 step = step.undo(Operation::set_mtu(name, mtu));
             }
             step.after.extend(self.parent(name).cloned().map(Key::State));

@@ -16,7 +16,9 @@ pub use self::selector::Selector;
 pub use self::validate::validate;
 use super::sriov::Sriov;
 use super::sysctls::Sysctls;
-use crate::model::{InterfaceName, IpoibMode, Pattern, placeholders, scalar, text};
+use crate::model::{
+    InterfaceName, IpoibMode, PKEY_FULL_MEMBER, Pattern, placeholders, scalar, text,
+};
 use crate::resources::common::comparison::Count;
 use crate::resources::common::indexed::Indexed;
 use crate::resources::common::reference::NameOrReference;
@@ -128,14 +130,13 @@ impl TryFrom<String> for Pkey {
     type Error = String;
 
     fn try_from(typed: String) -> Result<Self, String> {
-        const FULL_MEMBER: u16 = 0x8000;
         let shown = text::shorten(&typed);
         match scalar::integer(&typed).ok().and_then(|key| u16::try_from(key).ok()) {
             // Interfaces are named like ib0.8001, in hexadecimal.
             Some(8000..=9999) if !typed.contains(['x', 'X']) => {
                 Err(format!("{shown:?} may be meant as hexadecimal; write 0x{}", shown.trim()))
             }
-            Some(key) if key & !FULL_MEMBER != 0 => Ok(Self(key | FULL_MEMBER)),
+            Some(key) if key & !PKEY_FULL_MEMBER != 0 => Ok(Self(key | PKEY_FULL_MEMBER)),
             _ => Err(format!("{shown:?} is not a partition key; use 0x8001 to 0xffff")),
         }
     }

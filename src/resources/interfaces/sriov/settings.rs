@@ -84,7 +84,9 @@ impl SetVf {
     /// One rebind serves both GUIDs.
     pub fn absorb(&mut self, next: &Self) -> bool {
         let is_same = (&self.name, self.number) == (&next.name, next.number);
-        self.values.extend(next.values.iter().filter(|_| is_same));
+        if is_same {
+            self.values.extend(&next.values);
+        }
         is_same
     }
 

@@ -35,7 +35,9 @@ pub(super) fn write(changed: &Dcb, host: &Host, at: &InterfaceName) -> Result<()
     {
         dcb::set_ets(host, at, ets::with(before, changed)).cannot("set ETS")?;
     }
-    if let Some(mut pfc) = live.pfc.filter(|_| changed.pfc.is_some() || was_reset) {
+    if (changed.pfc.is_some() || was_reset)
+        && let Some(mut pfc) = live.pfc
+    {
         let mask = |all: &Priorities| all.0.iter().map(|own| 1 << own.0).sum();
         pfc.pfc_en = changed.pfc.as_ref().map_or(pfc.pfc_en, mask);
         dcb::set_pfc(host, at, pfc).cannot("set PFC")?;

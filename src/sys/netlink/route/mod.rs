@@ -6,7 +6,6 @@ pub mod plain;
 
 use std::collections::BTreeMap;
 
-use ipnet::IpNet;
 use linux_raw_sys::netlink::{self as raw, RTM_F_CLONED, rtattr_type_t};
 use nix::errno::Errno;
 use nix::libc::{AF_INET, AF_INET6, RTA_CACHEINFO, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH};
@@ -14,7 +13,7 @@ use nix::libc::{RTA_OIF, RTA_PREFSRC};
 
 pub use self::lookup::{exists_by, lookup};
 pub use self::origin::pick_configured;
-use self::origin::{is_plain, is_prefix_route, table_of_prefixes};
+use self::origin::{Prefixes, is_plain, table_of_prefixes};
 use super::flags::{NLM_F_APPEND, NLM_F_CREATE};
 use super::{Attributes, Message, Socket, field, ip_address, link, number, uapi};
 use crate::model::{Address, Failure, Hop, Route};
@@ -76,14 +75,9 @@ pub fn of_prefixes(
 ) -> Result<Vec<Route>, Failure> {
     let mut routes = through(socket, index)?;
     let table = table_of_prefixes(&routes);
-    routes.retain(|route| {
-        route.table() == table && addresses.iter().any(|own| is_prefix_route(route, index, own))
-    });
+    let prefixes = Prefixes::of(addresses.iter().map(|own| (index, own)));
+    routes.retain(|route| route.table() == table && prefixes.bring(route));
     Ok(routes)
-}
-
-pub fn leads_to(route: &Route, subnet: IpNet) -> bool {
-    route.destination() == Some(subnet)
 }
 
 pub fn delete(socket: &mut Socket, route: &Route) -> Result<(), Failure> {

@@ -1,16 +1,48 @@
 //! Telling the routes that someone configured from those that the kernel derives from addresses.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use nix::libc::{RT_TABLE_LOCAL, RT_TABLE_MAIN, RTA_METRICS};
 
-use crate::model::{Address, Hop, IpVersion, Route, is_link_local};
+use crate::model::{Address, Hop, IP6_RT_PRIO_ADDRCONF, PlainRoute, Route, is_link_local};
 use crate::sys::netlink::{address, uapi};
 
 uapi!(u8: RTPROT_REDIRECT, RTPROT_KERNEL, RTPROT_RA, RTN_UNICAST, RTN_LOCAL);
-const IP6_RT_PRIO_ADDRCONF: u32 = 256;
+
+/// Addresses with the indices of their interfaces, by each network to which they may bring a route.
+pub struct Prefixes<'a>(BTreeMap<IpNet, Vec<(u32, &'a Address)>>);
+
+impl<'a> Prefixes<'a> {
+    pub fn of(addresses: impl Iterator<Item = (u32, &'a Address)>) -> Self {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (index, address) in addresses {
+            let mut networks = vec![address.subnet()];
+            // With a peer, IPv6 adds a route for each end.
+            if let Some(peer @ IpAddr::V6(_)) = address.peer {
+                networks.extend([address.network.trunc(), peer.into()]);
+            }
+            networks.into_iter().for_each(|own| all.entry(own).or_default().push((index, address)));
+        }
+        Self(all)
+    }
+
+    /// Whether it is the route that the kernel adds with one of the addresses.
+    pub fn bring(&self, route: &Route) -> bool {
+        let brings_it = |&(index, address): &(u32, &Address)| {
+            address::has_prefix_route(address)
+                && route.hops.iter().any(|hop| hop.index == index)
+                && (route.is_ipv6 || route.source == Some(address.network.addr()))
+                && route.metric() == PlainRoute::of_address(address).metric
+        };
+        is_plain(route) && self.at_destination_of(route).iter().any(brings_it)
+    }
+
+    fn at_destination_of(&self, route: &Route) -> &[(u32, &'a Address)] {
+        route.destination().and_then(|own| self.0.get(&own)).map_or(&[], Vec::as_slice)
+    }
+}
 
 /// The routes that would not come back by themselves, given all addresses by interface index.
 /// Those without a gateway come first, as the others may need them.
@@ -51,11 +83,12 @@ pub fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec
         !is_in_main(route)
             && (is_outside_vrfs || all.iter().any(|other| is_in_main(other) && is_like(other)))
     };
+    let prefixes = Prefixes::of(addresses.iter().map(|(index, own)| (*index, own)));
     let is_configured = |route: &Route| match route.header[5] {
         // People and network managers add routes in the kernel's name too.
         RTPROT_KERNEL => {
             route.header[7] == RTN_UNICAST
-                && (is_copy_of_main(route) || !is_derived(route, addresses))
+                && (is_copy_of_main(route) || !is_derived(route, &prefixes))
         }
         protocol => ![RTPROT_REDIRECT, RTPROT_RA].contains(&protocol),
     };
@@ -73,23 +106,6 @@ pub fn pick_configured(mut all: Vec<Route>, addresses: &[(u32, Address)]) -> Vec
     }
     routes.sort_by_key(|route| !is_direct(route));
     routes
-}
-
-/// Whether it is the route to its subnet that the kernel adds with this address.
-pub fn is_prefix_route(route: &Route, index: u32, address: &Address) -> bool {
-    let usual = if address.version() == IpVersion::V6 { IP6_RT_PRIO_ADDRCONF } else { 0 };
-    // With a peer, IPv6 adds a route for each end.
-    let is_of_address = |network: IpNet| {
-        network == address.subnet()
-            || (route.is_ipv6 && network == address.network.trunc())
-            || (route.is_ipv6 && address.peer.is_some_and(|peer| network == IpNet::from(peer)))
-    };
-    is_plain(route)
-        && address::has_prefix_route(address)
-        && route.hops.iter().any(|hop| hop.index == index)
-        && route.destination().is_some_and(is_of_address)
-        && (route.is_ipv6 || route.source == Some(address.network.addr()))
-        && route.metric() == address.metric.unwrap_or(usual)
 }
 
 /// Given an interface's routes: the main table, or that of its VRF, which has its local routes too.
@@ -115,18 +131,17 @@ pub fn is_plain(route: &Route) -> bool {
 }
 
 /// IPv6 also derives the link-local subnet's route, and those of router advertisements.
-fn is_derived(route: &Route, addresses: &[(u32, Address)]) -> bool {
-    let is_managers = |(_, own): &(u32, Address)| {
+fn is_derived(route: &Route, prefixes: &Prefixes<'_>) -> bool {
+    let is_managers = |(_, own): &(u32, &Address)| {
         !address::has_prefix_route(own) && route.destination() == Some(own.subnet())
     };
     let has_usual_metric = route.metric() == IP6_RT_PRIO_ADDRCONF;
     let is_automatic = route.valid_until.is_some()
-        || (has_usual_metric && !addresses.iter().any(is_managers))
+        || (has_usual_metric && !prefixes.at_destination_of(route).iter().any(is_managers))
         || route.destination().is_some_and(|own| {
             is_link_local(own.addr()) || own.addr().is_multicast() || own.addr().is_loopback()
         });
-    (route.is_ipv6 && is_automatic && is_plain(route))
-        || addresses.iter().any(|(index, own)| is_prefix_route(route, *index, own))
+    (route.is_ipv6 && is_automatic && is_plain(route)) || prefixes.bring(route)
 }
 
 fn is_direct(route: &Route) -> bool {

@@ -5,12 +5,12 @@ use nix::libc::{
 };
 use nix::libc::{RTA_DST, RTA_GATEWAY, RTA_OIF, RTA_PREF, RTA_PRIORITY, RTA_TABLE};
 
-use super::{RTM_DELROUTE, RTM_NEWROUTE, RTMSG_LENGTH, through};
+use super::{RTM_DELROUTE, RTM_GETROUTE, RTM_NEWROUTE, RTMSG_LENGTH, parse};
 use crate::model::{
     Failure, Hop, InterfaceName, OWN_PROTOCOL, PlainRoute, Route, RouteForm, RoutePlace, TableEntry,
 };
 use crate::sys::netlink::flags::{NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL};
-use crate::sys::netlink::{Message, Socket, family, octets};
+use crate::sys::netlink::{Attributes, Message, Socket, family, octets};
 
 const PLAIN_ATTRIBUTES: [u16; 6] =
     [RTA_DST, RTA_GATEWAY, RTA_OIF, RTA_PREF, RTA_PRIORITY, RTA_TABLE];
@@ -51,7 +51,17 @@ pub fn protocols(socket: &mut Socket, index: u32, route: &PlainRoute) -> Result<
     let is_it = |own: &Route| {
         own.hops.iter().any(|hop| hop.index == index && own.hop_on(Some(hop)) == Some(*route))
     };
-    Ok(through(socket, index)?.into_iter().filter(is_it).map(|own| own.header[5]).collect())
+    let mut header = [0; RTMSG_LENGTH];
+    header[0] = family(route.to.addr());
+    let destination = octets(route.to.addr());
+    // The kernel lists all routes of the interface, and most need not be parsed.
+    socket.dump_filtered(&Message::new(RTM_GETROUTE, 0, &header).u32(RTA_OIF, index), |body| {
+        if Attributes::after(body, RTMSG_LENGTH).get(RTA_DST).is_some_and(|own| own != destination)
+        {
+            return None;
+        }
+        parse(body).filter(is_it).map(|own| own.header[5])
+    })
 }
 
 /// One that is to be alone fails if the table has a route with its destination and metric.
