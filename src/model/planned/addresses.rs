@@ -26,6 +26,9 @@ impl Planned {
         impact: &mut Impact,
     ) {
         Self::bear_on_address(name, address.network, impact);
+        if address.version() == IpVersion::V6 {
+            self.start_awaited_ipv6(name, impact);
+        }
         self.take_peers_address(address.network.addr(), impact);
         let mut held =
             self.held.take().filter(|own| own.name == *name).unwrap_or_else(|| self.held_by(name));

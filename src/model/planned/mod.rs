@@ -11,6 +11,7 @@ mod drivers;
 mod functions;
 mod gateways;
 mod impact;
+mod ipvlan;
 mod links;
 mod losses;
 mod mtu;
@@ -50,6 +51,8 @@ pub struct Planned {
     sysctls: BTreeMap<SysctlName, Written>,
     /// The interfaces whose sysctls the kernel has set back to the defaults.
     reset: BTreeSet<(InterfaceName, IpVersion)>,
+    /// See `awaits_ipv6`.
+    awaiting_ipv6: BTreeSet<InterfaceName>,
     /// The dead IPv6 hops that the kernel would not take again. A low MTU deletes them.
     unreachable_hops: Vec<(InterfaceName, String)>,
     /// The fields of settings that steps or drivers have written. Null where the value is not foreseen.

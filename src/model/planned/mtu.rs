@@ -79,10 +79,9 @@ impl Planned {
                 if kept.is_some() {
                     self.usage.attachments.routing = kept;
                 }
-                if let Some(ipvlan) = self.interface_mut(other).filter(|own| own.is_ipvlan()) {
-                    let fits = |mtus: [u32; 2]| mtus[0].min(mtus[1]) >= IpVersion::V6.least_mtu();
-                    let had_ipv6 = ipvlan.has_stale_ipv6 || fits(before);
-                    ipvlan.has_stale_ipv6 = other != name && had_ipv6 && !fits(after);
+                if self.is(other, Interface::is_ipvlan) {
+                    let least = [before, after].map(|[one, other]| one.min(other));
+                    self.ipvlan_mtu_changed(other, least, follows, impact);
                 }
                 impact.notes.extend((other != name).then(|| side_effect(other, before, after)));
             }

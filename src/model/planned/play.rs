@@ -117,6 +117,7 @@ impl Planned {
             }
             if up {
                 self.revive_routes(other, impact);
+                self.start_awaited_ipv6(other, impact);
             }
             impact.changes.extend((!up).then(|| Key::Addresses(other.clone())));
             let lost = [Key::Addresses, Key::Routes, Key::Neighbours];
@@ -180,21 +181,6 @@ impl Planned {
         impact.notes.extend(stale.map(|name| {
             format!("the IPv6 MTU of {name} is above its link's, and no undo sets that again")
         }));
-    }
-
-    /// The link comes up in the step or in its undo, and the kernel then sees the MTU.
-    fn lose_stale_ipv6(&mut self, name: &InterfaceName, impact: &mut Impact) {
-        if self.interface_mut(name).is_some_and(|own| std::mem::take(&mut own.has_stale_ipv6)) {
-            impact
-                .irreversible
-                .push(format!("IPv6 on {name}, if it gets a carrier while its MTU is too small"));
-            self.propagate(
-                Node::Interface(name.clone()),
-                Event::IpOff(IpVersion::V6),
-                None,
-                impact,
-            );
-        }
     }
 
     fn reset_link(&mut self, name: &InterfaceName, impact: &mut Impact) {

@@ -130,6 +130,24 @@ fn ipv6_that_an_ipvlan_kept_below_its_least_mtu_is_announced_as_irreversible() {
 }
 
 #[test]
+fn ipv6_starts_on_an_ipvlan_with_its_own_mtu_and_not_with_its_parents() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add link d0 name iv0 up type ipvlan\nlink set iv0 mtu 1200");
+    let config = |own| {
+        format!(
+            "interfaces: {{d0: {{mtu: 9000}}, iv0: {{{own} sysctl: {{ipv6: {{hop_limit: 9}}}}}}}}"
+        )
+    };
+    assert_mentions(said(&guest.plan(&config("")).exits(1), "sysctl-missing"), "ipvlan");
+    undo_restores_the_host(&guest, &[&config("mtu: 4096,")]);
+
+    guest.sh("ip link set d0 mtu 1200; ip link set iv0 mtu 1100; ip link set iv0 mtu 1200");
+    assert_mentions(irreversible(&guest, &config("mtu: 4096,")), "the absence of IPv6 on iv0");
+    lost_by_revert(&guest, &config("mtu: 4096,"));
+    assert!(std::path::Path::new("/proc/sys/net/ipv6/conf/iv0").exists());
+}
+
+#[test]
 fn an_ipv6_mtu_above_its_links_is_announced_as_lost() {
     let guest = Guest::fresh();
     dummies(&guest, "link add link d0 name iv0 up type ipvlan");

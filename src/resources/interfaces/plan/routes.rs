@@ -276,7 +276,8 @@ impl<Op: Operations> Planner<'_, Op> {
             );
         }
         let is_too_small = planned.mtu(name).is_some_and(|mtu| *mtu.start() < version.least_mtu());
-        if version == IpVersion::V6 && (!link.has_ipv6 || is_too_small) {
+        if version == IpVersion::V6 && (!link.has_ipv6 || is_too_small || planned.awaits_ipv6(name))
+        {
             let message = format!("{name} cannot have the route {route}, as IPv6 is off there");
             let hint = "IPv6 needs `disable_ipv6: 0`, and an MTU of at least 1280";
             return Some(Finding::blocker(Code::Ipv6Disabled, message).hint(hint));

@@ -114,6 +114,13 @@ impl Planner<'_> {
             return Err(Finding::blocker(Code::SysctlMissing, message)
                 .hint(format!("declare an MTU of at least {least}, or remove the sysctl")));
         }
+        if version == IpVersion::V6 && self.planned.awaits_ipv6(&interface) {
+            let message = format!(
+                "{name} will not exist, as the kernel does not start IPv6 when an ipvlan follows its parent's MTU"
+            );
+            return Err(Finding::blocker(Code::SysctlMissing, message)
+                .hint(format!("raise the MTU first, and then take {interface} down and up")));
+        }
         let allowed = IpVersion::V6.least_mtu()..=mtu;
         if name.is_ipv6_mtu() && !value.as_number().is_some_and(|own| allowed.contains(&own)) {
             let message = format!("{name} cannot be {value} while {interface} has an MTU of {mtu}");
