@@ -205,14 +205,14 @@ def snapshots() -> None:
     bare_interfaces(0)
 
 
-def tenfold(job: str, command: Callable[[int], Command], runs: int) -> None:
-    seconds, megabytes = [], []
-    for count in (100, 1000):
+def tenfold(job: str, command: Callable[[int], Command], runs: int, few: int = 100) -> None:
+    seconds, megabytes, sizes = [], [], f"{10 * few:,} / {few:,}"
+    for count in (few, 10 * few):
         measured = command(count)
         seconds.append(statistics.median(measured.seconds() for _ in range(runs)))
         megabytes.append(measured.peak_megabytes())
-    report(f"{job}: time, 1,000 / 100", seconds[1] * 1000, seconds[0] * 1000, "ms", 12)
-    report(f"{job}: memory, 1,000 / 100", megabytes[1], megabytes[0], "MB", 12)
+    report(f"{job}: time, {sizes}", seconds[1] * 1000, seconds[0] * 1000, "ms", 12)
+    report(f"{job}: memory, {sizes}", megabytes[1], megabytes[0], "MB", 12)
 
 
 def creation() -> None:
@@ -224,6 +224,36 @@ def creation() -> None:
     report("iproute2 batch, for comparison: time, 1,000 / 100", many[1] * 1000, few[1] * 1000, "ms", 12)
     report("apply, devices: memory, 1,000 / 100", own[0].peak_megabytes(), own[1].peak_megabytes(), "MB", 12)
     bare_interfaces(0)
+
+
+def routing() -> None:
+    """All are on one interface. An mlx5 port has GIDs for fewer than 128 addresses."""
+
+    def bare() -> None:
+        bare_wire()
+        run("rm", "-rf", "/var/lib/rdmactl")
+
+    def apply_routes(count: int) -> Command:
+        head = ["interfaces:", "  wire:", "    addresses: [192.0.2.1/24]", "    routes:"]
+        routes = [f"      - {{to: {address}/32, via: 192.0.2.2}}" for address in sources(count)]
+        return Command([RDMACTL, "apply", "-f", write("routes.yaml", head + routes)], bare)
+
+    def apply_addresses(count: int) -> Command:
+        addresses = [f"      - 10.{index >> 8}.{index & 255}.1/24" for index in range(count)]
+        config = write("addresses.yaml", ["interfaces:", "  wire:", "    addresses:", *addresses])
+        return Command([RDMACTL, "apply", "-f", config], bare)
+
+    def revert(apply: Command) -> Command:
+        def prepare() -> None:
+            apply.seconds()
+
+        return Command([RDMACTL, "revert"], prepare)
+
+    tenfold("apply, routes", apply_routes, 3)
+    tenfold("revert, routes", lambda count: revert(apply_routes(count)), 3)
+    tenfold("apply, addresses", apply_addresses, 3, 20)
+    tenfold("revert, addresses", lambda count: revert(apply_addresses(count)), 3, 20)
+    run("ip", "link", "delete", "wire")
 
 
 def growth() -> None:
@@ -252,7 +282,7 @@ def growth() -> None:
 def main() -> None:
     if "rdmactl_guest=" not in Path("/proc/cmdline").read_text():
         sys.exit("run this with scripts/bench")
-    every = (devices, deletion, previous, rails, host, health, flows, snapshots, creation, growth)
+    every = (devices, deletion, previous, rails, host, health, flows, snapshots, creation, routing, growth)
     jobs = {job.__name__: job for job in every}
     chosen = sys.argv[1:] or list(jobs)
     if not set(chosen) <= set(jobs):

@@ -6,7 +6,7 @@
 mod properties;
 mod trees;
 
-pub use trees::{host_files, pci_config, sysfs_values};
+pub use trees::{host_files, pci_config, pci_functions, sysfs_values};
 
 use crate::catalog::{Operation, Snapshot};
 use crate::config::{self, Config, SourceFile};
@@ -36,7 +36,8 @@ pub fn netlink_replies(bytes: &[u8]) {
         let _ = (nexthop::parse(body), rdma::parse_device(body));
         let resources = rdma::parse_resources(body);
         assert!(resources.addresses.iter().flatten().all(|own| !own.is_unspecified()));
-        let _ = (devlink::parse_parameter(body), vf::parse(body));
+        let _ =
+            (devlink::parse_parameter(body), devlink::parse_eswitch_mode(body), vf::parse(body));
         let _ = (dcb::parse(body), ethtool::bits(Attributes(body)));
         let _ = (reply::parse_qdisc(body), reply::parse_filter(body));
         let framed: usize = Attributes(body).into_iter().map(|(_, value)| 4 + value.len()).sum();

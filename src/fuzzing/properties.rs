@@ -101,6 +101,11 @@ fn ssh_connection() {
 }
 
 #[test]
+fn pci_functions() {
+    survives_damage(&["fuzz/seeds/pci_functions"], 50, super::pci_functions);
+}
+
+#[test]
 fn pci_config() {
     survives_damage(&["fuzz/seeds/pci_config"], 200, super::pci_config);
 }

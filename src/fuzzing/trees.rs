@@ -3,10 +3,10 @@
 use std::fs;
 
 use crate::catalog::{Scope, Snapshot, Spec};
-use crate::model::SavedCounters;
+use crate::model::{SavedCounters, Seen};
 use crate::resources::interfaces::managers;
 use crate::sys::Host;
-use crate::sys::pci::config;
+use crate::sys::pci::{addresses, config, functions};
 use crate::{doctor, report, workflow};
 
 /// Folders below `sys/class/`, each with its attributes.
@@ -80,6 +80,29 @@ pub fn pci_config(bytes: &[u8]) {
     let _ = fs::remove_dir_all(&folder);
 }
 
+/// The ids and the addresses of a function. `|` separates its attributes.
+pub fn pci_functions(bytes: &[u8]) {
+    const ADDRESS: &str = "0000:08:00.0";
+    const FILES: [&str; 7] = [
+        "class",
+        "vendor",
+        "device",
+        "net/eth0/address",
+        "net/eth0/bonding_slave/perm_hwaddr",
+        "infiniband/d0/node_guid",
+        "infiniband/d0/ports/1/gids/0",
+    ];
+    let folder = format!("sys/bus/pci/devices/{ADDRESS}");
+    let files = FILES.iter().map(|file| format!("{folder}/{file}"));
+    let files = files.zip(bytes.split(|&byte| byte == b'|').cycle());
+    let links = [(format!("{folder}/driver"), "mlx5_core")];
+    in_tree("functions", files, &links, |host| {
+        assert!(functions::list(host).get().is_some_and(|all| all.len() <= 1));
+        let found = addresses::in_use(host, &Vec::from_iter(ADDRESS.parse()));
+        assert!(matches!(&found[..], [Seen::Is(values)] if values.len() <= 3));
+    });
+}
+
 /// The files of other programs that rdmactl reads.
 const FOREIGN_FILES: [&str; 18] = [
     "dev/kmsg",
@@ -122,25 +145,37 @@ pub fn host_files(bytes: &[u8]) {
 }
 
 fn observe<'a>(name: &str, files: impl Iterator<Item = (impl AsRef<str>, &'a [u8])>) -> Snapshot {
+    let running = ["systemd-networkd", "NetworkManager"]
+        .map(|unit| (format!("run/systemd/units/invocation:{unit}.service"), "1"));
+    in_tree(name, files, &running, |host| {
+        let snapshot = workflow::observe(host, &Spec::default(), Scope::Everything)
+            .expect("no file makes a host unreadable");
+        managers::name_matches(host, &snapshot.topology);
+        snapshot
+    })
+}
+
+/// `links` are symbolic links with their targets.
+fn in_tree<'a, T>(
+    name: &str,
+    files: impl Iterator<Item = (impl AsRef<str>, &'a [u8])>,
+    links: &[(String, &str)],
+    read: impl FnOnce(&Host) -> T,
+) -> T {
     let root = std::env::temp_dir().join(format!("rdmactl-fuzzing-{name}-{}", std::process::id()));
+    let with_folder = |path: &str| {
+        let path = root.join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all).map(|()| path)
+    };
     let make = || {
+        fs::create_dir_all(root.join("sys/class"))?;
         for (path, content) in files {
-            let path = root.join(path.as_ref());
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::write(path, content)?;
+            fs::write(with_folder(path.as_ref())?, content)?;
         }
-        let units = root.join("run/systemd/units");
-        fs::create_dir_all(&units)?;
-        ["systemd-networkd", "NetworkManager"].iter().try_for_each(|unit| {
-            std::os::unix::fs::symlink("1", units.join(format!("invocation:{unit}.service")))
-        })
+        links.iter().try_for_each(|(path, to)| std::os::unix::fs::symlink(to, with_folder(path)?))
     };
     make().expect("a temporary folder is writable");
-    let snapshot = Host::captured(&root).and_then(|host| {
-        let snapshot = workflow::observe(&host, &Spec::default(), Scope::Everything)?;
-        managers::name_matches(&host, &snapshot.topology);
-        Ok(snapshot)
-    });
+    let found = read(&Host::captured(&root).expect("it is a tree"));
     let _ = fs::remove_dir_all(&root);
-    snapshot.expect("no file makes a host unreadable")
+    found
 }

@@ -83,11 +83,9 @@ impl<'a> Devlink<'a> {
     }
 
     pub fn is_switchdev(&mut self) -> Seen<bool> {
-        seen(self.socket.get(&self.message(DEVLINK_CMD_ESWITCH_GET), |body| {
-            let mode = generic::attributes(body).get(DEVLINK_ATTR_ESWITCH_MODE);
-            Some(mode.and_then(|own| field(own, 0)).map(u16::from_ne_bytes))
-        }))
-        .and_then(|mode| mode.map_or(Seen::Absent, |own| Seen::Is(own != 0)))
+        let query = self.message(DEVLINK_CMD_ESWITCH_GET);
+        seen(self.socket.get(&query, |body| Some(parse_eswitch_mode(body))))
+            .and_then(|mode| mode.map_or(Seen::Absent, |own| Seen::Is(own != 0)))
     }
 
     pub fn set_switchdev(&mut self, on: bool) -> Result<(), Failure> {
@@ -134,6 +132,10 @@ impl<'a> Devlink<'a> {
             .string(DEVLINK_ATTR_BUS_NAME, "pci")
             .string(DEVLINK_ATTR_DEV_NAME, self.address)
     }
+}
+
+pub fn parse_eswitch_mode(body: &[u8]) -> Option<u16> {
+    field(generic::attributes(body).get(DEVLINK_ATTR_ESWITCH_MODE)?, 0).map(u16::from_ne_bytes)
 }
 
 /// Of several modes, it gives the one that takes effect soonest.
