@@ -9,7 +9,8 @@ from commands import read
 RTM_GETLINK, NLMSG_ERROR, NLMSG_DONE = 18, 2, 3
 NLM_F_REQUEST, NLM_F_DUMP = 0x1, 0x300
 IFLA_IFNAME, IFLA_AF_SPEC = 3, 26
-IFLA_INET_CONF, IFLA_INET6_CONF = 1, 2
+IFLA_INET_CONF, IFLA_INET6_FLAGS, IFLA_INET6_CONF = 1, 1, 2
+IF_READY = 0x80000000
 FAMILIES = {"ipv4": (socket.AF_INET, IFLA_INET_CONF), "ipv6": (socket.AF_INET6, IFLA_INET6_CONF)}
 
 values_by_array: dict[bytes, dict[str, str]] = {}
@@ -35,6 +36,14 @@ def of_interfaces():
                 if array not in values_by_array:
                     values_by_array[array] = in_folder(folder)
                 yield folder, values_by_array[array]
+
+
+def with_ipv6_started():
+    """The names of the links that have had a carrier since they came up. ip does not show that."""
+    for link in links():
+        ipv6 = attributes(link.get(IFLA_AF_SPEC, b"")).get(socket.AF_INET6)
+        if ipv6 and struct.unpack("I", attributes(ipv6)[IFLA_INET6_FLAGS])[0] & IF_READY:
+            yield link[IFLA_IFNAME].rstrip(b"\0").decode()
 
 
 def attributes(data):

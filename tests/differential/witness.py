@@ -76,10 +76,10 @@ def derived_link_local(link):
     return [socket.inet_ntop(socket.AF_INET6, bytes.fromhex("fe80000000000000") + identifier)]
 
 
-def link_local(link):
+def link_local(link, has_started):
     """The kernel's own addresses, as they are whenever the link has a carrier."""
     found = sorted(own["local"] for own in link["addr_info"] if KERNELS_LINK_LOCAL.fullmatch(own["local"]))
-    if not found and "NO-CARRIER" in link["flags"]:
+    if not found and "UP" in link["flags"] and not has_started:
         found = derived_link_local(link)
     # A driver may draw a new MAC address whenever it makes its interface.
     is_random = "info_kind" not in link.get("linkinfo", {}) and not link.get("address", "").startswith(CHOSEN_MACS)
@@ -105,11 +105,12 @@ def route_fields(route):
 
 def network_facts():
     questions = ["address", "route show table all", "neighbour show nud permanent", "rule", "nexthop"]
+    started = set(sysctls.with_ipv6_started())
     links, routes, neighbours, rules, nexthops = queries("ip", questions, "-d")
     for link in links:
         name = link["ifname"]
         yield ("link", name), link_fields(link)
-        yield ("link-local", name), link_local(link)
+        yield ("link-local", name), link_local(link, name in started)
         for address in link["addr_info"]:
             if not KERNELS_LINK_LOCAL.fullmatch(address["local"]):
                 yield ("address", name, f"{address['local']}/{address['prefixlen']}"), address_fields(address)
