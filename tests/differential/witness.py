@@ -23,6 +23,7 @@ OWN_COOKIE = b"rdmactl:".hex()
 FOREVER = 0xFFFFFFFF
 # QEMU's, the simulated adapter's, and those that tests choose. Any other is random.
 CHOSEN_MACS = ("52:54:00:", "0c:42:a1:", "02:00:00:")
+NET_ADDR_STOLEN = "2"
 CARRIER_FLAGS = {"UP", "NO-CARRIER", "LOWER_UP", "M-DOWN", "DORMANT"}
 LINK_STATE = "ifindex link_index link_netnsid operstate qdisc promiscuity allmulti vfinfo_list".split()
 KERNELS_LINK_LOCAL = re.compile(r"fe80::.*ff:fe.*|fe80::.*:.*:.*")
@@ -56,6 +57,9 @@ def link_fields(link):
         fields["address"] = link["address"]
     info = link.get("linkinfo", {})
     fields["kind"], data = info.get("info_kind"), info.get("info_data", {})
+    # A VLAN that is down catches up with its parent's address only as it comes up.
+    if fields["kind"] == "vlan" and read(f"/sys/class/net/{link['ifname']}/addr_assign_type") == NET_ADDR_STOLEN:
+        fields["address"] = "its parent's"
     # The rest of what these two report is timers and elections.
     fields["options"] = data.get("mode") if fields["kind"] in ("bond", "bridge") else data
     return fields

@@ -23,6 +23,8 @@ pub struct LinkLocal {
     /// IPv6 had started on the link.
     is_ready: bool,
     is_running: bool,
+    /// None where IPv6 was off. A step that changes it has changed which addresses the link is to have.
+    mode: Option<AddrGenMode>,
 }
 
 impl LinkLocal {
@@ -36,6 +38,7 @@ impl LinkLocal {
                 .collect(),
             is_ready: link.ipv6.is_some_and(|own| own.is_ready),
             is_running: link.is_running(),
+            mode: link.ipv6.map(|own| own.addr_gen_mode),
         }
     }
 
@@ -85,12 +88,12 @@ impl LinkLocal {
         Ok((missing, present))
     }
 
-    /// Not once IPv6 has stopped. Nor if it has started since: the kernel would not make the
-    /// address a second time.
+    /// Not once IPv6 has stopped. Nor if it has started since, and was to make an address: the
+    /// kernel would not make it a second time.
     fn applies_to(&self, link: &Link) -> bool {
         link.ipv6.is_some_and(|now| match self.is_ready {
             true => link.interface.up.get() == Some(&true),
-            false => !now.is_ready,
+            false => !now.is_ready || self.mode == Some(AddrGenMode::None),
         })
     }
 

@@ -63,7 +63,8 @@ pub struct Ipv6 {
     pub addr_gen_mode: AddrGenMode,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum AddrGenMode {
     Eui64,
     None,

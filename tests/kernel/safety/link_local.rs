@@ -74,3 +74,22 @@ fn an_undo_warns_if_a_carrier_that_has_not_returned_will_bring_another_address()
     guest.wait_until("d0 has another address", || link_local(&guest, "d0").contains(OF_NEW_MAC));
     assert_eq!(link_local(&guest, "d1"), before[1]);
 }
+
+#[test]
+fn a_link_that_started_under_the_new_mode_gets_the_address_of_the_former_one() {
+    let guest = Guest::fresh();
+    dummies(&guest, "");
+    for (former, new, address) in [(0, 1, format!("{OF_NEW_MAC}/64")), (1, 0, String::new())] {
+        guest.sh(&format!(
+            "ip link add va {NEW_MAC} type veth peer name vb
+             sysctl -qw net.ipv6.conf.va.addr_gen_mode={former}; ip link set va up"
+        ));
+        let mode = format!("interfaces: {{va: {{sysctl: {{ipv6: {{addr_gen_mode: {new}}}}}}}}}");
+        guest.apply(&mode).exits(0);
+        guest.sh("ip link set vb up");
+        guest.wait_until("va has a carrier", || guest.interface("va")["operstate"] == "UP");
+        guest.revert().exits(0);
+        assert_eq!(link_local(&guest, "va"), address);
+        guest.sh("ip link delete va");
+    }
+}
