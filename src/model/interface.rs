@@ -55,9 +55,9 @@ pub struct Interface {
     /// It is a tunnel whose outer packets are IPv6.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_over_ipv6: bool,
-    /// As `ip token` sets it.
+    /// It has no IPv6 with an MTU that is large enough for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_ipv6_token: bool,
+    pub lacks_ipv6: bool,
     pub addresses: Seen<Vec<Address>>,
 }
 

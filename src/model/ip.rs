@@ -112,6 +112,28 @@ impl Address {
         self.is_built_in() && is_link_local(self.network.addr())
     }
 
+    /// IPv4 allows one address with several peers, which then tell them apart.
+    pub fn ipv4_peer(&self) -> Option<IpAddr> {
+        self.peer.filter(IpAddr::is_ipv4)
+    }
+
+    pub fn is(&self, network: IpNet, ipv4_peer: Option<IpAddr>) -> bool {
+        (self.network, self.ipv4_peer()) == (network, ipv4_peer)
+    }
+
+    /// The others of its subnet, if it is the first IPv4 address there. The next takes its place.
+    pub fn secondaries_of(
+        all: &[Self],
+        network: IpNet,
+        ipv4_peer: Option<IpAddr>,
+    ) -> impl Iterator<Item = &Self> {
+        let subnet = Self { peer: ipv4_peer, ..Self::new(network) }.subnet();
+        let mut alike = all.iter().filter(move |own| own.subnet() == subnet);
+        let is_primary =
+            network.addr().is_ipv4() && alike.next().is_some_and(|own| own.is(network, ipv4_peer));
+        is_primary.then_some(alike).into_iter().flatten()
+    }
+
     /// The addresses that it reaches with no gateway.
     pub fn subnet(&self) -> IpNet {
         let far = self.peer.and_then(|peer| IpNet::new(peer, self.network.prefix_len()).ok());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -38,6 +39,7 @@ pub enum Effect {
     DeleteAddress {
         name: InterfaceName,
         network: IpNet,
+        peer: Option<IpAddr>,
         is_undo: bool,
     },
     /// The kernel's own link-local addresses are deleted, but for these.

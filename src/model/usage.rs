@@ -56,6 +56,9 @@ pub struct Attachments {
     pub rdma_addresses: BTreeMap<DeviceName, BTreeSet<IpAddr>>,
     /// The interfaces that someone gave a qdisc.
     pub filtered: BTreeSet<InterfaceName>,
+    /// Those that `ip token` has given a token.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub with_ipv6_token: BTreeSet<InterfaceName>,
     pub foreign: Vec<ForeignLink>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<Routing>,
@@ -74,6 +77,7 @@ impl Attachments {
         moves.keys(&mut self.peers, Moves::interface);
         moves.keys(&mut self.name_matches, Moves::interface);
         moves.members(&mut self.filtered);
+        moves.members(&mut self.with_ipv6_token);
         self.routing.iter_mut().for_each(|own| own.routes.follow(moves));
         let lowers = self.foreign.iter_mut().flat_map(|link| &mut link.lower);
         lowers.for_each(|own| moves.interface(own));

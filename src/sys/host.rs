@@ -7,7 +7,8 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirEntryExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -36,6 +37,8 @@ pub struct Host {
     pub allow_disruption: bool,
     /// Nobody attends, so nothing may be written to an adapter's firmware.
     pub spares_firmware: bool,
+    /// A wait for a carrier has run out. Links above that one would make each wait as long.
+    pub carrier_timed_out: Arc<AtomicBool>,
     /// How long an adapter may take to answer, if not the usual time.
     timeout: Option<Duration>,
 }
@@ -56,7 +59,8 @@ impl Host {
     /// For a thread that enters another namespace, where our sockets would not serve.
     pub(super) fn without_sockets(&self) -> Self {
         let Self { allow_disruption, spares_firmware, timeout, .. } = *self;
-        Self { allow_disruption, spares_firmware, timeout, ..Self::default() }
+        let carrier_timed_out = self.carrier_timed_out.clone();
+        Self { allow_disruption, spares_firmware, carrier_timed_out, timeout, ..Self::default() }
     }
 
     pub fn require_firmware_writes(&self) -> Result<(), Failure> {

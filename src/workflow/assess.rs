@@ -182,11 +182,14 @@ pub fn assess(
     }
 }
 
-/// Whether an observed interface or device has gone since, or has another name.
+/// Whether an interface or a device has come or gone since it was observed, or has another name.
 fn is_outdated(host: &Host, snapshot: &Snapshot) -> bool {
     let Ok(present) = Operation::all_objects(host, &[]) else { return false };
     let present = BTreeMap::from_iter(present.into_iter().map(|own| (own.resource, own.instance)));
     let Topology { interfaces, devices, .. } = &*snapshot.topology;
+    if present.len() != interfaces.len() + devices.len() {
+        return true;
+    }
     let interfaces =
         interfaces.iter().map(|(name, own)| (Kind::Interface.id(name), own.index.map(u64::from)));
     let devices = devices.iter().map(|(name, own)| (Kind::Device.id(name), own.instance));

@@ -35,17 +35,18 @@ class Plan:
         """The actions that cannot be undone, and yet would run without --allow-disruption."""
         return [str(action) for action in self.actions if action.get("irreversible") and not action["disruptive"]]
 
-    def cannot_restore(self, key):
+    def cannot_restore(self, key, expected, found):
         """The only excuse for a difference after an undo."""
-        return self.announces_loss_of(key) or self.announces_loss_of(self.renamed(key))
+        keys = [key, self.renamed(key)]
+        has_stale_mtu = any(("sysctl", f"net/ipv6/conf/{name}") in keys for name in self.stale_ipv6_mtus)
+        if has_stale_mtu and differing(expected or {}, found or {}) == ["mtu"]:
+            return True
+        return any(map(self.announces_loss_of, keys))
 
     def renamed(self, key):
         return tuple(self.names.get(part, part) for part in key)
 
     def announces_loss_of(self, key):
-        if any(key == ("sysctl", f"net/ipv6/conf/{name}") for name in self.stale_ipv6_mtus):
-            return True
-
         for name in re.findall(r"IPv6 on (\S+),", " ".join(self.irreversible)):
             is_its_ipv6 = key[0] in BY_ADDRESS and key[1] == name and ":" in key[2]
             if is_its_ipv6 or key in [("sysctl", f"net/ipv6/conf/{name}"), ("link-local", name)]:

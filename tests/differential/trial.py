@@ -47,12 +47,15 @@ def rdmactl(*arguments, under=()):
     return Result(run(*under, "rdmactl", *arguments, "--format", "json"))
 
 
-def expect_host(name, *candidates, excused=lambda key: False):
+def expect_host(name, *candidates, excused=lambda key, expected, found: False):
     """The host's facts must be, or soon become, those of a candidate. Returns them."""
     deadline = time.monotonic() + SETTLE_SECONDS
     while True:
         found = witness()
-        wrong = [([key for key in differing(facts, found) if not excused(key)], facts) for facts in candidates]
+        wrong = [
+            ([key for key in differing(facts, found) if not excused(key, facts.get(key), found.get(key))], facts)
+            for facts in candidates
+        ]
         keys, nearest = min(wrong, key=lambda pair: len(pair[0]))
         if not keys:
             return found

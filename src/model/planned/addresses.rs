@@ -66,7 +66,7 @@ impl Planned {
         let addresses = self.interface(name).map_or(&[][..], |own| own.known_addresses());
         let automatic = addresses.iter().filter(|own| own.is_automatic_link_local());
         for network in &BTreeSet::from_iter(automatic.map(|own| own.network)) - kept {
-            self.delete_address(name, network, true, impact);
+            self.delete_address(name, (network, None), true, impact);
         }
     }
 

@@ -7,7 +7,9 @@ use crate::model::{InterfaceName, IpVersion, Key};
 impl Planned {
     /// Whether its MTU has become large enough for IPv6, which has not started all the same.
     pub fn awaits_ipv6(&self, name: &InterfaceName) -> bool {
-        self.awaiting_ipv6.contains(name)
+        // Where its parent lacks IPv6 too, the kernel has none.
+        self.is(name, |own| own.is_ipvlan() && own.lacks_ipv6)
+            && self.mtu_parent(name).is_some_and(|parent| self.is(parent, |own| !own.lacks_ipv6))
     }
 
     /// `mtus` are the least that it may have before and after.
@@ -19,25 +21,26 @@ impl Planned {
         impact: &mut Impact,
     ) {
         let [did_fit, fits] = mtus.map(|own| own >= IpVersion::V6.least_mtu());
-        let was_awaiting = self.awaits_ipv6(name);
         let Some(ipvlan) = self.interface_mut(name) else { return };
-        let had_ipv6 = ipvlan.has_stale_ipv6 || (did_fit && !was_awaiting);
+        let had_ipv6 = ipvlan.has_stale_ipv6 || (did_fit && !ipvlan.lacks_ipv6);
         ipvlan.has_stale_ipv6 = follows && had_ipv6 && !fits;
-        match (fits, follows) {
-            (true, true) if !had_ipv6 => _ = self.awaiting_ipv6.insert(name.clone()),
-            (true, _) => self.start_awaited_ipv6(name, impact),
-            (false, _) => _ = self.awaiting_ipv6.remove(name),
+        ipvlan.lacks_ipv6 = fits && (ipvlan.lacks_ipv6 || (follows && !had_ipv6));
+        if !follows {
+            self.start_awaited_ipv6(name, impact);
         }
     }
 
     pub(super) fn start_awaited_ipv6(&mut self, name: &InterfaceName, impact: &mut Impact) {
-        if !self.awaiting_ipv6.remove(name) {
+        if !self.awaits_ipv6(name) {
             return;
         }
+        self.interface_mut(name).into_iter().for_each(|own| own.lacks_ipv6 = false);
         impact.change(Key::Sysctls(name.clone(), IpVersion::V6));
         let observed = |name| self.interface(name).and_then(|own| own.mtu.get());
-        // Otherwise the undo sets its MTU, and the kernel then stops IPv6.
-        if self.mtu_parent(name).is_some_and(|parent| observed(parent) == observed(name)) {
+        // The kernel stops IPv6 only if the undo gives it an MTU of its own.
+        if observed(name).is_some_and(|&mtu| mtu < IpVersion::V6.least_mtu())
+            && self.mtu_parent(name).is_some_and(|parent| observed(parent) == observed(name))
+        {
             impact.irreversible.push(format!("the absence of IPv6 on {name}, an ipvlan"));
         }
     }

@@ -51,8 +51,6 @@ pub struct Planned {
     sysctls: BTreeMap<SysctlName, Written>,
     /// The interfaces whose sysctls the kernel has set back to the defaults.
     reset: BTreeSet<(InterfaceName, IpVersion)>,
-    /// See `awaits_ipv6`.
-    awaiting_ipv6: BTreeSet<InterfaceName>,
     /// The dead IPv6 hops that the kernel would not take again. A low MTU deletes them.
     unreachable_hops: Vec<(InterfaceName, String)>,
     /// The fields of settings that steps or drivers have written. Null where the value is not foreseen.

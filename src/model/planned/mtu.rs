@@ -115,7 +115,7 @@ impl Planned {
                 impact
                     .irreversible
                     .extend(hops.map(|(_, route)| format!("the hop of {route} on {name}")));
-                if self.interface(name).is_some_and(|own| own.has_ipv6_token) {
+                if self.usage.attachments.with_ipv6_token.contains(name) {
                     impact.irreversible.push(format!("the IPv6 token of {name}"));
                 }
             }

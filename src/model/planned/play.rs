@@ -36,11 +36,11 @@ impl Planned {
             Effect::Mtu(name, mtu) => self.set_mtu(name, *mtu, impact),
             Effect::State(name, up) => self.set_state(name, *up, impact),
             Effect::AddAddress(name, address) => self.add_address(name, address, impact),
-            Effect::DeleteAddress { name, network, is_undo } => {
+            Effect::DeleteAddress { name, network, peer, is_undo } => {
                 // Deleting turns it on for a moment.
                 let promotion = SysctlName::of_interface("ipv4", name, "promote_secondaries");
                 impact.reach.keys.extend(promotion.map(Key::Sysctl));
-                self.delete_address(name, *network, *is_undo, impact);
+                self.delete_address(name, (*network, *peer), *is_undo, impact);
             }
             Effect::LinkLocal(name, kept) => self.keep_link_local(name, kept, impact),
             Effect::ResetLink(name) => self.reset_link(name, impact),

@@ -123,17 +123,15 @@ impl Planned {
     pub(super) fn delete_address(
         &mut self,
         name: &InterfaceName,
-        network: IpNet,
+        (network, peer): (IpNet, Option<IpAddr>),
         is_undo: bool,
         impact: &mut Impact,
     ) {
         let addresses = self.interface(name).map_or(&[][..], |own| own.known_addresses());
         let of_ipv4 = addresses.iter().filter(|own| own.version() == IpVersion::V4);
-        let ends_ipv4 = of_ipv4.map(|own| own.network).eq([network]);
-        let mut of_subnet = addresses.iter().filter(|own| own.subnet() == network.trunc());
-        let is_primary =
-            network.addr().is_ipv4() && of_subnet.next().is_some_and(|own| own.network == network);
-        let promoted = of_subnet.next().filter(|_| is_primary).cloned();
+        // The model does not tell the peers of one address apart, and takes them all away.
+        let ends_ipv4 = BTreeSet::from_iter(of_ipv4.map(|own| own.network)) == [network].into();
+        let promoted = Address::secondaries_of(addresses, network, peer).next().cloned();
         match promoted {
             // Where the kernel cannot be told to promote the others, it deletes them.
             Some(_) => Self::bear_on_addresses(name, impact),

@@ -8,7 +8,7 @@ use crate::model::{
     Address, Attachments, Failure, ForeignLink, Interface, InterfaceName, Route, Routing, Topology,
     While,
 };
-use crate::sys::netlink::{nexthop, route, rule};
+use crate::sys::netlink::{link, nexthop, route, rule};
 use crate::sys::steering::control;
 use crate::sys::{Host, ssh};
 
@@ -50,6 +50,8 @@ pub fn observe_attachments(host: &Host, topology: &Topology) -> Result<Attachmen
     // A kernel without tc has no filters to lose.
     let filtered = host.route(control::with_chosen_qdiscs).unwrap_or_default();
     found.filtered = filtered.into_iter().filter_map(name_of).collect();
+    let with_token = host.route(link::with_ipv6_token).cannot("list the links")?;
+    found.with_ipv6_token = with_token.into_iter().filter_map(name_of).collect();
     let silent = devices.iter().filter(|(_, own)| own.timed_out.is_some()).map(|(name, _)| name);
     found.foreign = foreign::observe(host, &Vec::from_iter(silent), name_of);
 

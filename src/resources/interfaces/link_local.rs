@@ -5,15 +5,16 @@
 
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Address, Failure, InterfaceName, Verification, text};
-use crate::sys::clock;
 use crate::sys::netlink::link::{self, AddrGenMode, Link};
 use crate::sys::netlink::{Socket, address};
+use crate::sys::{Host, clock};
 
 const CARRIER: Duration = Duration::from_secs(5);
 
@@ -61,11 +62,19 @@ impl LinkLocal {
         })
     }
 
-    pub fn restore(&self, socket: &mut Socket, name: &InterfaceName) -> Result<(), Failure> {
-        clock::wait_while(CARRIER, || {
-            link::require(socket, name).is_ok_and(|link| self.awaits_another(&link))
-        });
+    pub fn restore(
+        &self,
+        host: &Host,
+        socket: &mut Socket,
+        name: &InterfaceName,
+    ) -> Result<(), Failure> {
+        if !host.carrier_timed_out.load(Relaxed) {
+            clock::wait_while(CARRIER, || {
+                link::require(socket, name).is_ok_and(|link| self.awaits_another(&link))
+            });
+        }
         let link = link::require(socket, name)?;
+        host.carrier_timed_out.fetch_or(self.awaits_another(&link), Relaxed);
         let (missing, surplus) = self.differences(socket, &link)?;
         // In this order, the route to fe80::/64 stays.
         missing.iter().try_for_each(|own| address::add(socket, link.index, own))?;

@@ -51,7 +51,7 @@ pub fn add_addresses(host: &Host, interfaces: &mut Interfaces) -> Result<(), Fai
     }
     for interface in interfaces.values_mut() {
         let mut own = by_index.remove(&interface.index).unwrap_or_default();
-        own.iter_mut().for_each(|own| address::mark_if_from_guid(own, interface));
+        own.iter_mut().for_each(|own| address::mark_if_derived(own, interface));
         interface.addresses = Seen::Is(own);
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Changing an interface's MTU, state and addresses through route netlink.
 
 use std::fmt::{self, Display};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -32,6 +33,9 @@ pub enum Operation {
     DeleteAddress {
         name: InterfaceName,
         network: IpNet,
+        /// See `Address::ipv4_peer`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        peer: Option<IpAddr>,
         /// Otherwise its record stays, as an undo may put it back.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_undo: bool,
@@ -45,6 +49,11 @@ impl Operation {
 
     pub fn set_up(name: &InterfaceName, up: bool) -> Self {
         Self::SetLink { name: name.clone(), mtu: None, up: Some(up) }
+    }
+
+    pub fn delete_address(name: &InterfaceName, address: &Address, is_undo: bool) -> Self {
+        let (network, peer) = (address.network, address.ipv4_peer());
+        Self::DeleteAddress { name: name.clone(), network, peer, is_undo }
     }
 
     fn name(&self) -> &InterfaceName {
@@ -67,15 +76,13 @@ impl Operation {
         Ok(link.interface.mtu.ok().unwrap_or(u32::MAX))
     }
 
-    fn delete(&self, host: &Host, network: IpNet) -> Result<(), Failure> {
+    fn delete(&self, host: &Host, network: IpNet, peer: Option<IpAddr>) -> Result<(), Failure> {
         let (index, present) = self.addresses(host)?;
-        let Some(own) = present.iter().find(|own| own.network == network) else { return Ok(()) };
+        let Some(own) = present.iter().find(|own| own.is(network, peer)) else { return Ok(()) };
         let delete = || host.route(|socket| address::delete(socket, index, own));
         // The kernel would delete the later addresses of the subnet too, and their GIDs with them.
         let has_secondaries = network.addr().is_ipv4()
-            && present
-                .iter()
-                .any(|other| other.network != network && other.subnet() == own.subnet());
+            && present.iter().any(|other| other != own && other.subnet() == own.subnet());
         let promotion = format!("/proc/sys/net/ipv4/conf/{}/promote_secondaries", self.name());
         if !has_secondaries || host.attribute(&promotion).get().is_none_or(|on| on != "0") {
             return delete();
@@ -177,7 +184,7 @@ impl model::Operation<Host> for Operation {
             }
             Self::AddAddress { address, .. } => {
                 let serves = |own: &Address| {
-                    own.network == address.network
+                    own.is(address.network, address.ipv4_peer())
                         && own.valid_until.is_some() == address.valid_until.is_some()
                         && (own.peer == address.peer || address.peer.is_none())
                 };
@@ -196,8 +203,8 @@ impl model::Operation<Host> for Operation {
                 }
                 Verification::reached_if(is_reached, || format!("it lacks {}", address.network))
             }
-            Self::DeleteAddress { network, .. } => {
-                let has = self.addresses(host)?.1.iter().any(|own| own.network == *network);
+            &Self::DeleteAddress { network, peer, .. } => {
+                let has = self.addresses(host)?.1.iter().any(|own| own.is(network, peer));
                 Verification::reached_if(!has, || format!("it has {network}"))
             }
         })
@@ -224,7 +231,7 @@ impl model::Operation<Host> for Operation {
                 let index = link::require(socket, name)?.index;
                 address::add(socket, index, address)
             }),
-            Self::DeleteAddress { network, .. } => self.delete(host, *network),
+            &Self::DeleteAddress { network, peer, .. } => self.delete(host, network, peer),
         }
     }
 
@@ -240,24 +247,23 @@ impl model::Operation<Host> for Operation {
                 mtu.into_iter().chain(up.map(|up| Effect::State(name, up))).collect()
             }
             Self::AddAddress { address, .. } => vec![Effect::AddAddress(name, address.clone())],
-            &Self::DeleteAddress { network, is_undo, .. } => {
-                vec![Effect::DeleteAddress { name, network, is_undo }]
+            &Self::DeleteAddress { network, peer, is_undo, .. } => {
+                vec![Effect::DeleteAddress { name, network, peer, is_undo }]
             }
         }
     }
 
     fn item(&self) -> Option<Item> {
         let name = self.name().clone();
-        Some(match self {
-            Self::SetLink { mtu: Some(_), .. } => Key::Mtu(name).into(),
-            Self::SetLink { .. } => Key::State(name).into(),
-            // IPv4 allows one address with several peers.
-            Self::AddAddress {
-                address: Address { network: network @ IpNet::V4(_), peer: Some(peer), .. },
-                ..
-            } => Item::new(Key::Addresses(name), format_args!("{network} peer {peer}")),
-            Self::AddAddress { address: Address { network, .. }, .. }
-            | Self::DeleteAddress { network, .. } => Item::new(Key::Addresses(name), network),
+        let (network, peer) = match self {
+            Self::SetLink { mtu: Some(_), .. } => return Some(Key::Mtu(name).into()),
+            Self::SetLink { .. } => return Some(Key::State(name).into()),
+            Self::AddAddress { address, .. } => (address.network, address.ipv4_peer()),
+            Self::DeleteAddress { network, peer, .. } => (*network, *peer),
+        };
+        Some(match peer {
+            Some(peer) => Item::new(Key::Addresses(name), format_args!("{network} peer {peer}")),
+            None => Item::new(Key::Addresses(name), network),
         })
     }
 

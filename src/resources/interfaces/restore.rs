@@ -66,7 +66,7 @@ impl Restore {
         matches!(self.what, Restored::LinkLocal(_))
     }
 
-    fn change(&self, socket: &mut Socket) -> Result<(), Failure> {
+    fn change(&self, host: &Host, socket: &mut Socket) -> Result<(), Failure> {
         let name = &self.name;
         let mut index_of = |name| link::require(socket, name).map(|link| link.index);
         match &self.what {
@@ -90,7 +90,7 @@ impl Restore {
                 link::set_master(socket, index, master)
             }
             Restored::NoArp(is_set) => link::set_noarp(socket, name, *is_set),
-            Restored::LinkLocal(recorded) => recorded.restore(socket, name),
+            Restored::LinkLocal(recorded) => recorded.restore(host, socket, name),
             Restored::Routes(routes) => {
                 let missing = route::missing(socket, routes)?;
                 let add = |own: &Route| {
@@ -191,7 +191,7 @@ impl Operation<Host> for Restore {
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
         let Restored::Hardware { pci, role } = &self.what else {
-            return host.route(|socket| self.change(socket));
+            return host.route(|socket| self.change(host, socket));
         };
         for names in bus::await_entry(host, (pci, role), bus::NET, &self.name) {
             let [from, to] = names.map(|own| own.parse().map_err(Failure::new));
@@ -208,7 +208,7 @@ impl Operation<Host> for Restore {
     }
 
     fn settle_time(&self) -> Duration {
-        Duration::from_secs(1)
+        if self.is_link_local() { Duration::ZERO } else { Duration::from_secs(1) }
     }
 
     fn effects(&self) -> Vec<Effect> {

@@ -46,26 +46,32 @@ pub fn of_interface(socket: &mut Socket, index: u32) -> Result<Vec<Address>, Fai
     socket.dump_filtered(&query, |body| parse(body).filter(|own| own.0 == index).map(|own| own.1))
 }
 
-/// The same, with the kernel's own address of an IPoIB interface marked as that.
+/// The same, after `mark_if_derived`.
 pub fn of_link(socket: &mut Socket, link: &Link) -> Result<Vec<Address>, Failure> {
     let mut addresses = of_interface(socket, link.index)?;
-    addresses.iter_mut().for_each(|own| mark_if_from_guid(own, &link.interface));
+    addresses.iter_mut().for_each(|own| mark_if_derived(own, &link.interface));
     Ok(addresses)
 }
 
-/// Before Linux 5.18, only its likeness to the port's GUID marks the link-local address that the
-/// kernel gives to an IPoIB interface.
-pub fn mark_if_from_guid(address: &mut Address, interface: &Interface) {
-    let (IpAddr::V6(ip), Some(_), Some(mac)) =
-        (address.network.addr(), interface.ipoib_mode, &interface.mac)
-    else {
+/// Before Linux 5.18, only its likeness to the hardware address marks the link-local address that
+/// the kernel gives to an IPoIB interface or an ipvlan.
+pub fn mark_if_derived(address: &mut Address, interface: &Interface) {
+    let (IpAddr::V6(ip), Some(mac)) = (address.network.addr(), &interface.mac) else { return };
+    if !ip.is_unicast_link_local() {
         return;
-    };
+    }
     let identifier = ip.to_bits() as u64;
-    let guid = mac.split(':').skip(12).collect::<String>();
-    if ip.is_unicast_link_local()
-        && u64::from_str_radix(&guid, 16).is_ok_and(|guid| guid | 2 << 56 == identifier)
-    {
+    let bytes_from =
+        |first| u64::from_str_radix(&mac.split(':').skip(first).collect::<String>(), 16);
+    let is_derived = match interface.ipoib_mode {
+        Some(_) => bytes_from(12).is_ok_and(|guid| guid | 2 << 56 == identifier),
+        // Its `dev_id` stands in the middle.
+        None => {
+            interface.is_ipvlan()
+                && bytes_from(0) == Ok(identifier >> 40 << 24 | identifier & 0xff_ffff)
+        }
+    };
+    if is_derived {
         (address.configured, address.leased) = (false, false);
     }
 }

@@ -16,12 +16,13 @@ uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PR
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
 uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS, IFLA_IPOIB_MODE);
 uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC, IFLA_INET6_CONF, IFLA_INET6_TOKEN, IFLA_VXLAN_GROUP6, IFLA_VXLAN_LOCAL6);
-uapi!(u16: IFLA_INET6_FLAGS, IFLA_INET6_ADDR_GEN_MODE);
-const IN6_ADDR_GEN_MODE_EUI64: u8 = 0;
-const IN6_ADDR_GEN_MODE_NONE: u8 = 1;
+uapi!(u16: IFLA_INET6_FLAGS);
+const IN6_ADDR_GEN_MODE_EUI64: u32 = 0;
+const IN6_ADDR_GEN_MODE_NONE: u32 = 1;
 const IF_READY: u32 = 0x8000_0000;
 const DEVCONF_MTU6: usize = 2;
 const DEVCONF_DISABLE_IPV6: usize = 26;
+const DEVCONF_ADDR_GEN_MODE: usize = 47;
 /// The only flag that a new VLAN has.
 const VLAN_FLAG_REORDER_HDR: u32 = 1;
 const NETNSA_NSID: u16 = 1;
@@ -105,6 +106,16 @@ impl From<Tag> for Definition {
 
 pub fn list(socket: &mut Socket) -> Result<Vec<Link>, Failure> {
     socket.dump(&query(), parse)
+}
+
+/// The indices of the links that `ip token` has given a token. Older kernels list that only along
+/// with the statistics.
+pub fn with_ipv6_token(socket: &mut Socket) -> Result<Vec<u32>, Failure> {
+    socket.dump(&Message::new(RTM_GETLINK, 0, &[0; IFINFOMSG_LENGTH]), |body| {
+        let families = Attributes::after(body, IFINFOMSG_LENGTH).nest(IFLA_AF_SPEC);
+        let token = families.nest(AF_INET6 as u16).get(IFLA_INET6_TOKEN)?;
+        token.iter().any(|&byte| byte != 0).then_some(u32::from_ne_bytes(field(body, 4)?))
+    })
 }
 
 pub fn get(socket: &mut Socket, name: &str) -> Result<Option<Link>, Failure> {
@@ -254,8 +265,8 @@ pub fn parse(body: &[u8]) -> Option<Link> {
         ipv6.is_some() && interface.mtu.get().is_some_and(|&mtu| mtu < IpVersion::V6.least_mtu());
     let ipv6_mtu = ipv6.and_then(|own| devconf(own, DEVCONF_MTU6));
     interface.has_stale_ipv6_mtu = interface.mtu.get().is_some_and(|&mtu| ipv6_mtu > Some(mtu));
-    let token = ipv6.and_then(|own| own.get(IFLA_INET6_TOKEN)).unwrap_or_default();
-    interface.has_ipv6_token = token.iter().any(|&byte| byte != 0);
+    interface.lacks_ipv6 =
+        ipv6.is_none() && interface.mtu.get().is_some_and(|&mtu| mtu >= IpVersion::V6.least_mtu());
     interface.mac = permanent.or(current).map(hardware_address);
     if interface.is("vxlan") {
         lower = data.u32(IFLA_VXLAN_LINK);
@@ -316,7 +327,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
 }
 
 fn parse_ipv6(attributes: Attributes<'_>) -> Option<Ipv6> {
-    let addr_gen_mode = match *attributes.get(IFLA_INET6_ADDR_GEN_MODE)?.first()? {
+    let addr_gen_mode = match devconf(attributes, DEVCONF_ADDR_GEN_MODE)? {
         IN6_ADDR_GEN_MODE_EUI64 => AddrGenMode::Eui64,
         IN6_ADDR_GEN_MODE_NONE => AddrGenMode::None,
         _ => AddrGenMode::StablePrivacy,

@@ -148,6 +148,23 @@ fn ipv6_starts_on_an_ipvlan_with_its_own_mtu_and_not_with_its_parents() {
 }
 
 #[test]
+fn a_route_is_refused_on_an_ipvlan_on_which_ipv6_has_not_started() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add link d0 name iv0 up type ipvlan\nlink set iv0 mtu 1200");
+    guest.sh("ip link set d0 mtu 9000; ! ip route add 2001:db8::/48 dev iv0");
+    let routed = "interfaces: {iv0: {routes: [{to: '2001:db8::/48'}]}}";
+    said(&guest.plan(routed).exits(1), "ipv6-disabled");
+}
+
+#[test]
+fn the_first_address_of_a_peers_subnet_is_announced_if_another_stays() {
+    let guest = Guest::fresh();
+    dummies(&guest, "address add 10.4.0.1 peer 10.5.0.0/24 dev d0\naddress add 10.5.0.7/24 dev d0");
+    let removal = "interfaces: {d0: {addresses: [10.5.0.7/24], other-addresses: remove}}";
+    assert_mentions(irreversible(&guest, removal), "10.4.0.1/24 as the primary address");
+}
+
+#[test]
 fn an_ipv6_mtu_above_its_links_is_announced_as_lost() {
     let guest = Guest::fresh();
     dummies(&guest, "link add link d0 name iv0 up type ipvlan");

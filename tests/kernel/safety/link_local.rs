@@ -93,3 +93,22 @@ fn a_link_that_started_under_the_new_mode_gets_the_address_of_the_former_one() {
         guest.sh("ip link delete va");
     }
 }
+
+#[test]
+fn an_address_that_the_new_mode_lost_in_a_flap_comes_back() {
+    let guest = Guest::fresh();
+    dummies(&guest, "");
+    let before = guest.dump();
+    guest.apply("interfaces: {d0: {sysctl: {ipv6: {addr_gen_mode: 1}}}}").exits(0);
+    guest.sh("ip link set d0 down; ip link set d0 up");
+    assert_eq!(link_local(&guest, "d0"), "");
+    guest.assert_host(&before, guest.revert().exits(0));
+}
+
+#[test]
+fn an_ipvlan_that_goes_down_again_keeps_no_address() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add link d0 name iv0 type ipvlan");
+    undo_restores_the_host(&guest, &["interfaces: {iv0: {state: up}}"]);
+    assert_eq!(link_local(&guest, "iv0"), "");
+}

@@ -329,3 +329,17 @@ fn an_ipvlan_that_never_was_up_loses_its_noarp_flag_again() {
     guest.apply(up).exits(0);
     assert!(guest.sh("ip link show iv0").contains("NOARP"));
 }
+
+#[test]
+fn ipv4_addresses_that_differ_only_in_their_peers_are_told_apart() {
+    let guest = Guest::fresh();
+    dummies(&guest, "");
+    guest.apply(ADDRESS).exits(0);
+    guest.sh("ip address add 192.0.2.1 peer 10.8.0.0/24 dev d0");
+    guest.revert().exits(0);
+    assert_eq!(guest.sh("ip -4 -o address show dev d0 | awk '{print $6}'"), "10.8.0.0/24");
+
+    guest.sh("ip address add 192.0.2.1 peer 10.9.0.0/24 dev d0; ip address add 192.0.2.1/24 dev d0
+              ip route add 203.0.113.0/24 dev d0");
+    undo_restores_the_host(&guest, &["interfaces: {d0: {other-addresses: remove}}"]);
+}

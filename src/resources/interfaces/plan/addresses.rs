@@ -63,7 +63,7 @@ impl<Op: Operations> Planner<'_, Op> {
             if let Some((other, cause)) =
                 present.iter().find(is_in_the_way).zip(own.other_addresses.as_ref())
             {
-                self.remove_address(name, other.network, cause);
+                self.remove_address(name, other, cause);
             }
             if let Some(obstacle) =
                 self.obstacle_to_address(name, (network, !present.is_empty()), has_ipv6)
@@ -85,12 +85,13 @@ impl<Op: Operations> Planner<'_, Op> {
                 None => format!("add {network}"),
             };
             let owner = found.is_none().then(|| self.context.owner.clone());
+            let inverse = Operation::delete_address(name, &address, true);
             let step = Self::update(
                 name,
                 Operation::AddAddress { name: name.clone(), address, owner },
                 wanted,
             )
-            .undo(Operation::DeleteAddress { name: name.clone(), network, is_undo: true })
+            .undo(inverse)
             .change("addresses", (), network)
             .summary(summary);
             self.draft.step(step.after(Key::Mtu(name.clone())).after(Key::State(name.clone())));
@@ -117,7 +118,7 @@ impl<Op: Operations> Planner<'_, Op> {
         );
         let left = BTreeSet::from_iter(planned.known_addresses().iter().map(|own| own.network));
         given_up.retain(|own| !left.contains(&own.network));
-        given_up.into_iter().for_each(|own| self.remove_address(name, own.network, cause));
+        given_up.into_iter().for_each(|own| self.remove_address(name, own, cause));
     }
 
     pub(super) fn remove_other_addresses(&mut self, name: &InterfaceName, own: &WantedInterface) {
@@ -139,11 +140,12 @@ impl<Op: Operations> Planner<'_, Op> {
             interface.known_addresses().iter().rev().filter(|address| own.is_undeclared(address));
         let is_ours =
             |network| interface.index.is_some_and(|index| self.records.has_address(index, network));
-        for (network, is_ours) in
-            Vec::from_iter(others.map(|own| (own.network, is_ours(own.network))))
+        for (address, is_ours) in
+            Vec::from_iter(others.map(|own| (own.clone(), is_ours(own.network))))
         {
+            let network = address.network;
             match (removal, &own.entry) {
-                (Some(cause), _) => self.remove_address(name, network, cause),
+                (Some(cause), _) => self.remove_address(name, &address, cause),
                 (None, Some(key)) if is_ours && self.context.is_settled => {
                     let owner = self.context.owner;
                     let message = format!(
@@ -161,16 +163,13 @@ impl<Op: Operations> Planner<'_, Op> {
         }
     }
 
-    fn remove_address<T>(&mut self, name: &InterfaceName, network: IpNet, cause: &Declared<T>) {
-        let mut step = Self::update(
-            name,
-            Operation::DeleteAddress { name: name.clone(), network, is_undo: false },
-            cause,
-        )
-        .change("addresses", network, ())
-        .summary(format!("remove {network}"));
+    fn remove_address<T>(&mut self, name: &InterfaceName, address: &Address, cause: &Declared<T>) {
+        let network = address.network;
+        let mut step = Self::update(name, Operation::delete_address(name, address, false), cause)
+            .change("addresses", network, ())
+            .summary(format!("remove {network}"));
         step.irreversible.extend(
-            self.successor(name, network)
+            self.successor(name, address)
                 .map(|next| format!("{network} as the primary address of {name}, before {next}")),
         );
         self.draft.step(step.after(Key::Routes(name.clone())));
@@ -178,15 +177,12 @@ impl<Op: Operations> Planner<'_, Op> {
 
     /// The address that stays, and becomes the first of the subnet in this one's place. To give that
     /// place back, an undo would have to take it from its users.
-    fn successor(&self, name: &InterfaceName, network: IpNet) -> Option<IpNet> {
+    fn successor(&self, name: &InterfaceName, address: &Address) -> Option<IpNet> {
         let (observed, wanted) =
             (self.context.topology.interfaces.get(name)?, self.wanted.get(name)?);
-        let mut alike = observed
-            .known_addresses()
-            .iter()
-            .filter(|own| network.addr().is_ipv4() && own.subnet() == network.trunc());
-        alike.next().filter(|first| first.network == network)?;
-        alike.find(|own| !wanted.removes(own)).map(|own| own.network)
+        Address::secondaries_of(observed.known_addresses(), address.network, address.ipv4_peer())
+            .find(|own| !wanted.removes(own))
+            .map(|own| own.network)
     }
 
     /// The addresses that peers can reach, as the plan leaves them.
