@@ -117,8 +117,10 @@ impl Address {
         self.peer.filter(IpAddr::is_ipv4)
     }
 
+    /// To the kernel, peers in one subnet make no difference.
     pub fn is(&self, network: IpNet, ipv4_peer: Option<IpAddr>) -> bool {
-        (self.network, self.ipv4_peer()) == (network, ipv4_peer)
+        self.network == network
+            && (network.addr().is_ipv6() || self.subnet() == Self::subnet_of(network, ipv4_peer))
     }
 
     /// The others of its subnet, if it is the first IPv4 address there. The next takes its place.
@@ -127,7 +129,7 @@ impl Address {
         network: IpNet,
         ipv4_peer: Option<IpAddr>,
     ) -> impl Iterator<Item = &Self> {
-        let subnet = Self { peer: ipv4_peer, ..Self::new(network) }.subnet();
+        let subnet = Self::subnet_of(network, ipv4_peer);
         let mut alike = all.iter().filter(move |own| own.subnet() == subnet);
         let is_primary =
             network.addr().is_ipv4() && alike.next().is_some_and(|own| own.is(network, ipv4_peer));
@@ -136,8 +138,12 @@ impl Address {
 
     /// The addresses that it reaches with no gateway.
     pub fn subnet(&self) -> IpNet {
-        let far = self.peer.and_then(|peer| IpNet::new(peer, self.network.prefix_len()).ok());
-        far.unwrap_or(self.network).trunc()
+        Self::subnet_of(self.network, self.peer)
+    }
+
+    fn subnet_of(network: IpNet, peer: Option<IpAddr>) -> IpNet {
+        let far = peer.and_then(|peer| IpNet::new(peer, network.prefix_len()).ok());
+        far.unwrap_or(network).trunc()
     }
 }
 

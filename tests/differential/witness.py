@@ -49,7 +49,7 @@ def mounted(source, folder, kind, flags=0):
         libc.umount(folder.encode())
 
 
-def link_fields(link):
+def link_fields(link, by_name):
     fields = without(link, "ifname", "addr_info", "linkinfo", "address", "inet6_addr_gen_mode", *LINK_STATE)
     fields["up"] = "UP" in link["flags"]
     fields["flags"] = [flag for flag in link["flags"] if flag not in CARRIER_FLAGS]
@@ -59,7 +59,8 @@ def link_fields(link):
     fields["kind"], data = info.get("info_kind"), info.get("info_data", {})
     # A VLAN that is down catches up with its parent's address only as it comes up.
     if fields["kind"] == "vlan" and read(f"/sys/class/net/{link['ifname']}/addr_assign_type") == NET_ADDR_STOLEN:
-        fields["address"] = "its parent's"
+        if not fields["up"] or link["address"] == by_name.get(link.get("link"), link)["address"]:
+            fields["address"] = "its parent's"
     # The rest of what these two report is timers and elections.
     fields["options"] = data.get("mode") if fields["kind"] in ("bond", "bridge") else data
     return fields
@@ -111,9 +112,9 @@ def network_facts():
     questions = ["address", "route show table all", "neighbour show nud permanent", "rule", "nexthop"]
     started = set(sysctls.with_ipv6_started())
     links, routes, neighbours, rules, nexthops = queries("ip", questions, "-d")
-    for link in links:
-        name = link["ifname"]
-        yield ("link", name), link_fields(link)
+    by_name = {link["ifname"]: link for link in links}
+    for name, link in by_name.items():
+        yield ("link", name), link_fields(link, by_name)
         yield ("link-local", name), link_local(link, name in started)
         for address in link["addr_info"]:
             if not KERNELS_LINK_LOCAL.fullmatch(address["local"]):

@@ -24,7 +24,7 @@ pub struct LinkLocal {
     /// IPv6 had started on the link.
     is_ready: bool,
     is_running: bool,
-    /// None where IPv6 was off. A step that changes it has changed which addresses the link is to have.
+    /// Absent where IPv6 was off. A step that changes it has changed which addresses the link is to have.
     mode: Option<AddrGenMode>,
 }
 
@@ -102,7 +102,10 @@ impl LinkLocal {
     fn applies_to(&self, link: &Link) -> bool {
         link.ipv6.is_some_and(|now| match self.is_ready {
             true => link.interface.up.get() == Some(&true),
-            false => !now.is_ready || self.mode == Some(AddrGenMode::None),
+            false => {
+                !now.is_ready
+                    || [self.mode, Some(now.addr_gen_mode)] == [Some(AddrGenMode::None); 2]
+            }
         })
     }
 

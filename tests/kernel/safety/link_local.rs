@@ -112,3 +112,13 @@ fn an_ipvlan_that_goes_down_again_keeps_no_address() {
     undo_restores_the_host(&guest, &["interfaces: {iv0: {state: up}}"]);
     assert_eq!(link_local(&guest, "iv0"), "");
 }
+
+#[test]
+fn a_link_keeps_the_address_of_a_mode_that_someone_chose_later() {
+    let guest = Guest::fresh();
+    dummies(&guest, &format!("link set d0 down {NEW_MAC} addrgenmode none"));
+    guest.apply(NO_IPV6).exits(0);
+    guest.sh("ip link set d0 addrgenmode eui64; ip link set d0 up");
+    guest.revert().exits(0);
+    assert_mentions(link_local(&guest, "d0"), OF_NEW_MAC);
+}

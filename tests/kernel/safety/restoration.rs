@@ -341,5 +341,12 @@ fn ipv4_addresses_that_differ_only_in_their_peers_are_told_apart() {
 
     guest.sh("ip address add 192.0.2.1 peer 10.9.0.0/24 dev d0; ip address add 192.0.2.1/24 dev d0
               ip route add 203.0.113.0/24 dev d0");
-    undo_restores_the_host(&guest, &["interfaces: {d0: {other-addresses: remove}}"]);
+    let removal = "interfaces: {d0: {other-addresses: remove}}";
+    undo_restores_the_host(&guest, &[removal]);
+
+    // A peer in the address's own subnet does not make it another.
+    guest.sh("ip -4 address flush dev d0; ip address add 192.0.2.1/24 dev d0");
+    guest.apply(removal).exits(0);
+    guest.sh("ip address add 192.0.2.1 peer 192.0.2.2/24 dev d0");
+    assert_eq!(guest.revert().exits(0).json()["findings"], serde_json::json!([]));
 }

@@ -140,9 +140,9 @@ impl<Op: Operations> Planner<'_, Op> {
             interface.known_addresses().iter().rev().filter(|address| own.is_undeclared(address));
         let is_ours =
             |network| interface.index.is_some_and(|index| self.records.has_address(index, network));
-        for (address, is_ours) in
-            Vec::from_iter(others.map(|own| (own.clone(), is_ours(own.network))))
-        {
+        for (address, is_ours) in Vec::from_iter(
+            others.map(|own| (own.clone(), own.peer.is_none() && is_ours(own.network))),
+        ) {
             let network = address.network;
             match (removal, &own.entry) {
                 (Some(cause), _) => self.remove_address(name, &address, cause),
@@ -167,7 +167,10 @@ impl<Op: Operations> Planner<'_, Op> {
         let network = address.network;
         let mut step = Self::update(name, Operation::delete_address(name, address, false), cause)
             .change("addresses", network, ())
-            .summary(format!("remove {network}"));
+            .summary(match address.ipv4_peer() {
+                Some(peer) => format!("remove {network} with the peer {peer}"),
+                None => format!("remove {network}"),
+            });
         step.irreversible.extend(
             self.successor(name, address)
                 .map(|next| format!("{network} as the primary address of {name}, before {next}")),
