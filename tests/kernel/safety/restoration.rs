@@ -348,5 +348,5 @@ fn ipv4_addresses_that_differ_only_in_their_peers_are_told_apart() {
     guest.sh("ip -4 address flush dev d0; ip address add 192.0.2.1/24 dev d0");
     guest.apply(removal).exits(0);
     guest.sh("ip address add 192.0.2.1 peer 192.0.2.2/24 dev d0");
-    assert_eq!(guest.revert().exits(0).json()["findings"], serde_json::json!([]));
+    assert_eq!(guest.revert().exits(1).findings("host-moved").len(), 1);
 }
