@@ -47,7 +47,7 @@ codes! {
         EmptyMatch: "error" => "A `match` with no condition.",
         UnknownReference: "error" => "`{ref: label}` names no such entry, or references form a loop.",
         BlankValue: "warning" => "A field has no value, so it is not managed. Give it one, or write `null`.",
-        Conflict: "error, blocker" => "Two entries disagree about one object. Both lines are given.",
+        Conflict: "error, blocker" => "Two entries disagree about one object, and both lines are given. Or another setting of an interface forbids a private flag.",
         Usage: "error" => "The flags do not go together.",
         NoDocumentApplies: "warning" => "Every document has a `when`, and none holds for this host. Nothing is declared, so `--prune` deletes all that the owner `default` created.",
     }

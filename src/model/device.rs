@@ -80,6 +80,9 @@ pub struct Device {
     /// It passes raw Ethernet frames and has no RoCE, as in switchdev mode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub raw_ethernet: bool,
+    /// It has a port for each one of the embedded switch, of which `ports` holds only the uplink.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub switchdev: bool,
     /// It is Soft-RoCE in a network namespace for which this kernel has no RoCE socket.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_socket: bool,

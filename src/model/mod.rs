@@ -63,7 +63,7 @@ pub use onboard::MANAGEMENT_RATE;
 pub use operation::{Claim, Effect, Lifetime, Operation, Owned, Pending, Verification};
 pub use pattern::Pattern;
 pub use pci::{Aer, Distance, PciFunction, PciPath, PcieLink, PcieRate};
-pub use planned::{Cause, Event, Impact, Node, Planned, needs_ib_core};
+pub use planned::{Cause, Event, Impact, NOT_IN_SWITCHDEV, Node, Planned, needs_ib_core};
 pub use platform::*;
 pub use resource::{Kind, ResourceId};
 pub use route_list::RouteList;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AdapterPart, Effect, Fact, Finding, Key, KeyPath, Kind, NamespaceName, Object, Operation,
+    AdapterPart, Effect, Fact, Finding, Item, Key, KeyPath, Kind, NamespaceName, Object, Operation,
     PciAddress, ResourceId,
 };
 
@@ -105,6 +105,8 @@ pub struct Reach {
     pub removed: Vec<Key>,
     /// Those of `keys` that it loses and must not change. They are put back as a part of it.
     pub kept: Vec<Key>,
+    /// The values of `kept` that the driver does not allow afterwards, and only an undo puts back.
+    pub given_up: Vec<Item>,
     /// The objects that it was planned for.
     pub objects: Vec<Object>,
 }
@@ -114,7 +116,9 @@ impl Reach {
     pub fn inside(self, namespace: &NamespaceName) -> Self {
         let [keys, removed, kept] = [self.keys, self.removed, self.kept]
             .map(|all| all.into_iter().map(|key| key.inside(namespace)).collect());
-        Self { keys, removed, kept, objects: Vec::new() }
+        let given_up =
+            self.given_up.into_iter().map(|own| Item { key: own.key.inside(namespace), ..own });
+        Self { keys, removed, kept, given_up: given_up.collect(), objects: Vec::new() }
     }
 }
 

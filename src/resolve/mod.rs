@@ -73,6 +73,7 @@ pub fn add_contradictions_after_restart(
     draft: &mut Draft<Operation>,
 ) {
     let mut trial = Draft::new(snapshot.planned());
+    trial.planned.copy_eswitch_modes(&draft.planned);
     let mut resolver = Resolver::new(spec, snapshot, links, prune, &mut trial);
     resolver.ignores_restarts = true;
     resolver.resolve_all();

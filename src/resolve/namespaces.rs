@@ -179,8 +179,8 @@ impl Resolver<'_, '_> {
                 (format!("{} would lose {own}", text::list(others)), "delete those links first")
             })
         });
-        let has_ports_of_others = device.ports.len() > 1 && device.raw_ethernet;
-        let switchdev = has_ports_of_others
+        let switchdev = device
+            .switchdev
             .then(|| ("it is in switchdev mode".to_owned(), "move one of its virtual functions"));
         if let Some(objection) = entangled.or(switchdev) {
             return self.draft.add_finding(refusal(objection));

@@ -88,7 +88,7 @@ impl<'a> Planner<'a> {
         let (live, others) = (before.reading(), self.others(planned));
         let review = |declared: &[Field]| {
             let subject = self.wanted.object.subject(self.target);
-            let mut review = Review::new(subject, planned.topology(), &others);
+            let mut review = Review::new(subject, planned, &others);
             let value = from_fields(declared.iter().map(Field::pair).collect());
             (fields((self.setting.review)(&value, live.as_ref(), &mut review)), review)
         };

@@ -2,11 +2,13 @@
 
 use super::fields::{Fields, from_fields};
 use super::{Setting, Subject};
-use crate::model::{Finding, Topology};
+use crate::model::{Finding, Planned, Topology};
 
 pub struct Review<'a> {
     pub subject: Subject<'a>,
     pub topology: &'a Topology,
+    /// The interface is the uplink of an eswitch in switchdev mode.
+    pub is_uplink: bool,
     /// Those of `Setting::CONSULTS` that are known.
     pub(super) others: &'a [Other],
     pub(super) objections: Vec<(String, Finding)>,
@@ -22,8 +24,16 @@ pub(super) struct Other {
 }
 
 impl<'a> Review<'a> {
-    pub(super) fn new(subject: Subject<'a>, topology: &'a Topology, others: &'a [Other]) -> Self {
-        Self { subject, topology, others, objections: Vec::new(), notes: Vec::new() }
+    pub(super) fn new(subject: Subject<'a>, planned: &'a Planned, others: &'a [Other]) -> Self {
+        let is_uplink = subject.interface.is_some_and(|own| planned.is_uplink(own));
+        Self {
+            subject,
+            topology: planned.topology(),
+            is_uplink,
+            others,
+            objections: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     /// `field` may be a map's name. Empty, it stands for the whole setting.

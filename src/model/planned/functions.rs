@@ -5,10 +5,37 @@ use std::cell::OnceCell;
 use super::losses::Fate;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
-    AdapterPart, Cmode, Interface, InterfaceName, Key, Kind, PciAddress, Role, is_vfio, text,
+    AdapterPart, Cmode, Interface, InterfaceName, Item, Key, Kind, PciAddress, Role, is_vfio, text,
 };
 
+/// The features that mlx5 keeps off on an uplink, in `mlx5e_fix_uplink_rep_features`.
+pub const NOT_IN_SWITCHDEV: [&str; 6] = [
+    "macsec-hw-offload",
+    "rx-gro-hw",
+    "rx-ntuple-filter",
+    "rx-vlan-filter",
+    "tls-hw-rx-offload",
+    "tls-hw-tx-offload",
+];
+
 impl Planned {
+    /// Whether it is the interface of a function that is in switchdev mode.
+    pub fn is_uplink(&self, interface: &Interface) -> bool {
+        let (Some(address), None, None) = (&interface.pci, &interface.role, &interface.parent)
+        else {
+            return false;
+        };
+        self.switchdev.get(address.as_str()).copied().unwrap_or_else(|| {
+            let mut devices = self.topology.devices_at(address, &None);
+            devices.any(|(_, own)| own.switchdev)
+        })
+    }
+
+    /// Takes over the eswitch modes that steps have set on another model of the host.
+    pub fn copy_eswitch_modes(&mut self, other: &Self) {
+        self.switchdev.clone_from(&other.switchdev);
+    }
+
     pub(super) fn cut_off_vf(&mut self, name: &InterfaceName, number: u16, impact: &mut Impact) {
         impact.needs_attachments = true;
         if let Some(address) = self.vf_address(name, number) {
@@ -52,6 +79,7 @@ impl Planned {
         switchdev: bool,
         impact: &mut Impact,
     ) {
+        self.switchdev.insert(address.clone(), switchdev);
         let topology = self.topology.clone();
         let is_representor = |own: &Interface| {
             own.pci.as_deref() == Some(address) && own.is_representor() && !switchdev
@@ -71,7 +99,7 @@ impl Planned {
             }
             _ => {
                 // mlx5 overwrites their link states.
-                impact.reach.keys.extend(own.into_iter().map(Key::Vfs));
+                impact.reach.keys.extend(own.iter().cloned().map(Key::Vfs));
                 self.keep_parameters(topology.vfs_of(address), impact);
                 let state = if switchdev { "disable" } else { "auto" };
                 let has_vfs = topology.vfs_of(address).next().is_some();
@@ -82,9 +110,21 @@ impl Planned {
                     self.lose_roce(address, impact);
                 }
                 self.recreate(self.with_vfs(address), impact);
+                impact.changes.extend(own.iter().map(Key::features));
+                if switchdev {
+                    own.iter().for_each(|name| self.give_up_features(name, impact));
+                }
             }
         }
         impact.needs_attachments = true;
+    }
+
+    fn give_up_features(&mut self, uplink: &InterfaceName, impact: &mut Impact) {
+        let (key, names) = (Key::features(uplink), text::list(NOT_IN_SWITCHDEV));
+        impact.notes.push(format!("mlx5 keeps these features of {uplink} off: {names}"));
+        impact.reach.given_up.extend(NOT_IN_SWITCHDEV.map(|own| Item::new(key.clone(), own)));
+        let off = NOT_IN_SWITCHDEV.map(|own| (own.to_owned(), false.into()));
+        self.write_fields(key, off.into_iter().collect());
     }
 
     pub(super) fn withdraw(

@@ -53,6 +53,7 @@ impl Impact {
         self.reach.keys.extend(other.reach.keys);
         self.reach.removed.extend(other.reach.removed);
         self.reach.kept.extend(other.reach.kept);
+        self.reach.given_up.extend(other.reach.given_up);
         self.displaced.extend(other.displaced);
         self.needs_attachments |= other.needs_attachments;
         self.needs_users.extend(other.needs_users);

@@ -29,12 +29,13 @@ pub use self::awaited::Cause;
 use self::awaited::Removal;
 pub use self::dependents::{Event, Node};
 pub use self::drivers::needs_ib_core;
+pub use self::functions::NOT_IN_SWITCHDEV;
 pub use self::impact::Impact;
 use self::mtu::Mtus;
 use self::stacking::Index;
 use super::{
     Attachments, DeviceName, Interface, InterfaceName, IpVersion, Key, Kind, ModuleName, Object,
-    ResourceId, SysctlName, Topology, Usage,
+    PciAddress, ResourceId, SysctlName, Topology, Usage,
 };
 
 #[derive(Debug, Default)]
@@ -58,6 +59,8 @@ pub struct Planned {
     created: BTreeSet<InterfaceName>,
     /// What a driver has re-created, and so has another identity.
     recreated: BTreeSet<ResourceId>,
+    /// Whether each function whose eswitch mode has been set is in switchdev mode.
+    switchdev: BTreeMap<PciAddress, bool>,
     /// The devices and interfaces that have come back from another namespace, by PCI address.
     returned: BTreeSet<ResourceId>,
     loaded: BTreeSet<ModuleName>,

@@ -55,6 +55,7 @@ impl<'a> Reader<'a> {
         );
         device.raw_ethernet =
             lacks_protocol && self.link_layer(last) == Seen::Is(LinkLayer::Ethernet);
+        device.switchdev = device.raw_ethernet && numbers.len() > 1;
         if device.raw_ethernet {
             let mut named = self.netdevs.iter().flatten().flatten();
             let uplink = named.find(|(_, name)| {

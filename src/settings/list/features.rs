@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::private_flags::PrivateFlags;
-use crate::model::{Code, Failure, Finding, InterfaceName, Seen, text};
+use crate::model::{Code, Failure, Finding, InterfaceName, NOT_IN_SWITCHDEV, Seen, text};
 use crate::settings::switches::{self, Switches};
 use crate::settings::{Consequences, Disturbance, Driver, Reading, Review, Setting, Subject};
 use crate::sys::netlink::features::{self, Feature};
@@ -212,8 +212,8 @@ fn obstacle(
     }
     let is_off = |start| !after.iter().any(|(other, &on)| on && other.starts_with(start));
     let lacking = NEEDS.into_iter().find(|&(own, needed)| own == name && is_off(needed));
-    let flags =
-        review.planned::<PrivateFlags>().filter(|_| review.subject.driver() == Driver::Mlx5);
+    let is_mlx5 = review.subject.driver() == Driver::Mlx5;
+    let flags = if is_mlx5 { review.planned::<PrivateFlags>() } else { None };
     let has = |flag, on| flags.as_ref().and_then(|own| own.get(flag)) == Some(on);
     let forbidding = FORBIDDEN.into_iter().find(|&(flag, on, own)| own == name && has(flag, on));
     let mut children =
@@ -221,6 +221,9 @@ fn obstacle(
     let (cause, hint) = match (lacking, forbidding) {
         _ if name == LRO && children.any(|own| own.is("vlan")) => {
             ("it gets a VLAN".to_owned(), "do without the VLAN".to_owned())
+        }
+        _ if is_mlx5 && review.is_uplink && NOT_IN_SWITCHDEV.contains(&name) => {
+            ("it is in switchdev mode".to_owned(), "declare `eswitch: legacy`".to_owned())
         }
         _ if MERGING.contains(&name)
             && live.get(name) == Some(&false)

@@ -115,5 +115,5 @@ fn obstacle(name: &str, on: bool, review: &Review<'_>) -> Option<Finding> {
         _ => return None,
     };
     let message = format!("{} refuses to change {name} while {cause}", review.subject.target);
-    Some(Finding::blocker(Code::SettingUnsupported, message).hint(hint))
+    Some(Finding::blocker(Code::Conflict, message).hint(hint))
 }

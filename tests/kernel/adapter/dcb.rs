@@ -194,13 +194,12 @@ fn ice_keeps_pfc_and_ets_when_its_only_entry_is_replaced() {
     assert_eq!([shown(&guest, APP), rest()], ["dscp-prio 26:4", &kept]);
     guest.revert().exits(0);
     guest.assert_host(&before, "after the revert");
-    for fields in
-        ["private-flags: {fw-lldp-agent: true}", "dcb: {dcbx: cee}", "dcb: {classes: {3: 5}}"]
-    {
-        assert_mentions(
-            said(&guest.plan(&on_eth3(fields)).exits(1), "setting-unsupported"),
-            "while it maps DSCP",
-        );
+    for (fields, code) in [
+        ("private-flags: {fw-lldp-agent: true}", "conflict"),
+        ("dcb: {dcbx: cee}", "setting-unsupported"),
+        ("dcb: {classes: {3: 5}}", "setting-unsupported"),
+    ] {
+        assert_mentions(said(&guest.plan(&on_eth3(fields)).exits(1), code), "while it maps DSCP");
     }
 }
 

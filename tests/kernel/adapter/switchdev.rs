@@ -121,3 +121,34 @@ fn the_user_of_a_virtual_function_depends_on_its_representor_alone() {
     assert_mentions(refusal, &format!("{device} is in use by pid {}", holder.pid()));
     guest.apply("interfaces: {a1: {state: down}}").exits(0);
 }
+
+#[test]
+fn a_feature_that_switchdev_mode_forbids_goes_off_with_it_and_cannot_be_declared() {
+    let guest = with_adapters();
+    guest.sh("ethtool -K eth3 ntuple on");
+    let before = guest.dump();
+    let switchdev = "adapters: {'0000:02:00.0': {eswitch: switchdev}}";
+    let ntuple = "interfaces: {eth3: {features: {ntuple: true}}}";
+    let both = guest.plan(&format!("{switchdev}\n{ntuple}")).exits(1);
+    assert_mentions(said(&both, "setting-ignored"), "switchdev mode");
+
+    assert_mentions(
+        guest.apply_with(switchdev, &["--allow-disruption"]).exits(0),
+        "rx-ntuple-filter",
+    );
+    assert_mentions(guest.sh("ethtool -k eth3"), "ntuple-filters: off");
+    assert_mentions(said(&guest.plan(ntuple).exits(1), "setting-ignored"), "switchdev mode");
+    guest.assert_host(&before, guest.revert_with(&["--allow-disruption"]).exits(0));
+
+    guest.apply_with(switchdev, &["--allow-disruption"]).exits(0);
+    let legacy = format!("{}\n{ntuple}", switchdev.replace("switchdev", "legacy"));
+    guest.apply_with(&legacy, &["--allow-disruption"]).exits(0);
+    assert_mentions(guest.sh("ethtool -k eth3"), "ntuple-filters: on");
+}
+
+#[test]
+fn a_device_in_switchdev_mode_cannot_move_to_a_namespace() {
+    let guest = in_switchdev_mode();
+    let plan = guest.plan("devices: {pf: {match: {pci: '02:00.0'}, namespace: pod}}").exits(1);
+    assert_mentions(said(&plan, "namespace-unsupported"), "it is in switchdev mode");
+}

@@ -128,7 +128,12 @@ fn features_and_flags_that_need_each_other_are_written_in_order() {
     };
     guest.sh("ethtool -K eth3 lro on");
     let alone = guest.plan(&on_eth3("private-flags: {rx_striding_rq: false}")).exits(1);
-    assert_mentions(said(&alone, "setting-unsupported"), "while rx-lro is on");
+    assert_mentions(said(&alone, "conflict"), "while rx-lro is on");
+    // With flows, the entry waits until the driver has re-created its interface.
+    let later = "{interfaces: {eth3: {private-flags: {rx_striding_rq: false}}},
+        flows: {f: {interface: eth0, matchers: {m: {priority: 1, rules: []}}}},
+        adapters: {'0000:02:00.0': {eswitch: switchdev}}}";
+    assert_mentions(said(&guest.plan(later).exits(1), "conflict"), "while rx-lro is on");
     for on in [false, true] {
         guest.apply(&both(on)).exits(0);
         assert_eq!(guest.sh("ethtool -k eth3").contains("large-receive-offload: on"), on);
