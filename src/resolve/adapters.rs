@@ -220,9 +220,15 @@ impl Resolver<'_, '_> {
         {
             planned.expect_removal(node, cause);
         }
-        [Kind::Interface, Kind::Device]
-            .into_iter()
-            .for_each(|kind| planned.expect_arrivals(kind, cause));
+        planned.expect_arrivals(Kind::Device, cause);
+        // Its first interface may come, or the representors of its VFs.
+        if topology.interfaces_at(address, &None).next().is_none()
+            || topology.vfs_of(address).next().is_some()
+        {
+            planned.expect_arrivals(Kind::Interface, cause);
+        } else {
+            planned.expect_returns(Kind::Interface, cause);
+        }
     }
 
     fn no_adapter(&self, label: &str, entry: &AdapterSpec) -> Finding {

@@ -78,7 +78,7 @@ class Trial:
         self.story.append(f"rdmactl apply {' '.join([*prune, '-f'])} - <<<'{json.dumps(config)}'")
         self.target = self.save("config.yaml", config) + prune
         self.apply = ["apply", *self.target]
-        self.before, lacked_carrier = witness(), bool(without_carrier())
+        self.before, lacked_carrier = witness(), without_carrier()
         if not self.foresee():
             tally["refused by plan"] += 1
         elif not self.converge(config):
@@ -91,7 +91,7 @@ class Trial:
                 self.converge(config)
                 self.revert("reverted: a second time")
             elif lacked_carrier:
-                self.apply_again()
+                self.apply_again(lacked_carrier)
             self.stumble(calls)
             self.die(calls)
 
@@ -140,10 +140,10 @@ class Trial:
             raise Broken("announced", describe(keys, self.before, self.after))
         return bool(applied.json["actions"])
 
-    def apply_again(self):
-        """Only a link's first carrier overwrites its IPv6 MTU, so later applies must end as the second does.
+    def apply_again(self, lacked_carrier):
+        """Only a link's first carrier overwrites its IPv6 MTU, and gives it a link-local address or none.
 
-        In all else the second must end as the first did.
+        So in those, later applies must end as the second does. In all else the second must end as the first did.
         """
         self.story.append("# again")
         rdmactl(*self.apply).require("foreseen: apply after revert", 0)
@@ -151,6 +151,8 @@ class Trial:
         for key in self.after.keys() & again.keys():
             if key[0] == "sysctl" and key[1].startswith("net/ipv6/conf/") and "mtu" in again[key]:
                 self.after[key] = {**self.after[key], "mtu": again[key]["mtu"]}
+        keys = (self.plan.renamed(("link-local", link["ifname"])) for link in lacked_carrier)
+        self.after.update({key: again[key] for key in keys if key in again})
         self.expect("converged: apply after revert", self.after)
         self.revert("reverted: a second time")
 

@@ -64,6 +64,15 @@ impl Planned {
         if !self.awaits(&cause.resource, kind) {
             self.awaited.push((cause.clone(), kind));
         }
+        self.only_returning.remove(&(cause.resource.clone(), kind));
+    }
+
+    /// The same where the action brings back only the objects that are there now.
+    pub fn expect_returns(&mut self, kind: Kind, cause: &Cause) {
+        if !self.awaits(&cause.resource, kind) {
+            self.awaited.push((cause.clone(), kind));
+            self.only_returning.insert((cause.resource.clone(), kind));
+        }
     }
 
     /// The action that takes away an interface or a hardware device.
@@ -88,7 +97,13 @@ impl Planned {
             Some(removal) => removal.may_return && self.awaits(&removal.cause.resource, kind),
             None => !self.is_misspelled(kind, name),
         };
-        let awaited = self.awaited.iter().filter(|(_, own)| *own == kind);
+        let is_new = name.is_some_and(|name| {
+            self.remover(kind, name).is_none() && self.interface(name).is_none()
+        });
+        let awaited = self.awaited.iter().filter(|(cause, own)| {
+            *own == kind
+                && !(is_new && self.only_returning.contains(&(cause.resource.clone(), kind)))
+        });
         let causes: Vec<_> = awaited.map(|(cause, _)| cause.clone()).collect();
         if causes.is_empty() || name.is_none_or(can_come) { causes } else { Vec::new() }
     }

@@ -73,6 +73,8 @@ pub struct Planned {
     removed: BTreeMap<ResourceId, Removal>,
     /// The actions that may bring new interfaces or devices.
     awaited: Vec<(Cause, Kind)>,
+    /// Those of them that bring no new names.
+    only_returning: BTreeSet<(ResourceId, Kind)>,
 }
 
 /// A new value of a sysctl.

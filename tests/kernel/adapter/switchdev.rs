@@ -152,3 +152,14 @@ fn a_device_in_switchdev_mode_cannot_move_to_a_namespace() {
     let plan = guest.plan("devices: {pf: {match: {pci: '02:00.0'}, namespace: pod}}").exits(1);
     assert_mentions(said(&plan, "namespace-unsupported"), "it is in switchdev mode");
 }
+
+#[test]
+fn a_function_without_vfs_brings_no_interface_that_a_missing_one_could_be() {
+    let guest = with_adapters();
+    for change in ["eswitch: switchdev", "devlink: {io_eq_size: 128}"] {
+        let config = format!(
+            "adapters: {{'0000:02:00.0': {{{change}}}}}\ninterfaces: {{storage0: {{mtu: 4200}}}}"
+        );
+        assert_mentions(said(&guest.plan(&config).exits(1), "interface-missing"), "storage0");
+    }
+}
