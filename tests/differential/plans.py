@@ -29,7 +29,8 @@ class Plan:
         # No plan knows the names of the VFs and representors that it brings.
         self.adds_functions = bool({"sriov.vfs", "eswitch"} & self.words)
         # A bridge that is set back after a port has dragged it along follows no port again, so later applies drag less.
-        self.ends_following = bool(re.search("a bridge may follow|unless the bridge's MTU was set", json.dumps(actions)))
+        following = "a bridge may follow|unless the bridge's MTU was set"
+        self.ends_following = bool(re.search(following, json.dumps(actions)))
 
     def unguarded(self):
         """The actions that cannot be undone, and yet would run without --allow-disruption."""
