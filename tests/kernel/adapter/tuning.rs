@@ -108,13 +108,16 @@ fn what_the_driver_cannot_do_is_refused_with_its_line() {
 #[test]
 fn a_feature_that_stays_off_fails_the_apply_and_is_not_left_wanted() {
     let guest = with_driver("mlx5");
-    guest.sh("devlink dev eswitch set pci/0000:02:00.0 mode switchdev");
-    let features = || guest.sh("ethtool -k eth3");
+    // A VLAN has scatter-gather only while its parent has it.
+    guest.sh(
+        "ip link add v5 link eth3 type vlan id 5; ethtool -K v5 sg off; ethtool -K eth3 sg off",
+    );
+    let features = || guest.sh("ethtool -k v5");
     let before = features();
 
-    let failed = guest.apply(&on_eth3("features: {gro: false, ntuple: true}")).exits(1);
+    let failed = guest.apply("interfaces: {v5: {features: {gro: false, sg: true}}}").exits(1);
 
-    assert_mentions(said(&failed, "action-failed"), "left rx-ntuple-filter unchanged");
+    assert_mentions(said(&failed, "action-failed"), "left tx-scatter-gather");
     assert_eq!(features(), before);
 }
 
