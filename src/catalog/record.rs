@@ -40,13 +40,6 @@ impl Undoable<Host> for Operation {
         }
     }
 
-    fn supersedes(&self, value: &Self) -> bool {
-        let Self::Restore(value) = value else { return false };
-        // An interface that a driver re-creates derives its own link-local address.
-        value.is_link_local()
-            || matches!(self, Self::Vf(own) if own.sets_mac() && value.is_hardware_address())
-    }
-
     fn identify(host: &Host, resource: &ResourceId) -> Result<Option<Object>, Failure> {
         if let Some((namespace, resource)) = resource.split_namespace() {
             let found = objects_in(host, &namespace, |host| {

@@ -23,9 +23,6 @@ pub trait Undoable<Host>: Operation<Host> + Stored {
     /// The interface or device that has this name now.
     fn identify(host: &Host, resource: &ResourceId) -> Result<Option<Object>, Failure>;
 
-    /// Whether it leaves no place for a value that would be put back after it.
-    fn supersedes(&self, value: &Self) -> bool;
-
     /// All interfaces and devices of our namespace, and of those that these objects are in.
     fn all_objects(host: &Host, beside: &[Object]) -> Result<Vec<Object>, Failure>;
 }

@@ -214,10 +214,7 @@ impl<'a, Op: Undoable<Host>, Host> Transaction<'a, Op, Host> {
         }
         let mut kept =
             self.read(&step.reach.kept).cannot("record what is there").map_err(failed)?;
-        kept.retain(|value| {
-            !step.operation.supersedes(value)
-                && value.item().is_none_or(|own| !step.reach.given_up.contains(&own))
-        });
+        kept.retain(|value| value.item().is_none_or(|own| !step.reach.given_up.contains(&own)));
         self.write(Line::Started(index), is_permanent(step)).map_err(unwritable)?;
         fault::reach(Point::BeforeRun, index).map_err(failed)?;
         if let Err(failure) = self.reach(&step.operation) {

@@ -194,6 +194,15 @@ impl Item {
     pub fn new(key: Key, name: impl Display) -> Self {
         Self { key, name: name.to_string() }
     }
+
+    pub fn hardware_address(of: InterfaceName) -> Self {
+        Self::new(Key::Link(of), "address")
+    }
+
+    /// The addresses that the kernel derives.
+    pub fn link_local(of: InterfaceName) -> Self {
+        Self::new(Key::Addresses(of), "link-local")
+    }
 }
 
 impl From<Key> for Item {

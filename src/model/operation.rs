@@ -73,7 +73,11 @@ pub enum Effect {
     /// The traffic of this interface's virtual function may stop.
     CutOffVf(InterfaceName, u16),
     /// Its driver is bound again, and what it had is put back.
-    RebindVf(InterfaceName, u16),
+    RebindVf {
+        name: InterfaceName,
+        number: u16,
+        sets_mac: bool,
+    },
     /// The same for a whole PCI function, with its virtual ones.
     Reload(PciAddress),
     /// Its devices come back without RoCE, and so without their settings.

@@ -105,7 +105,7 @@ pub struct Reach {
     pub removed: Vec<Key>,
     /// Those of `keys` that it loses and must not change. They are put back as a part of it.
     pub kept: Vec<Key>,
-    /// The values of `kept` that the driver does not allow afterwards, and only an undo puts back.
+    /// The values of `kept` that the driver replaces or forbids, and only an undo puts back.
     pub given_up: Vec<Item>,
     /// The objects that it was planned for.
     pub objects: Vec<Object>,

@@ -6,9 +6,7 @@ use crate::model::{Finding, Planned, Topology};
 
 pub struct Review<'a> {
     pub subject: Subject<'a>,
-    pub topology: &'a Topology,
-    /// The interface is the uplink of an eswitch in switchdev mode.
-    pub is_uplink: bool,
+    planned: &'a Planned,
     /// Those of `Setting::CONSULTS` that are known.
     pub(super) others: &'a [Other],
     pub(super) objections: Vec<(String, Finding)>,
@@ -25,15 +23,16 @@ pub(super) struct Other {
 
 impl<'a> Review<'a> {
     pub(super) fn new(subject: Subject<'a>, planned: &'a Planned, others: &'a [Other]) -> Self {
-        let is_uplink = subject.interface.is_some_and(|own| planned.is_uplink(own));
-        Self {
-            subject,
-            topology: planned.topology(),
-            is_uplink,
-            others,
-            objections: Vec::new(),
-            notes: Vec::new(),
-        }
+        Self { subject, planned, others, objections: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn topology(&self) -> &'a Topology {
+        self.planned.topology()
+    }
+
+    /// Whether the interface is the uplink of an eswitch in switchdev mode.
+    pub fn is_uplink(&self) -> bool {
+        self.subject.interface.is_some_and(|own| self.planned.is_uplink(own))
     }
 
     /// `field` may be a map's name. Empty, it stands for the whole setting.

@@ -31,6 +31,14 @@ pub(super) struct Removal {
     may_return: bool,
 }
 
+#[derive(Debug)]
+pub(super) struct Arrival {
+    cause: Cause,
+    kind: Kind,
+    /// Otherwise the action brings back only the objects that are there now.
+    brings_new_names: bool,
+}
+
 impl Planned {
     /// Notes that the plan will remove this and all that depends on it. Gives the kinds of what goes.
     pub fn expect_removal(&mut self, of: Node, cause: &Cause) -> Vec<Kind> {
@@ -61,17 +69,19 @@ impl Planned {
     }
 
     pub fn expect_arrivals(&mut self, kind: Kind, cause: &Cause) {
-        if !self.awaits(&cause.resource, kind) {
-            self.awaited.push((cause.clone(), kind));
-        }
-        self.only_returning.remove(&(cause.resource.clone(), kind));
+        self.expect(kind, cause, true);
     }
 
     /// The same where the action brings back only the objects that are there now.
     pub fn expect_returns(&mut self, kind: Kind, cause: &Cause) {
-        if !self.awaits(&cause.resource, kind) {
-            self.awaited.push((cause.clone(), kind));
-            self.only_returning.insert((cause.resource.clone(), kind));
+        self.expect(kind, cause, false);
+    }
+
+    fn expect(&mut self, kind: Kind, cause: &Cause, brings_new_names: bool) {
+        let mut all = self.awaited.iter_mut();
+        match all.find(|own| own.cause.resource == cause.resource && own.kind == kind) {
+            Some(known) => known.brings_new_names |= brings_new_names,
+            None => self.awaited.push(Arrival { cause: cause.clone(), kind, brings_new_names }),
         }
     }
 
@@ -88,7 +98,7 @@ impl Planned {
 
     /// Whether an action on this resource may bring objects of this kind.
     pub fn awaits(&self, resource: &ResourceId, kind: Kind) -> bool {
-        self.awaited.iter().any(|(cause, own)| cause.resource == *resource && *own == kind)
+        self.awaited.iter().any(|own| own.cause.resource == *resource && own.kind == kind)
     }
 
     /// The actions that may bring an object of this kind and, if one is given, this name.
@@ -100,11 +110,9 @@ impl Planned {
         let is_new = name.is_some_and(|name| {
             self.remover(kind, name).is_none() && self.interface(name).is_none()
         });
-        let awaited = self.awaited.iter().filter(|(cause, own)| {
-            *own == kind
-                && !(is_new && self.only_returning.contains(&(cause.resource.clone(), kind)))
-        });
-        let causes: Vec<_> = awaited.map(|(cause, _)| cause.clone()).collect();
+        let awaited =
+            self.awaited.iter().filter(|own| own.kind == kind && (own.brings_new_names || !is_new));
+        let causes: Vec<_> = awaited.map(|own| own.cause.clone()).collect();
         if causes.is_empty() || name.is_none_or(can_come) { causes } else { Vec::new() }
     }
 

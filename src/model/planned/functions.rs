@@ -43,13 +43,24 @@ impl Planned {
         }
     }
 
-    pub(super) fn rebind_vf(&mut self, name: &InterfaceName, number: u16, impact: &mut Impact) {
+    pub(super) fn rebind_vf(
+        &mut self,
+        name: &InterfaceName,
+        number: u16,
+        sets_mac: bool,
+        impact: &mut Impact,
+    ) {
         let starts = Vec::from_iter(self.vf_address(name, number).map(Node::Function));
         self.keep_parameters(
             self.vf_address(name, number).and_then(|own| own.parse().ok()).iter(),
             impact,
         );
         self.recreate(starts, impact);
+        let replaced = impact.reach.kept.iter().filter_map(|key| match key {
+            Key::Link(name) if sets_mac => Some(Item::hardware_address(name.clone())),
+            _ => None,
+        });
+        impact.reach.given_up.extend(replaced);
     }
 
     pub(super) fn reload(&mut self, address: &PciAddress, impact: &mut Impact) {
@@ -189,7 +200,13 @@ impl Planned {
         all.notes = Vec::from_iter((!objects.is_empty()).then_some(note));
         (all.losses, all.lost_routes) = Default::default();
         self.recreated.extend(objects);
-        keys.into_iter().for_each(|key| keep(key, impact));
+        for key in keys {
+            // A new interface derives its own link-local address.
+            if let Key::Addresses(name) = &key {
+                impact.reach.given_up.push(Item::link_local(name.clone()));
+            }
+            keep(key, impact);
+        }
         impact.append(all);
     }
 

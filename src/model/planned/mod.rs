@@ -26,7 +26,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 pub use self::awaited::Cause;
-use self::awaited::Removal;
+use self::awaited::{Arrival, Removal};
 pub use self::dependents::{Event, Node};
 pub use self::drivers::needs_ib_core;
 pub use self::functions::NOT_IN_SWITCHDEV;
@@ -72,9 +72,7 @@ pub struct Planned {
     /// What the plan will remove, known before any step is made.
     removed: BTreeMap<ResourceId, Removal>,
     /// The actions that may bring new interfaces or devices.
-    awaited: Vec<(Cause, Kind)>,
-    /// Those of them that bring no new names.
-    only_returning: BTreeSet<(ResourceId, Kind)>,
+    awaited: Vec<Arrival>,
 }
 
 /// A new value of a sysctl.

@@ -61,7 +61,9 @@ impl Planned {
             Effect::Sysctl(name, value) => self.set_sysctl(name, value, impact),
             Effect::Functions(name, count) => self.set_functions(name, *count, impact),
             Effect::CutOffVf(name, number) => self.cut_off_vf(name, *number, impact),
-            Effect::RebindVf(name, number) => self.rebind_vf(name, *number, impact),
+            Effect::RebindVf { name, number, sets_mac } => {
+                self.rebind_vf(name, *number, *sets_mac, impact)
+            }
             Effect::Reload(address) => self.reload(address, impact),
             Effect::LoseRoce(address) => self.lose_roce(address, impact),
             Effect::CutOffFunction(address) => {

@@ -58,14 +58,6 @@ impl Restore {
         }
     }
 
-    pub fn is_hardware_address(&self) -> bool {
-        matches!(self.what, Restored::HardwareAddress(_))
-    }
-
-    pub fn is_link_local(&self) -> bool {
-        matches!(self.what, Restored::LinkLocal(_))
-    }
-
     fn change(&self, host: &Host, socket: &mut Socket) -> Result<(), Failure> {
         let name = &self.name;
         let mut index_of = |name| link::require(socket, name).map(|link| link.index);
@@ -220,11 +212,11 @@ impl Operation<Host> for Restore {
         let name = self.name.clone();
         Some(match &self.what {
             Restored::Hardware { .. } | Restored::Stacked { .. } => Key::Link(name).into(),
-            Restored::HardwareAddress(_) => Item::new(Key::Link(name), "address"),
+            Restored::HardwareAddress(_) => Item::hardware_address(name),
             Restored::IpoibMode(_) => Item::new(Key::Link(name), "ipoib mode"),
             Restored::Master(_) => Item::new(Key::Link(name), "master"),
             Restored::NoArp(_) => Item::new(Key::State(name), "noarp"),
-            Restored::LinkLocal(_) => Item::new(Key::Addresses(name), "link-local"),
+            Restored::LinkLocal(_) => Item::link_local(name),
             Restored::Routes(routes) => Item::new(Key::Routes(name), route::name(routes.first()?)),
             Restored::NoPrefixRoute(subnet) => {
                 Item::new(Key::Routes(name), format_args!("no {subnet}"))

@@ -200,7 +200,7 @@ fn obstacle(
     let target = review.subject.target;
     if after.get(name) == Some(&false) {
         let has_members = review
-            .topology
+            .topology()
             .interfaces
             .values()
             .any(|own| own.master.as_ref() == target.interface());
@@ -217,12 +217,12 @@ fn obstacle(
     let has = |flag, on| flags.as_ref().and_then(|own| own.get(flag)) == Some(on);
     let forbidding = FORBIDDEN.into_iter().find(|&(flag, on, own)| own == name && has(flag, on));
     let mut children =
-        review.topology.interfaces.values().filter(|own| own.parent.as_ref() == target.interface());
+        review.topology().interfaces.values().filter(|own| own.parent.as_ref() == target.interface());
     let (cause, hint) = match (lacking, forbidding) {
         _ if name == LRO && children.any(|own| own.is("vlan")) => {
             ("it gets a VLAN".to_owned(), "do without the VLAN".to_owned())
         }
-        _ if is_mlx5 && review.is_uplink && NOT_IN_SWITCHDEV.contains(&name) => {
+        _ if is_mlx5 && review.is_uplink() && NOT_IN_SWITCHDEV.contains(&name) => {
             ("it is in switchdev mode".to_owned(), "declare `eswitch: legacy`".to_owned())
         }
         _ if MERGING.contains(&name)

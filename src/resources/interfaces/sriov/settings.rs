@@ -90,10 +90,6 @@ impl SetVf {
         is_same
     }
 
-    pub fn sets_mac(&self) -> bool {
-        self.values.iter().any(|own| matches!(own, Value::Mac(_)))
-    }
-
     fn address(&self, host: &Host) -> Result<PciAddress, Failure> {
         let parent = bus::hardware(host, &format!("{NET}/{}", self.name)).pci.unwrap_or_default();
         let address =
@@ -172,15 +168,13 @@ impl Operation<Host> for SetVf {
     }
 
     fn effects(&self) -> Vec<Effect> {
-        let effect = if self.values.iter().any(Value::is_address) {
-            Effect::RebindVf
-        } else {
-            Effect::CutOffVf
+        let (name, number) = (self.name.clone(), self.number);
+        let sets_mac = self.values.iter().any(|own| matches!(own, Value::Mac(_)));
+        let effect = match self.values.iter().any(Value::is_address) {
+            true => Effect::RebindVf { name, number, sets_mac },
+            false => Effect::CutOffVf(name, number),
         };
-        vec![
-            Effect::Write(Key::Vf(self.name.clone(), self.number)),
-            effect(self.name.clone(), self.number),
-        ]
+        vec![Effect::Write(Key::Vf(self.name.clone(), number)), effect]
     }
 
     fn item(&self) -> Option<Item> {

@@ -113,7 +113,7 @@ fn check_owner(wanted: &Dcb, (live, after): (&Dcb, &Dcb), review: &mut Review<'_
     let (target, driver) = (review.subject.target, review.subject.driver());
     let changes = Dcb { dcbx: after.dcbx, ..live.clone() } != *after;
     let is_negotiated = wanted.pfc.is_some() || wanted.has_ets();
-    let bond = target.interface().and_then(|name| review.topology.bond_of(name));
+    let bond = target.interface().and_then(|name| review.topology().bond_of(name));
     let refuses =
         [live.dcbx, after.dcbx].iter().all(|own| own.is_some_and(|own| own != Dcbx::Host));
     let owner = if after.dcbx == Some(Dcbx::Cee) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use linux_raw_sys::netlink::{self as raw, RTM_F_CLONED, rtattr_type_t};
 use nix::errno::Errno;
-use nix::libc::{AF_INET, AF_INET6, RTA_CACHEINFO, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH};
+use nix::libc::{AF_INET, AF_INET6, AF_UNSPEC, RTA_CACHEINFO, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH};
 use nix::libc::{RTA_OIF, RTA_PREFSRC};
 
 pub use self::lookup::{exists_by, lookup};
@@ -85,8 +85,13 @@ pub fn delete(socket: &mut Socket, route: &Route) -> Result<(), Failure> {
 }
 
 fn through(socket: &mut Socket, index: u32) -> Result<Vec<Route>, Failure> {
-    let query = Message::new(RTM_GETROUTE, 0, &[0; RTMSG_LENGTH]).u32(RTA_OIF, index);
-    socket.dump_filtered(&query, parse)
+    socket.dump_filtered(&query_through(AF_UNSPEC as u8, index), parse)
+}
+
+fn query_through(family: u8, index: u32) -> Message {
+    let mut header = [0; RTMSG_LENGTH];
+    header[0] = family;
+    Message::new(RTM_GETROUTE, 0, &header).u32(RTA_OIF, index)
 }
 
 /// The indices of the interfaces that a route depends on.

@@ -5,7 +5,7 @@ use nix::libc::{
 };
 use nix::libc::{RTA_DST, RTA_GATEWAY, RTA_OIF, RTA_PREF, RTA_PRIORITY, RTA_TABLE};
 
-use super::{RTM_DELROUTE, RTM_GETROUTE, RTM_NEWROUTE, RTMSG_LENGTH, parse};
+use super::{RTM_DELROUTE, RTM_NEWROUTE, RTMSG_LENGTH, parse, query_through};
 use crate::model::{
     Failure, Hop, InterfaceName, OWN_PROTOCOL, PlainRoute, Route, RouteForm, RoutePlace, TableEntry,
 };
@@ -51,11 +51,9 @@ pub fn protocols(socket: &mut Socket, index: u32, route: &PlainRoute) -> Result<
     let is_it = |own: &Route| {
         own.hops.iter().any(|hop| hop.index == index && own.hop_on(Some(hop)) == Some(*route))
     };
-    let mut header = [0; RTMSG_LENGTH];
-    header[0] = family(route.to.addr());
     let destination = octets(route.to.addr());
     // The kernel lists all routes of the interface, and most need not be parsed.
-    socket.dump_filtered(&Message::new(RTM_GETROUTE, 0, &header).u32(RTA_OIF, index), |body| {
+    socket.dump_filtered(&query_through(family(route.to.addr()), index), |body| {
         if Attributes::after(body, RTMSG_LENGTH).get(RTA_DST).is_some_and(|own| own != destination)
         {
             return None;
