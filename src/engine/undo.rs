@@ -133,7 +133,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
             tell(Event::Undoing(step));
             let flush = is_permanent(step);
             self.tell_of_irreversible(index, &mut progress);
-            self.tell_of_hidden_state(index, &mut progress);
+            self.tell_what_may_differ(index, &mut progress);
             let replacements = self.begin_undo(index, at_risk);
             let mut tasks = self.tasks(index);
             // What a later step's undo has yet to put back is not to be kept as it is now.
@@ -379,14 +379,14 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
         }
     }
 
-    fn tell_of_hidden_state(&self, index: usize, progress: &mut Progress) {
+    fn tell_what_may_differ(&self, index: usize, progress: &mut Progress) {
         let Some(step) = self.record.steps.get(index).filter(|own| self.lasts(&own.operation))
         else {
             return;
         };
         progress.findings.extend(step.undo_may_miss.iter().map(|what| {
             step.blame(Finding::warning(Code::MaybeNotRestored, what))
-                .hint("declare it if your traffic needs it")
+                .hint("if your traffic depends on it, check it or declare it")
         }));
     }
 

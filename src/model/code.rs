@@ -124,7 +124,7 @@ codes! {
         UndoFailed: "blocker" => "A step could not be undone.",
         ChangesLeft: "blocker" => "Lists what a failed apply left changed. Apply again, or `revert`.",
         NotRestored: "warning" => "An undo could not bring something back: a loss that the plan announced, something that came after the apply, or an MTU that the fabric or the link no longer allows.",
-        MaybeNotRestored: "warning" => "An undo may have changed state that nobody can read: mlx5's hidden priority of a code point. Declare the code point if your traffic uses it.",
+        MaybeNotRestored: "warning" => "An undo may have left a side effect that the plan noted, such as a link-local address, or state that nobody can read, such as mlx5's hidden priority of a code point.",
         ObjectGone: "warning" => "An undo skipped something that has vanished, or that someone else has made again.",
         ModulesLeftLoaded: "warning" => "Modules that a failed apply loaded stay loaded.",
         Interrupted: "pending" => "An earlier apply was killed before it finished. The next one undoes it first.",

@@ -58,6 +58,12 @@ pub struct Interface {
     /// It has no IPv6 with an MTU that is large enough for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_ipv6: bool,
+    /// It is up, and the kernel gives it a link-local address with its first carrier.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_link_local: bool,
+    /// It is a VLAN that is down, and has missed a change of the MAC address that it follows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_stale_mac: bool,
     pub addresses: Seen<Vec<Address>>,
 }
 

@@ -72,7 +72,7 @@ pub struct Step<Op> {
     /// What no undo brings back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub irreversible: Vec<String>,
-    /// What its undo must warn of, as the host does not show whether that is as it was.
+    /// What its undo must warn of, as it may not be as it was.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undo_may_miss: Vec<String>,
     /// A later step of the same plan takes it back, so `revert` does not look for its result.

@@ -134,7 +134,8 @@ pub fn mark(plan: &mut Plan, impacts: Vec<Impact>) {
         }
         step.disruptions.extend(reasons(&impact));
         step.notes.extend(impact.notes.into_iter().chain(impact.lost_routes));
-        step.undo_may_miss.extend(impact.undo_may_miss);
+        step.notes.extend_from_slice(&impact.stays_after_undo);
+        step.undo_may_miss.extend(impact.undo_may_miss.into_iter().chain(impact.stays_after_undo));
         step.recreates = !impact.reach.kept.is_empty();
         (step.irreversible, step.reach) = (impact.irreversible, impact.reach);
     }

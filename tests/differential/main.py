@@ -11,7 +11,7 @@ Each seed builds a host and a config, and holds rdmactl to these, with iproute2,
     reverted    revert leaves the host as it was
     recovered   after kill -9 and recovery the host is as before or as after, and nothing between
 
-An undo may lose only what the plan listed as irreversible, and must then say so.
+An undo may lose only what the plan listed as irreversible, and leave only what it noted. It must then say so.
 strace places the signals and errors, so a seed repeats. A failure prints the host and the config that gave it.
 """
 

@@ -28,16 +28,31 @@ class Plan:
         self.names = {change["before"]: change["after"] for change in changes if change["field"] == "name"}
         # No plan knows the names of the VFs and representors that it brings.
         self.adds_functions = bool({"sriov.vfs", "eswitch"} & self.words)
-        # A bridge that is set back after a port has dragged it along follows no port again, so later applies drag less.
-        following = "a bridge may follow|unless the bridge's MTU was set"
-        self.ends_following = bool(re.search(following, json.dumps(actions)))
+        self.ends_following = bool(self.noted(r"(\S+) does not follow the MTU of its ports"))
+        self.first_carriers = self.noted(r"(\S+) may get a link-local address")
+        self.stale_macs = self.noted(r"(\S+) may take its parent's MAC address")
+        self.starts_ipv6 = self.noted(r"IPv6 starts on (\S+),")
+
+    def noted(self, pattern):
+        return set(re.findall(pattern, "\n".join(note for action in self.actions for note in action.get("notes", []))))
 
     def unguarded(self):
         """The actions that cannot be undone, and yet would run without --allow-disruption."""
         return [str(action) for action in self.actions if action.get("irreversible") and not action["disruptive"]]
 
+    def excuses(self, key, expected, found):
+        """The only excuse for a difference after an undo is that the plan announced it."""
+        return self.leaves(key, expected, found) or self.cannot_restore(key, expected, found)
+
+    def leaves(self, key, expected, found):
+        """Whether it is a side effect that, by a note, stays."""
+        key = self.renamed(key)
+        if key[0] == "link" and key[1] in self.stale_macs:
+            return bool(found) and found == {**(expected or {}), "address": "its parent's"}
+        own = [[("sysctl", f"net/ipv6/conf/{name}"), ("link-local", name)] for name in self.starts_ipv6]
+        return not expected and any(key in keys for keys in own)
+
     def cannot_restore(self, key, expected, found):
-        """The only excuse for a difference after an undo."""
         keys = [key, self.renamed(key)]
         has_stale_mtu = any(("sysctl", f"net/ipv6/conf/{name}") in keys for name in self.stale_ipv6_mtus)
         if has_stale_mtu and differing(expected or {}, found or {}) == ["mtu"]:

@@ -8,8 +8,9 @@ import signal
 import time
 
 import settings
+import sysctls
 from commands import run, write
-from hosts import Host, without_carrier
+from hosts import Host, await_carriers, without_carrier
 from plans import Plan
 from witness import describe, differing, witness
 
@@ -78,7 +79,9 @@ class Trial:
         self.story.append(f"rdmactl apply {' '.join([*prune, '-f'])} - <<<'{json.dumps(config)}'")
         self.target = self.save("config.yaml", config) + prune
         self.apply = ["apply", *self.target]
+        await_carriers()
         self.before, lacked_carrier = witness(), without_carrier()
+        self.unstarted = {link["ifname"] for link in lacked_carrier} - set(sysctls.with_ipv6_started())
         if not self.foresee():
             tally["refused by plan"] += 1
         elif not self.converge(config):
@@ -157,12 +160,18 @@ class Trial:
         self.revert("reverted: a second time")
 
     def expect(self, name, *candidates):
-        return expect_host(name, *candidates, excused=self.plan.cannot_restore)
+        return expect_host(name, *candidates, excused=self.plan.excuses)
 
     def expect_undone(self, name, result):
         """The host is as before, but for announced losses, and the result says whether there are any."""
         found = self.expect(name, self.before)
-        lost = describe(differing(self.before, found), self.before, found)
+        keys = differing(self.before, found)
+        left = [key for key in keys if self.plan.leaves(key, self.before.get(key), found.get(key))]
+        lost = describe([key for key in keys if key not in left], self.before, found)
+        if left := describe(left, self.before, found) + self.first_carriers(name, found):
+            tally["announced side effects"] += 1
+            if "maybe-not-restored" not in result.codes:
+                raise Broken(f"{name}: a side effect stays, and no maybe-not-restored", left)
         if lost and "not-restored" not in result.codes:
             raise Broken(f"{name}: a loss, and no not-restored", lost)
         # Whether an ipvlan gets a carrier from its parent depends on the kernel, so that warning has a condition.
@@ -172,6 +181,15 @@ class Trial:
         if lost:
             tally["announced losses"] += 1
         self.before = found
+
+    def first_carriers(self, name, found):
+        """The link-local addresses that came with one. The witness shows them before they come, as a carrier is late."""
+        started = self.unstarted and self.unstarted & set(sysctls.with_ipv6_started())
+        self.unstarted = self.unstarted - started
+        keys = [key for key in (("link-local", link) for link in sorted(started)) if found.get(key)]
+        if unannounced := [key for key in keys if self.plan.renamed(key)[1] not in self.plan.first_carriers]:
+            raise Broken(f"{name}: a first carrier that was not announced", describe(unannounced, {}, found))
+        return describe(keys, {}, found)
 
     def strace(self, *expressions):
         # A seccomp filter spares the other calls a stop, but strace cannot inject a signal through one.

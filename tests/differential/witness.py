@@ -49,6 +49,12 @@ def mounted(source, folder, kind, flags=0):
         libc.umount(folder.encode())
 
 
+def under_vlans(link, by_name):
+    while link.get("linkinfo", {}).get("info_kind") == "vlan" and link.get("link") in by_name:
+        link = by_name[link["link"]]
+    return link
+
+
 def link_fields(link, by_name):
     fields = without(link, "ifname", "addr_info", "linkinfo", "address", "inet6_addr_gen_mode", *LINK_STATE)
     fields["up"] = "UP" in link["flags"]
@@ -57,10 +63,11 @@ def link_fields(link, by_name):
         fields["address"] = link["address"]
     info = link.get("linkinfo", {})
     fields["kind"], data = info.get("info_kind"), info.get("info_data", {})
-    # A VLAN that is down catches up with its parent's address only as it comes up.
-    if fields["kind"] == "vlan" and read(f"/sys/class/net/{link['ifname']}/addr_assign_type") == NET_ADDR_STOLEN:
-        if not fields["up"] or link["address"] == by_name.get(link.get("link"), link)["address"]:
-            fields["address"] = "its parent's"
+    if fields["kind"] == "vlan":
+        # The address under it may be a random one.
+        follows = read(f"/sys/class/net/{link['ifname']}/addr_assign_type") == NET_ADDR_STOLEN
+        is_current = follows and link["address"] == under_vlans(link, by_name).get("address")
+        fields["address"] = "its parent's" if is_current else link["address"]
     # The rest of what these two report is timers and elections.
     fields["options"] = data.get("mode") if fields["kind"] in ("bond", "bridge") else data
     return fields

@@ -39,6 +39,7 @@ impl Planned {
     pub(super) fn cut_off_vf(&mut self, name: &InterfaceName, number: u16, impact: &mut Impact) {
         impact.needs_attachments = true;
         if let Some(address) = self.vf_address(name, number) {
+            self.note_first_carriers(Node::Function(address.clone()), impact);
             self.propagate(Node::Function(address), Event::CutOff, None, impact);
         }
     }

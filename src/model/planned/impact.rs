@@ -21,6 +21,8 @@ pub struct Impact {
     pub lost_routes: Vec<String>,
     /// What no undo brings back.
     pub irreversible: Vec<String>,
+    /// Side effects that take nothing away, and that an undo leaves. The plan and the undo both say so.
+    pub stays_after_undo: Vec<String>,
     /// What its undo must warn of, as nobody can read it.
     pub undo_may_miss: Vec<String>,
     /// The keys that it bears on.
@@ -48,6 +50,7 @@ impl Impact {
         self.losses.extend(other.losses);
         self.lost_routes.extend(other.lost_routes);
         self.irreversible.extend(other.irreversible);
+        self.stays_after_undo.extend(other.stays_after_undo);
         self.undo_may_miss.extend(other.undo_may_miss);
         self.changes.extend(other.changes);
         self.reach.keys.extend(other.reach.keys);
@@ -68,6 +71,7 @@ impl Impact {
         [&mut self.notes, &mut self.cut_off, &mut self.losses, &mut self.irreversible]
             .into_iter()
             .for_each(unique);
+        unique(&mut self.stays_after_undo);
         [&mut self.changes, &mut self.reach.keys, &mut self.reach.removed, &mut self.reach.kept]
             .into_iter()
             .for_each(unique);

@@ -18,6 +18,7 @@ mod mtu;
 mod play;
 mod routing;
 mod stacking;
+mod starting;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};

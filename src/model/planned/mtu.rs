@@ -49,6 +49,11 @@ impl Planned {
         impact.needs_attachments = true;
         let before: Vec<_> = reached.iter().map(|other| self.mtu_both_ways(other)).collect();
         if own_before[1] != mtu {
+            if self.may_follow_ports(name) {
+                impact.stays_after_undo.push(format!(
+                    "{name} does not follow the MTU of its ports once its own is set, even after an undo"
+                ));
+            }
             self.mtus.fixed.insert(name.clone());
         }
         BOTH.into_iter().for_each(|bridges| self.push_mtu(name, mtu, bridges, DEPTH_LIMIT));
@@ -172,11 +177,18 @@ impl Planned {
         if interface.master.as_ref() == Some(source) {
             return Some(mtu);
         }
-        let ports = self.members(name);
-        let observed = ports.iter().filter_map(|port| self.interface(port)?.mtu.get()).min();
-        let may_follow = observed == interface.mtu.get() && !self.mtus.fixed.contains(name);
-        let least = ports.iter().filter_map(|port| self.mtu_if(port, bridges)).min();
-        if bridges == Bridges::Following && may_follow { least } else { None }
+        let ports = self.members(name).into_iter();
+        let least = ports.filter_map(|port| self.mtu_if(port, bridges)).min();
+        if bridges == Bridges::Following && self.may_follow_ports(name) { least } else { None }
+    }
+
+    /// Whether it is a bridge whose MTU may never have been set.
+    fn may_follow_ports(&self, name: &InterfaceName) -> bool {
+        let observed = |name: &InterfaceName| self.interface(name)?.mtu.get();
+        let least = || self.members(name).into_iter().filter_map(observed).min();
+        self.is(name, |own| own.is("bridge"))
+            && !self.mtus.fixed.contains(name)
+            && least().is_none_or(|least| Some(least) == observed(name))
     }
 
     fn mtu_if(&self, name: &InterfaceName, bridges: Bridges) -> Option<u32> {

@@ -112,6 +112,7 @@ impl Planned {
         }
         for other in &reached {
             impact.change(Key::State(other.clone()));
+            self.note_stale_mac(other, impact);
             if up && self.mtu_that_may_be_cut(other).is_some() {
                 impact.notes.push(format!(
                     "the fabric may lower the MTU of {other}, and no undo raises it again"
@@ -139,6 +140,9 @@ impl Planned {
         for other in &reached {
             self.interface_mut(other).into_iter().for_each(|own| own.up = Seen::Is(up));
             self.add_subnet_routes(other, |_| true, impact);
+        }
+        if up {
+            self.note_first_carriers(Node::Interface(name.clone()), impact);
         }
     }
 

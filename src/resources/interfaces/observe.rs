@@ -1,16 +1,18 @@
 //! Reading interfaces: from netlink, which shows the caller's own namespace, or from a captured sysfs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use nix::libc::ARPHRD_INFINIBAND;
 
 use crate::model::{Failure, Interface, InterfaceName, IpoibMode, Seen, Tag, While};
 use crate::sys::bus::{Hardware, NET};
-use crate::sys::netlink::{address, link};
+use crate::sys::netlink::address;
+use crate::sys::netlink::link::{self, Link};
 use crate::sys::{Host, bus};
 
 type Interfaces = BTreeMap<InterfaceName, Interface>;
 
+const NET_ADDR_STOLEN: &str = "2";
 const NET_NAME_RENAMED: &str = "4";
 
 pub fn observe(host: &Host, with_addresses: bool) -> Result<Interfaces, Failure> {
@@ -60,8 +62,10 @@ pub fn add_addresses(host: &Host, interfaces: &mut Interfaces) -> Result<(), Fai
 fn from_netlink(host: &Host) -> Result<Interfaces, Failure> {
     let links = host.route(link::list).cannot("list the interfaces")?;
     let names: HashMap<_, _> = links.iter().map(|link| (link.index, link.name.clone())).collect();
+    let stale = with_stale_mac(host, &links);
     let interfaces = links.into_iter().map(|link| {
         let mut interface = link.interface;
+        interface.has_stale_mac = stale.contains(&link.index);
         let name_of = |index: Option<u32>| names.get(&index?).cloned();
         interface.master = name_of(link.master);
         let lower = if link.lower_namespace.is_none() { name_of(link.lower) } else { None };
@@ -72,6 +76,22 @@ fn from_netlink(host: &Host) -> Result<Interfaces, Failure> {
         (link.name, interface)
     });
     Ok(interfaces.collect())
+}
+
+/// The indices of the VLANs that take their parent's MAC address when they next come up.
+fn with_stale_mac(host: &Host, links: &[Link]) -> HashSet<u32> {
+    let macs: HashMap<_, _> = links.iter().map(|own| (own.index, &own.address)).collect();
+    let is_stale = |own: &&Link| {
+        own.interface.is("vlan")
+            && own.interface.up.get() == Some(&false)
+            && own.lower_namespace.is_none()
+            && own.lower.and_then(|parent| macs.get(&parent)) != Some(&&own.address)
+            && host
+                .attribute(format!("{NET}/{}/addr_assign_type", own.name))
+                .get()
+                .is_some_and(|own| own == NET_ADDR_STOLEN)
+    };
+    links.iter().filter(is_stale).map(|own| own.index).collect()
 }
 
 fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {

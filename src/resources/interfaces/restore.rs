@@ -200,7 +200,11 @@ impl Operation<Host> for Restore {
     }
 
     fn settle_time(&self) -> Duration {
-        if self.is_link_local() { Duration::ZERO } else { Duration::from_secs(1) }
+        if matches!(self.what, Restored::LinkLocal(_)) {
+            Duration::ZERO
+        } else {
+            Duration::from_secs(1)
+        }
     }
 
     fn effects(&self) -> Vec<Effect> {

@@ -267,6 +267,9 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     interface.has_stale_ipv6_mtu = interface.mtu.get().is_some_and(|&mtu| ipv6_mtu > Some(mtu));
     interface.lacks_ipv6 =
         ipv6.is_none() && interface.mtu.get().is_some_and(|&mtu| mtu >= IpVersion::V6.least_mtu());
+    let ipv6 = ipv6.and_then(parse_ipv6);
+    interface.awaits_link_local = flags & (IFF_UP | IFF_LOWER_UP) == IFF_UP
+        && ipv6.is_some_and(|own| !own.is_ready && own.addr_gen_mode != AddrGenMode::None);
     interface.mac = permanent.or(current).map(hardware_address);
     if interface.is("vxlan") {
         lower = data.u32(IFLA_VXLAN_LINK);
@@ -318,7 +321,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
         master,
         is_starting: flags & (IFF_LOWER_UP | IFF_RUNNING) == IFF_LOWER_UP,
         is_noarp: flags & IFF_NOARP != 0,
-        ipv6: ipv6.and_then(parse_ipv6),
+        ipv6,
         chosen_address: if is_chosen { current.map(<[u8]>::to_vec) } else { None },
         address: current.map(<[u8]>::to_vec),
         definition,

@@ -5,10 +5,10 @@ use super::*;
 use crate::guest::assert_mentions;
 use crate::soft_roce::said;
 
-const NEW_MAC: &str = "address 02:00:00:00:00:07";
-const OF_NEW_MAC: &str = "fe80::ff:fe00:7";
+pub const NEW_MAC: &str = "address 02:00:00:00:00:07";
+pub const OF_NEW_MAC: &str = "fe80::ff:fe00:7";
 
-fn link_local(guest: &Guest, name: &str) -> String {
+pub fn link_local(guest: &Guest, name: &str) -> String {
     guest.sh(&format!("ip -6 -o address show dev {name} scope link | awk '{{print $4}}'"))
 }
 

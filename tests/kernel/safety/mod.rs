@@ -11,6 +11,7 @@ mod ownership;
 mod paths;
 mod restoration;
 mod saved_plans;
+mod side_effects;
 mod terminal;
 mod undo;
 mod users;

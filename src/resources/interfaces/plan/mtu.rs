@@ -149,9 +149,6 @@ impl<'a, Op: Operations> Planner<'a, Op> {
         let mut step = Self::update(name, operation, cause).change("mtu", before, mtu);
         if mtu == before {
             step.reason = Some("a bridge may follow its ports' MTU".to_owned());
-            step.notes.push(format!(
-                "{name} no longer follows the MTU of its ports after this, even after an undo"
-            ));
         }
         if let Some(state) = state {
             step = step.change("state", state_name(false), state_name(true));

@@ -1,0 +1,82 @@
+//! The plan notes each side effect that an undo leaves, and the undo warns of it.
+
+use super::link_local::{NEW_MAC, OF_NEW_MAC, link_local};
+use super::restoration::{DOWN, dummies, undo_restores_the_host};
+use super::*;
+use crate::guest::assert_mentions;
+
+/// Applies with no flag, and reverts. Both must say `words`.
+#[track_caller]
+fn stays(guest: &Guest, config: &str, words: &str) {
+    let applied = guest.apply(config).exits(0);
+    let notes: String = applied.actions().iter().map(|own| own["notes"].to_string()).collect();
+    assert_mentions(notes, words);
+    assert_mentions(warned(&guest.revert_with(&[ALLOW]).exits(0), "maybe-not-restored"), words);
+}
+
+#[track_caller]
+fn nothing_stays(guest: &Guest, config: &str) {
+    undo_restores_the_host(guest, &[config]);
+    guest.apply_with(config, &[ALLOW]).exits(0);
+    let reverted = guest.revert_with(&[ALLOW]).exits(0);
+    assert!(reverted.findings("maybe-not-restored").is_empty(), "{reverted}");
+}
+
+#[test]
+fn the_link_local_address_of_a_first_carrier_stays() {
+    let guest = Guest::fresh();
+    guest.sh(&format!("ip link add va {NEW_MAC} type veth peer name vb; ip link set va up"));
+    let up = "interfaces: {vb: {state: up}}";
+    assert_eq!(link_local(&guest, "va"), "");
+    let applied = guest.apply(up).exits(0);
+    assert_mentions(applied.actions()[0]["notes"].to_string(), "va may get a link-local address");
+    guest.wait_until("va has an address", || !link_local(&guest, "va").is_empty());
+    assert_mentions(warned(&guest.revert().exits(0), "maybe-not-restored"), "va may get");
+    assert_mentions(link_local(&guest, "va"), OF_NEW_MAC);
+    nothing_stays(&guest, up);
+}
+
+#[test]
+fn the_mac_address_that_a_vlan_takes_from_its_parent_stays() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add link d0 name v1 type vlan id 1");
+    let up = "interfaces: {v1: {state: up}}";
+    nothing_stays(&guest, up);
+
+    // The undo of the second brings the VLAN up along with its parent.
+    for (config, mac) in [(up, "02:00:00:00:00:08"), (DOWN, "02:00:00:00:00:09")] {
+        guest.sh(&format!("ip link set d0 address {mac}"));
+        assert_ne!(guest.interface("v1")["address"], mac);
+        stays(&guest, config, "v1 may take its parent's MAC address");
+        assert_eq!(guest.interface("v1")["address"], mac);
+    }
+
+    guest.sh(&format!("ip link set v1 {NEW_MAC}"));
+    nothing_stays(&guest, up);
+}
+
+#[test]
+fn ipv6_that_starts_late_on_an_ipvlan_stays_on() {
+    let guest = Guest::fresh();
+    dummies(
+        &guest,
+        "link set d0 mtu 1200\nlink add link d0 name iv0 type ipvlan\nlink set d0 mtu 1500",
+    );
+    let has_ipv6 = || guest.sh("ls /proc/sys/net/ipv6/conf").contains("iv0");
+    assert!(!has_ipv6());
+    stays(&guest, "interfaces: {iv0: {state: up}}", "IPv6 starts on iv0");
+    assert!(has_ipv6());
+}
+
+#[test]
+fn a_bridge_whose_mtu_was_set_stops_following_its_ports() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link add br0 up type bridge\nlink set d0 master br0");
+    nothing_stays(&guest, "interfaces: {d0: {mtu: 1400}}");
+    guest.sh("ip link set d0 mtu 1450");
+    assert_eq!(guest.interface("br0")["mtu"], 1450);
+
+    stays(&guest, "interfaces: {br0: {mtu: 1400}}", "br0 does not follow the MTU of its ports");
+    guest.sh("ip link set d0 mtu 1500");
+    assert_eq!(guest.interface("br0")["mtu"], 1450);
+}
