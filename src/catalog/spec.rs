@@ -151,6 +151,14 @@ impl Spec {
                 .any(|own| own.resource.kind == Kind::Interface && own.object().is_some())
     }
 
+    /// The names of the interfaces that it creates or renames. None if one has a placeholder.
+    pub fn given_interface_names(&self) -> Option<BTreeSet<String>> {
+        let giving =
+            self.interfaces.iter().filter(|(_, own)| own.renames() || own.link_type.is_some());
+        let names = giving.map(|(label, own)| own.name.as_deref().unwrap_or(label.as_str()));
+        names.map(|own| (!own.contains('{')).then(|| own.to_owned())).collect()
+    }
+
     /// The entries under `devices` that have this state, with their keys.
     pub fn device_entries(
         &self,

@@ -386,7 +386,7 @@ impl<Op: Undoable<Host>, Host> Transaction<'_, Op, Host> {
         };
         progress.findings.extend(step.undo_may_miss.iter().map(|what| {
             step.blame(Finding::warning(Code::MaybeNotRestored, what))
-                .hint("if your traffic depends on it, check it or declare it")
+                .hint("check this if your traffic depends on it")
         }));
     }
 

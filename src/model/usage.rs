@@ -59,6 +59,9 @@ pub struct Attachments {
     /// Those that `ip token` has given a token.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub with_ipv6_token: BTreeSet<InterfaceName>,
+    /// By physical function and number, the values that mlx5 gives to no new VF in switchdev mode.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unsettable_vf_values: BTreeMap<InterfaceName, BTreeMap<u16, String>>,
     pub foreign: Vec<ForeignLink>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<Routing>,
@@ -76,6 +79,7 @@ impl Attachments {
         moves.keys(&mut self.nexthops, Moves::interface);
         moves.keys(&mut self.peers, Moves::interface);
         moves.keys(&mut self.name_matches, Moves::interface);
+        moves.keys(&mut self.unsettable_vf_values, Moves::interface);
         moves.members(&mut self.filtered);
         moves.members(&mut self.with_ipv6_token);
         self.routing.iter_mut().for_each(|own| own.routes.follow(moves));
@@ -98,6 +102,9 @@ pub struct ForeignLink {
     pub driver: Option<String>,
     pub mtu: u32,
     pub up: bool,
+    /// As for an `Interface`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_link_local: bool,
     /// Also those of the interfaces above it.
     pub addresses: Vec<IpAddr>,
     /// The far ends of the established TCP connections that it carries.

@@ -5,7 +5,7 @@ use super::style::{Colour, paint};
 use crate::catalog::Operation;
 use crate::engine::{Action, Outcome, Status};
 use crate::model::text::{self, count, printable};
-use crate::model::{Change, Severity, Step, Verb};
+use crate::model::{Change, Code, Severity, Step, Verb};
 
 const LABEL_WIDTH: usize = 25;
 
@@ -83,9 +83,13 @@ pub fn applied(verdict: &Verdict) -> String {
             .count()
     };
     let ran = actions.iter().any(|action| action.outcome != Outcome::Skipped);
+    let may_differ = verdict.plan.findings.iter().any(|own| own.code == Code::MaybeNotRestored);
     let summary = match verdict.status {
         Status::Failed if verdict.left_changes => {
             "Failed, and the configuration is not as it was.".to_owned()
+        }
+        Status::Failed if ran && may_differ => {
+            "Failed, and rolled back, but the side effects in the warnings may remain.".to_owned()
         }
         Status::Failed if ran => {
             "Failed, and rolled back: the configuration is as it was.".to_owned()

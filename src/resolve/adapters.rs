@@ -227,7 +227,8 @@ impl Resolver<'_, '_> {
         {
             planned.expect_arrivals(Kind::Interface, cause);
         } else {
-            planned.expect_returns(Kind::Interface, cause);
+            // The entries that create or rename a link may themselves wait for the restart.
+            planned.expect_named(Kind::Interface, cause, self.spec.given_interface_names());
         }
     }
 

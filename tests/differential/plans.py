@@ -9,6 +9,8 @@ from witness import differing
 
 # The kinds of fact that a plan names by their address or destination, which is the third part of their key.
 BY_ADDRESS = ("address", "route", "neighbour")
+# A plan's word for a field of a VF, and ip's.
+VF_FIELDS = {"vlan-id": "vlan_list", "spoof-check": "spoofchk", "trust": "trust", "link-state": "link_state"}
 
 
 def words_of(value):
@@ -28,10 +30,10 @@ class Plan:
         self.names = {change["before"]: change["after"] for change in changes if change["field"] == "name"}
         # No plan knows the names of the VFs and representors that it brings.
         self.adds_functions = bool({"sriov.vfs", "eswitch"} & self.words)
-        self.ends_following = bool(self.noted(r"(\S+) does not follow the MTU of its ports"))
-        self.first_carriers = self.noted(r"(\S+) may get a link-local address")
-        self.stale_macs = self.noted(r"(\S+) may take its parent's MAC address")
-        self.starts_ipv6 = self.noted(r"IPv6 starts on (\S+),")
+        self.ends_following = bool(self.noted(r"does not make (\S+) follow the MTU"))
+        self.first_carriers = self.noted(r"the link-local address that (\S+) may get")
+        self.stale_macs = self.noted(r"the MAC address that (\S+) may take")
+        self.starts_ipv6 = self.noted(r"does not stop IPv6 on (\S+) once")
 
     def noted(self, pattern):
         return set(re.findall(pattern, "\n".join(note for action in self.actions for note in action.get("notes", []))))
@@ -57,6 +59,10 @@ class Plan:
         has_stale_mtu = any(("sysctl", f"net/ipv6/conf/{name}") in keys for name in self.stale_ipv6_mtus)
         if has_stale_mtu and differing(expected or {}, found or {}) == ["mtu"]:
             return True
+        if key[0] == "vf" and len(key) == 3:
+            named = " ".join(own for own in self.irreversible if f" on VF {key[2]} of {key[1]}," in own)
+            lost = {field for word, field in VF_FIELDS.items() if word in named}
+            return set(differing(expected or {}, found or {})) <= lost
         return any(map(self.announces_loss_of, keys))
 
     def renamed(self, key):

@@ -94,7 +94,7 @@ class Trial:
                 self.converge(config)
                 self.revert("reverted: a second time")
             elif lacked_carrier:
-                self.apply_again(lacked_carrier)
+                self.apply_again()
             self.stumble(calls)
             self.die(calls)
 
@@ -143,7 +143,7 @@ class Trial:
             raise Broken("announced", describe(keys, self.before, self.after))
         return bool(applied.json["actions"])
 
-    def apply_again(self, lacked_carrier):
+    def apply_again(self):
         """Only a link's first carrier overwrites its IPv6 MTU, and gives it a link-local address or none.
 
         So in those, later applies must end as the second does. In all else the second must end as the first did.
@@ -154,7 +154,7 @@ class Trial:
         for key in self.after.keys() & again.keys():
             if key[0] == "sysctl" and key[1].startswith("net/ipv6/conf/") and "mtu" in again[key]:
                 self.after[key] = {**self.after[key], "mtu": again[key]["mtu"]}
-        keys = (self.plan.renamed(("link-local", link["ifname"])) for link in lacked_carrier)
+        keys = (("link-local", name) for name in self.plan.first_carriers)
         self.after.update({key: again[key] for key in keys if key in again})
         self.expect("converged: apply after revert", self.after)
         self.revert("reverted: a second time")
@@ -183,7 +183,7 @@ class Trial:
         self.before = found
 
     def first_carriers(self, name, found):
-        """The link-local addresses that came with one. The witness shows them before they come, as a carrier is late."""
+        """The link-local addresses that came with one. The witness shows them early, as a carrier comes late."""
         started = self.unstarted and self.unstarted & set(sysctls.with_ipv6_started())
         self.unstarted = self.unstarted - started
         keys = [key for key in (("link-local", link) for link in sorted(started)) if found.get(key)]

@@ -35,8 +35,8 @@ pub(super) struct Removal {
 pub(super) struct Arrival {
     cause: Cause,
     kind: Kind,
-    /// Otherwise the action brings back only the objects that are there now.
-    brings_new_names: bool,
+    /// The names that may come besides those that are there now. None if any may.
+    new_names: Option<BTreeSet<String>>,
 }
 
 impl Planned {
@@ -69,19 +69,18 @@ impl Planned {
     }
 
     pub fn expect_arrivals(&mut self, kind: Kind, cause: &Cause) {
-        self.expect(kind, cause, true);
+        self.expect_named(kind, cause, None);
     }
 
-    /// The same where the action brings back only the objects that are there now.
-    pub fn expect_returns(&mut self, kind: Kind, cause: &Cause) {
-        self.expect(kind, cause, false);
-    }
-
-    fn expect(&mut self, kind: Kind, cause: &Cause, brings_new_names: bool) {
+    /// The same where only the objects that are there now may come, and those with `new_names`.
+    pub fn expect_named(&mut self, kind: Kind, cause: &Cause, new_names: Option<BTreeSet<String>>) {
         let mut all = self.awaited.iter_mut();
         match all.find(|own| own.cause.resource == cause.resource && own.kind == kind) {
-            Some(known) => known.brings_new_names |= brings_new_names,
-            None => self.awaited.push(Arrival { cause: cause.clone(), kind, brings_new_names }),
+            Some(known) => {
+                let both = known.new_names.take().zip(new_names);
+                known.new_names = both.map(|(one, other)| &one | &other);
+            }
+            None => self.awaited.push(Arrival { cause: cause.clone(), kind, new_names }),
         }
     }
 
@@ -107,11 +106,12 @@ impl Planned {
             Some(removal) => removal.may_return && self.awaits(&removal.cause.resource, kind),
             None => !self.is_misspelled(kind, name),
         };
-        let is_new = name.is_some_and(|name| {
-            self.remover(kind, name).is_none() && self.interface(name).is_none()
+        let new = name
+            .filter(|name| self.remover(kind, name).is_none() && self.interface(name).is_none());
+        let awaited = self.awaited.iter().filter(|own| {
+            own.kind == kind
+                && new.zip(own.new_names.as_ref()).is_none_or(|(name, all)| all.contains(name))
         });
-        let awaited =
-            self.awaited.iter().filter(|own| own.kind == kind && (own.brings_new_names || !is_new));
         let causes: Vec<_> = awaited.map(|own| own.cause.clone()).collect();
         if causes.is_empty() || name.is_none_or(can_come) { causes } else { Vec::new() }
     }

@@ -66,6 +66,7 @@ impl Planned {
 
     pub(super) fn reload(&mut self, address: &PciAddress, impact: &mut Impact) {
         keep(Key::Adapter(address.clone(), AdapterPart::Eswitch), impact);
+        self.note_vf_link_states(address, impact);
         self.keep_parameters(self.topology.vfs_of(address), impact);
         self.recreate(self.with_vfs(address), impact);
         let own = self.topology.interfaces_at(address, &None);
@@ -91,6 +92,7 @@ impl Planned {
         switchdev: bool,
         impact: &mut Impact,
     ) {
+        self.note_vf_link_states(address, impact);
         self.switchdev.insert(address.clone(), switchdev);
         let topology = self.topology.clone();
         let is_representor = |own: &Interface| {
@@ -129,6 +131,17 @@ impl Planned {
             }
         }
         impact.needs_attachments = true;
+    }
+
+    /// For a function that enters switchdev mode again, in the step or else in its undo.
+    fn note_vf_link_states(&self, address: &PciAddress, impact: &mut Impact) {
+        let is_affected = self.topology.adapter(address).is_some_and(|own| own.is_mlx5())
+            && self.topology.vfs_of(address).next().is_some();
+        let own = self.topology.interfaces_at(address, &None);
+        let uplinks = own.filter(|(_, own)| is_affected && self.is_uplink(own));
+        impact.stays_after_undo.extend(uplinks.map(|(name, _)| {
+            format!("an undo leaves the link-state disable that switchdev mode gives to the VFs of {name}")
+        }));
     }
 
     fn give_up_features(&mut self, uplink: &InterfaceName, impact: &mut Impact) {

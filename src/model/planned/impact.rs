@@ -21,7 +21,7 @@ pub struct Impact {
     pub lost_routes: Vec<String>,
     /// What no undo brings back.
     pub irreversible: Vec<String>,
-    /// Side effects that take nothing away, and that an undo leaves. The plan and the undo both say so.
+    /// Side effects that cut nobody off, and that an undo leaves. The plan and the undo both say so.
     pub stays_after_undo: Vec<String>,
     /// What its undo must warn of, as nobody can read it.
     pub undo_may_miss: Vec<String>,

@@ -40,7 +40,7 @@ impl Planned {
         if observed(name).is_some_and(|&mtu| mtu >= IpVersion::V6.least_mtu()) {
             impact
                 .stays_after_undo
-                .push(format!("IPv6 starts on {name}, and stays on after an undo"));
+                .push(format!("an undo does not stop IPv6 on {name} once it has started"));
         // The kernel stops IPv6 only if the undo gives it an MTU of its own.
         } else if self.mtu_parent(name).is_some_and(|parent| observed(parent) == observed(name)) {
             impact.irreversible.push(format!("the absence of IPv6 on {name}, an ipvlan"));

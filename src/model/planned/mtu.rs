@@ -51,7 +51,7 @@ impl Planned {
         if own_before[1] != mtu {
             if self.may_follow_ports(name) {
                 impact.stays_after_undo.push(format!(
-                    "{name} does not follow the MTU of its ports once its own is set, even after an undo"
+                    "an undo does not make {name} follow the MTU of its ports again"
                 ));
             }
             self.mtus.fixed.insert(name.clone());

@@ -1,21 +1,37 @@
 //! What the kernel gives to a link as it starts, and no undo can safely take back.
 
 use super::{Event, Impact, Node, Planned};
-use crate::model::InterfaceName;
+use crate::model::{Interface, InterfaceName};
 
 impl Planned {
     /// Traffic starts to pass `start`. The kernel derives a link-local address only once, so a link
     /// would stay without one if an undo deleted it.
-    pub(super) fn note_first_carriers(&self, start: Node, impact: &mut Impact) {
+    pub(super) fn note_first_carriers(&mut self, start: Node, impact: &mut Impact) {
         // Those that could be cut off from it are those that may get a carrier from it.
         for (node, _) in self.reach(start, Event::CutOff) {
-            if let Node::Interface(name) = node
-                && self.is(&name, |own| own.awaits_link_local)
-            {
-                impact.stays_after_undo.push(format!(
-                    "{name} may get a link-local address with its first carrier, and keeps it after an undo"
-                ));
+            impact.stays_after_undo.extend(self.take_awaited_link_local(node).map(|link| {
+                format!("an undo leaves the link-local address that {link} may get with its first carrier")
+            }));
+        }
+    }
+
+    /// What to call the link, if it awaits such an address and no earlier step has said so.
+    fn take_awaited_link_local(&mut self, node: Node) -> Option<String> {
+        match node {
+            Node::Interface(name) => {
+                let own = self.interface(&name).filter(|own| own.awaits_link_local)?;
+                // A bond's members get no address.
+                if own.master.as_ref().is_some_and(|master| self.is(master, Interface::is_bond)) {
+                    return None;
+                }
+                self.interface_mut(&name)?.awaits_link_local = false;
+                Some(name.to_string())
             }
+            Node::ForeignLink(index) => {
+                let link = self.usage.attachments.foreign.get_mut(index)?;
+                std::mem::take(&mut link.awaits_link_local).then(|| link.to_string())
+            }
+            _ => None,
         }
     }
 
@@ -26,7 +42,7 @@ impl Planned {
             self.with_parents(name).take_while(|own| self.is(own, |own| own.is("vlan")));
         if vlans.any(|own| self.is(own, |own| own.has_stale_mac)) {
             impact.stays_after_undo.push(format!(
-                "{name} may take its parent's MAC address when it next comes up, and keeps it after an undo"
+                "an undo leaves the MAC address that {name} may take from its parent as it comes up"
             ));
         }
     }

@@ -163,3 +163,64 @@ fn a_function_without_vfs_brings_no_interface_that_a_missing_one_could_be() {
         assert_mentions(said(&guest.plan(&config).exits(1), "interface-missing"), "storage0");
     }
 }
+
+#[test]
+fn a_link_that_the_config_creates_or_renames_may_come_after_a_restart() {
+    let guest = with_adapters();
+    let vlan = "eth3.5: {type: vlan, parent: eth3, vlan-id: 5}";
+    let numbered = "r: {match: {pci: ['02:00.0']}, name: 'rail{index}'}";
+    let named = "r: {match: {pci: '02:00.0'}, name: rail0}, rail0: {mtu: 4200}";
+    let rules = "matchers: {m: {priority: 1, rules: [{match: {protocol: udp, ip-version: 4}, action: drop}]}}";
+    let config = |change: &str, links: &str, target: &str| {
+        format!(
+            "adapters: {{'0000:02:00.0': {{{change}}}}}\ninterfaces: {{{links}}}\nflows: {{f: {{interface: {target}, {rules}}}}}"
+        )
+    };
+    let (reload, allow) = ("devlink: {io_eq_size: 128}", ["--allow-disruption"]);
+    let missing = guest.plan(&config(reload, vlan, "storage0")).exits(1);
+    assert_mentions(said(&missing, "flow-target-missing"), "storage0");
+
+    for (change, links, target) in [
+        ("eswitch: switchdev", vlan, "eth3.5"),
+        (reload, named, "rail0"),
+        (reload, numbered, "rail0"),
+    ] {
+        guest.apply_with(&config(change, links, target), &allow).exits(0);
+        assert_mentions(guest.sh(&format!("tc filter show dev {target} ingress")), "ip_proto udp");
+        guest.revert_with(&allow).exits(0);
+    }
+}
+
+#[test]
+fn what_switchdev_mode_does_not_let_an_undo_give_to_a_vf_is_announced() {
+    let guest = with_adapters();
+    guest.sh(&format!(
+        "echo 2 >{FIRST_PORT}/sriov_numvfs; ip link set eth3 vf 1 vlan 7 spoofchk on
+         devlink dev eswitch set pci/0000:02:00.0 mode switchdev"
+    ));
+    let (none, allow) = ("interfaces: {eth3: {sriov: {vfs: 0}}}", ["--allow-disruption"]);
+    let lost = "vlan-id 7, spoof-check true, link-state disable on VF 1 of eth3";
+    assert_mentions(said(&guest.apply(none).exits(1), "disruptive"), lost);
+    guest.apply_with(none, &allow).exits(0);
+    assert_mentions(said(&guest.revert_with(&allow).exits(0), "not-restored"), lost);
+    assert_eq!(guest.read(format!("{FIRST_PORT}/sriov_numvfs")), "2");
+    assert!(!guest.sh("ip link show eth3").contains("vlan 7"));
+
+    // These VFs were made in switchdev mode, and have nothing to lose.
+    let before = guest.dump();
+    guest.apply_with(none, &allow).exits(0);
+    let reverted = guest.revert_with(&allow).exits(0);
+    assert!(reverted.findings("not-restored").is_empty(), "{reverted}");
+    guest.assert_host(&before, reverted);
+
+    // But their link state is not the one that the mode brings.
+    for change in ["eswitch: legacy", "devlink: {io_eq_size: 128}"] {
+        guest.sh(&format!("echo 0 >{FIRST_PORT}/sriov_numvfs; echo 2 >{FIRST_PORT}/sriov_numvfs"));
+        assert_mentions(guest.sh("ip link show eth3"), "link-state auto");
+        guest.apply_with(&format!("adapters: {{'0000:02:00.0': {{{change}}}}}"), &allow).exits(0);
+        let reverted = guest.revert_with(&allow).exits(0);
+        let warnings = format!("{:?}", reverted.findings("maybe-not-restored"));
+        assert_mentions(warnings, "link-state disable");
+        assert_mentions(guest.sh("ip link show eth3"), "link-state disable");
+    }
+}

@@ -29,7 +29,7 @@ fn the_link_local_address_of_a_first_carrier_stays() {
     let up = "interfaces: {vb: {state: up}}";
     assert_eq!(link_local(&guest, "va"), "");
     let applied = guest.apply(up).exits(0);
-    assert_mentions(applied.actions()[0]["notes"].to_string(), "va may get a link-local address");
+    assert_mentions(applied.actions()[0]["notes"].to_string(), "address that va may get");
     guest.wait_until("va has an address", || !link_local(&guest, "va").is_empty());
     assert_mentions(warned(&guest.revert().exits(0), "maybe-not-restored"), "va may get");
     assert_mentions(link_local(&guest, "va"), OF_NEW_MAC);
@@ -47,7 +47,7 @@ fn the_mac_address_that_a_vlan_takes_from_its_parent_stays() {
     for (config, mac) in [(up, "02:00:00:00:00:08"), (DOWN, "02:00:00:00:00:09")] {
         guest.sh(&format!("ip link set d0 address {mac}"));
         assert_ne!(guest.interface("v1")["address"], mac);
-        stays(&guest, config, "v1 may take its parent's MAC address");
+        stays(&guest, config, "MAC address that v1 may take");
         assert_eq!(guest.interface("v1")["address"], mac);
     }
 
@@ -64,7 +64,7 @@ fn ipv6_that_starts_late_on_an_ipvlan_stays_on() {
     );
     let has_ipv6 = || guest.sh("ls /proc/sys/net/ipv6/conf").contains("iv0");
     assert!(!has_ipv6());
-    stays(&guest, "interfaces: {iv0: {state: up}}", "IPv6 starts on iv0");
+    stays(&guest, "interfaces: {iv0: {state: up}}", "does not stop IPv6 on iv0");
     assert!(has_ipv6());
 }
 
@@ -76,7 +76,38 @@ fn a_bridge_whose_mtu_was_set_stops_following_its_ports() {
     guest.sh("ip link set d0 mtu 1450");
     assert_eq!(guest.interface("br0")["mtu"], 1450);
 
-    stays(&guest, "interfaces: {br0: {mtu: 1400}}", "br0 does not follow the MTU of its ports");
+    stays(&guest, "interfaces: {br0: {mtu: 1400}}", "does not make br0 follow the MTU");
     guest.sh("ip link set d0 mtu 1500");
     assert_eq!(guest.interface("br0")["mtu"], 1450);
+}
+
+#[test]
+fn each_link_that_gets_an_address_is_named_once_even_in_another_namespace() {
+    let guest = Guest::fresh();
+    guest.sh(
+        "ip netns add pod; ip link add bond0 type bond miimon 100
+         ip link add va type veth peer name inner netns pod; ip -netns pod link set inner up
+         for n in 0 1; do ip link add m$n type veth peer name p$n; ip link set m$n master bond0; done
+         ip link set bond0 up",
+    );
+    guest.wait_until("bond0 has no carrier", || guest.read("/sys/class/net/bond0/carrier") == "0");
+    let plan =
+        guest.plan("interfaces: {va: {state: up}, p0: {state: up}, p1: {state: up}}").exits(0);
+    let notes: String = plan.actions().iter().map(|own| own["notes"].to_string()).collect();
+    assert_mentions(&notes, "that inner in");
+    assert!(notes.matches("that bond0 may").count() == 1 && !notes.contains("that m0"), "{notes}");
+}
+
+#[test]
+fn a_rollback_that_leaves_a_side_effect_does_not_say_that_all_is_as_it_was() {
+    let guest = Guest::fresh();
+    dummies(&guest, &format!("link add link d0 name v1 type vlan id 1\nlink set d0 {NEW_MAC}"));
+    let config = guest.config("interfaces: {v1: {state: up}}");
+    let apply =
+        format!("RDMACTL_FAULT=fail:1 rdmactl apply -f {} 2>&1 || echo exit $?", config.display());
+    let said = guest.sh(&apply);
+    assert_mentions(&said, "the side effects in the warnings may remain");
+    assert!(said.ends_with("exit 1") && !said.contains("as it was"), "{said}");
+    assert_eq!(guest.interface("v1")["address"], guest.interface("d0")["address"]);
+    assert_mentions(guest.sh(&apply), "the configuration is as it was");
 }

@@ -12,6 +12,6 @@ pub use self::export::export;
 pub use self::observe::{Observed, observe, virtual_function_driver};
 pub use self::operation::{SetFunctions, record};
 pub use self::plan::plan;
-pub use self::settings::{SetVf, record as record_settings};
+pub use self::settings::{SetVf, record as record_settings, unsettable};
 pub use self::spec::Sriov;
 pub use self::wanted::{Wanted, WantedFunctions};

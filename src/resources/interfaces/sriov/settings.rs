@@ -12,7 +12,7 @@ use crate::model::{
 use crate::sys::bus::{self, NET};
 use crate::sys::kernel_log::KernelLog;
 use crate::sys::netlink::devlink::Devlink;
-use crate::sys::netlink::vf::{self, Functions, Value};
+use crate::sys::netlink::vf::{self, Functions, LinkState, Value};
 use crate::sys::{Host, pci};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,19 +56,65 @@ impl Settings {
         let (numbers, addresses): (Vec<u16>, Vec<_>) =
             functions.filter(|(number, _)| has_address(number)).unzip();
         let in_use = numbers.into_iter().zip(pci::addresses::in_use(host, &addresses)).collect();
-        let is_switchdev =
-            Devlink::open(host, address).and_then(|mut own| own.is_switchdev()) == Seen::Is(true);
-        Ok(Self { noted, in_use, is_switchdev })
+        Ok(Self { noted, in_use, is_switchdev: is_switchdev(host, address) })
     }
+}
+
+fn is_switchdev(host: &Host, address: &PciAddress) -> bool {
+    Devlink::open(host, address).and_then(|mut own| own.is_switchdev()) == Seen::Is(true)
+}
+
+fn has_functions(host: &Host, name: &InterfaceName) -> bool {
+    host.exists(format!("{NET}/{name}/device/virtfn0"))
+}
+
+fn is_mlx5_in_switchdev(host: &Host, name: &InterfaceName) -> bool {
+    let own = bus::hardware(host, &format!("{NET}/{name}"));
+    own.driver.as_deref() == Some("mlx5_core")
+        && own.pci.and_then(|own| own.parse().ok()).is_some_and(|own| is_switchdev(host, &own))
+}
+
+/// mlx5 keeps these in switchdev mode, but sets them only in legacy mode.
+fn needs_legacy_mode(value: &Value) -> bool {
+    !value.is_address() && !matches!(value, Value::Rate { .. })
+}
+
+/// For each virtual function, the values that a new one lacks and cannot be given now.
+pub fn unsettable(host: &Host, name: &InterfaceName) -> Result<BTreeMap<u16, String>, Failure> {
+    if !has_functions(host, name) || !is_mlx5_in_switchdev(host, name) {
+        return Ok(BTreeMap::new());
+    }
+    let is_default = |value: &Value| {
+        matches!(
+            value,
+            Value::Vlan { id: 0, priority: 0, .. }
+                | Value::SpoofCheck(false)
+                | Value::Trust(false)
+                | Value::LinkState(LinkState::Auto)
+        )
+    };
+    let mut noted = host.route(|socket| vf::get(socket, name))?;
+    noted.retain(|_, values| {
+        values.retain(|own| needs_legacy_mode(own) && !is_default(own));
+        !values.is_empty()
+    });
+    Ok(noted.into_iter().map(|(number, values)| (number, describe(&values))).collect())
+}
+
+fn describe(values: &[Value]) -> String {
+    text::list(values.iter().map(|own| format!("{} {own}", own.field())))
 }
 
 /// Of one virtual function, or else of all.
 pub fn record(host: &Host, name: &InterfaceName, only: Option<u16>) -> Result<Vec<SetVf>, Failure> {
-    if !host.exists(format!("{NET}/{name}/device/virtfn0")) {
+    if !has_functions(host, name) {
         return Ok(Vec::new());
     }
     let mut noted = host.route(|socket| vf::get(socket, name))?;
     noted.retain(|number, _| only.is_none_or(|own| own == *number));
+    if is_mlx5_in_switchdev(host, name) {
+        noted.values_mut().for_each(|values| values.retain(|own| !needs_legacy_mode(own)));
+    }
     let each = |(number, values): (u16, Vec<Value>)| {
         values.into_iter().map(move |own| SetVf {
             name: name.clone(),
@@ -136,8 +182,7 @@ impl SetVf {
 
 impl Display for SetVf {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let values = text::list(self.values.iter().map(|own| format!("{} {own}", own.field())));
-        write!(formatter, "give VF {} of {} {values}", self.number, self.name)
+        write!(formatter, "give VF {} of {} {}", self.number, self.name, describe(&self.values))
     }
 }
 
