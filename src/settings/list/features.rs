@@ -216,8 +216,11 @@ fn obstacle(
     let flags = if is_mlx5 { review.planned::<PrivateFlags>() } else { None };
     let has = |flag, on| flags.as_ref().and_then(|own| own.get(flag)) == Some(on);
     let forbidding = FORBIDDEN.into_iter().find(|&(flag, on, own)| own == name && has(flag, on));
-    let mut children =
-        review.topology().interfaces.values().filter(|own| own.parent.as_ref() == target.interface());
+    let mut children = review
+        .topology()
+        .interfaces
+        .values()
+        .filter(|own| own.parent.as_ref() == target.interface());
     let (cause, hint) = match (lacking, forbidding) {
         _ if name == LRO && children.any(|own| own.is("vlan")) => {
             ("it gets a VLAN".to_owned(), "do without the VLAN".to_owned())
