@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Condition;
-use crate::model::{Code, Finding, KeyPath, Kind, NamespaceName, Owned, Owner};
+use crate::model::{Code, Finding, KeyPath, Kind, NamespaceName, Owned, Owner, Pattern};
 use crate::resources::{
     adapters, devices, flows, interfaces, libfabric, modules, nccl, system, ucx, urma,
 };
@@ -151,12 +151,13 @@ impl Spec {
                 .any(|own| own.resource.kind == Kind::Interface && own.object().is_some())
     }
 
-    /// The names of the interfaces that it creates or renames. None if one has a placeholder.
-    pub fn given_interface_names(&self) -> Option<BTreeSet<String>> {
+    /// The names of the interfaces that it creates or renames, with `*` for each placeholder.
+    pub fn given_interface_names(&self) -> Vec<Pattern> {
         let giving =
             self.interfaces.iter().filter(|(_, own)| own.renames() || own.link_type.is_some());
         let names = giving.map(|(label, own)| own.name.as_deref().unwrap_or(label.as_str()));
-        names.map(|own| (!own.contains('{')).then(|| own.to_owned())).collect()
+        let glob = |name: &str| Vec::from_iter(name.split(['{', '}']).step_by(2)).join("*");
+        names.filter_map(|own| glob(own).parse().ok()).collect()
     }
 
     /// The entries under `devices` that have this state, with their keys.

@@ -78,4 +78,4 @@ pub use seen::Seen;
 pub use step::{Change, Reach, Step, Verb};
 pub use sysctl::SysctlName;
 pub use topology::Topology;
-pub use usage::{Attachments, ForeignLink, Functions, ModuleUse, Usage, User, Users};
+pub use usage::{Attachments, ForeignLink, Functions, ModuleUse, SwitchdevVf, Usage, User, Users};

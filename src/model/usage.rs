@@ -59,9 +59,9 @@ pub struct Attachments {
     /// Those that `ip token` has given a token.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub with_ipv6_token: BTreeSet<InterfaceName>,
-    /// By physical function and number, the values that mlx5 gives to no new VF in switchdev mode.
+    /// By their physical function.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub unsettable_vf_values: BTreeMap<InterfaceName, BTreeMap<u16, String>>,
+    pub switchdev_vfs: BTreeMap<InterfaceName, Vec<SwitchdevVf>>,
     pub foreign: Vec<ForeignLink>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<Routing>,
@@ -79,7 +79,7 @@ impl Attachments {
         moves.keys(&mut self.nexthops, Moves::interface);
         moves.keys(&mut self.peers, Moves::interface);
         moves.keys(&mut self.name_matches, Moves::interface);
-        moves.keys(&mut self.unsettable_vf_values, Moves::interface);
+        moves.keys(&mut self.switchdev_vfs, Moves::interface);
         moves.members(&mut self.filtered);
         moves.members(&mut self.with_ipv6_token);
         self.routing.iter_mut().for_each(|own| own.routes.follow(moves));
@@ -123,6 +123,16 @@ impl Display for ForeignLink {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} in the network namespace of {}", self.name, self.namespace)
     }
+}
+
+/// A virtual function of mlx5 in switchdev mode, with those of its values that only legacy mode can set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SwitchdevVf {
+    pub number: u16,
+    /// Those that a new virtual function lacks, such as "vlan-id 7".
+    pub lost_with_it: Option<String>,
+    /// Its link state, unless that is the one that each start of the mode sets.
+    pub lost_with_the_mode: Option<String>,
 }
 
 /// The virtual functions of one physical function.

@@ -228,7 +228,7 @@ impl Resolver<'_, '_> {
             planned.expect_arrivals(Kind::Interface, cause);
         } else {
             // The entries that create or rename a link may themselves wait for the restart.
-            planned.expect_named(Kind::Interface, cause, self.spec.given_interface_names());
+            planned.expect_named(Kind::Interface, cause, Some(self.spec.given_interface_names()));
         }
     }
 

@@ -46,14 +46,14 @@ class Devlink(Setting):
         if host.driver in ("mlx5", "ofed") and rng.random() < 0.15:
             entry_at(config, "adapters", PORT)["devlink"] = {"io_eq_size": rng.choice([128, 512])}
         if host.driver and rng.random() < 0.1:
-            entry_at(config, "adapters", PORT)["eswitch"] = "switchdev"
+            entry_at(config, "adapters", PORT)["eswitch"] = rng.choice(["switchdev", "switchdev", "legacy"])
 
     def compare(self, config: Config, facts: Any) -> Rows:
         for _, entry in entries(config, "adapters"):
             if "devlink" in entry:
                 yield "the live io_eq_size", str(entry["devlink"]["io_eq_size"]), facts["live parameter", PORT]
             if "eswitch" in entry:
-                yield "switchdev mode", True, "mode switchdev" in facts["eswitch",]
+                yield "switchdev mode", entry["eswitch"] == "switchdev", "mode switchdev" in facts["eswitch",]
 
 
 FUNCTIONS = [VirtualFunctions(), Devlink()]

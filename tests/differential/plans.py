@@ -60,7 +60,8 @@ class Plan:
         if has_stale_mtu and differing(expected or {}, found or {}) == ["mtu"]:
             return True
         if key[0] == "vf" and len(key) == 3:
-            named = " ".join(own for own in self.irreversible if f" on VF {key[2]} of {key[1]}," in own)
+            lists = re.findall(rf"what {key[1]} sets only in legacy mode \((.*?)\)", " ".join(self.irreversible))
+            named = " ".join(own for own in "; ".join(lists).split("; ") if own.endswith(f" on VF {key[2]}"))
             lost = {field for word, field in VF_FIELDS.items() if word in named}
             return set(differing(expected or {}, found or {})) <= lost
         return any(map(self.announces_loss_of, keys))

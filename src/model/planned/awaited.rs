@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Event, Node, Planned};
-use crate::model::{Code, Finding, Interface, InterfaceName, KeyPath, Kind, ResourceId};
+use crate::model::{Code, Finding, Interface, InterfaceName, KeyPath, Kind, Pattern, ResourceId};
 
 /// An action, such as "loading mlx5_core".
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ pub(super) struct Arrival {
     cause: Cause,
     kind: Kind,
     /// The names that may come besides those that are there now. None if any may.
-    new_names: Option<BTreeSet<String>>,
+    new_names: Option<Vec<Pattern>>,
 }
 
 impl Planned {
@@ -73,12 +73,12 @@ impl Planned {
     }
 
     /// The same where only the objects that are there now may come, and those with `new_names`.
-    pub fn expect_named(&mut self, kind: Kind, cause: &Cause, new_names: Option<BTreeSet<String>>) {
+    pub fn expect_named(&mut self, kind: Kind, cause: &Cause, new_names: Option<Vec<Pattern>>) {
         let mut all = self.awaited.iter_mut();
         match all.find(|own| own.cause.resource == cause.resource && own.kind == kind) {
             Some(known) => {
                 let both = known.new_names.take().zip(new_names);
-                known.new_names = both.map(|(one, other)| &one | &other);
+                known.new_names = both.map(|(one, other)| [one, other].concat());
             }
             None => self.awaited.push(Arrival { cause: cause.clone(), kind, new_names }),
         }
@@ -110,7 +110,9 @@ impl Planned {
             .filter(|name| self.remover(kind, name).is_none() && self.interface(name).is_none());
         let awaited = self.awaited.iter().filter(|own| {
             own.kind == kind
-                && new.zip(own.new_names.as_ref()).is_none_or(|(name, all)| all.contains(name))
+                && new
+                    .zip(own.new_names.as_ref())
+                    .is_none_or(|(name, all)| all.iter().any(|own| own.matches(name)))
         });
         let causes: Vec<_> = awaited.map(|own| own.cause.clone()).collect();
         if causes.is_empty() || name.is_none_or(can_come) { causes } else { Vec::new() }

@@ -5,7 +5,8 @@ use std::cell::OnceCell;
 use super::losses::Fate;
 use super::{Event, Impact, Node, Planned};
 use crate::model::{
-    AdapterPart, Cmode, Interface, InterfaceName, Item, Key, Kind, PciAddress, Role, is_vfio, text,
+    AdapterPart, Cmode, Interface, InterfaceName, Item, Key, Kind, PciAddress, Role, SwitchdevVf,
+    is_vfio, text,
 };
 
 /// The features that mlx5 keeps off on an uplink, in `mlx5e_fix_uplink_rep_features`.
@@ -66,7 +67,7 @@ impl Planned {
 
     pub(super) fn reload(&mut self, address: &PciAddress, impact: &mut Impact) {
         keep(Key::Adapter(address.clone(), AdapterPart::Eswitch), impact);
-        self.note_vf_link_states(address, impact);
+        self.lose_vf_link_states(address, impact);
         self.keep_parameters(self.topology.vfs_of(address), impact);
         self.recreate(self.with_vfs(address), impact);
         let own = self.topology.interfaces_at(address, &None);
@@ -92,7 +93,7 @@ impl Planned {
         switchdev: bool,
         impact: &mut Impact,
     ) {
-        self.note_vf_link_states(address, impact);
+        self.lose_vf_link_states(address, impact);
         self.switchdev.insert(address.clone(), switchdev);
         let topology = self.topology.clone();
         let is_representor = |own: &Interface| {
@@ -134,14 +135,37 @@ impl Planned {
     }
 
     /// For a function that enters switchdev mode again, in the step or else in its undo.
-    fn note_vf_link_states(&self, address: &PciAddress, impact: &mut Impact) {
-        let is_affected = self.topology.adapter(address).is_some_and(|own| own.is_mlx5())
-            && self.topology.vfs_of(address).next().is_some();
-        let own = self.topology.interfaces_at(address, &None);
-        let uplinks = own.filter(|(_, own)| is_affected && self.is_uplink(own));
-        impact.stays_after_undo.extend(uplinks.map(|(name, _)| {
-            format!("an undo leaves the link-state disable that switchdev mode gives to the VFs of {name}")
-        }));
+    fn lose_vf_link_states(&self, address: &PciAddress, impact: &mut Impact) {
+        for (name, _) in self.topology.interfaces_at(address, &None) {
+            let lost = self.lost_in_switchdev(name, |own| own.lost_with_the_mode.as_ref());
+            impact.irreversible.extend(lost);
+            let all = self.switchdev_vfs(name).iter().map(|own| Key::Vf(name.clone(), own.number));
+            impact.reach.given_up.extend(all.map(|key| Item::new(key, "link-state")));
+        }
+    }
+
+    /// Names the values that `pick` finds on the interface's virtual functions.
+    pub(super) fn lost_in_switchdev(
+        &self,
+        name: &InterfaceName,
+        pick: impl Fn(&SwitchdevVf) -> Option<&String>,
+    ) -> Option<String> {
+        let each = |own: &SwitchdevVf| Some(format!("{} on VF {}", pick(own)?, own.number));
+        let all = Vec::from_iter(self.switchdev_vfs(name).iter().filter_map(each));
+        (!all.is_empty())
+            .then(|| format!("what {name} sets only in legacy mode ({})", all.join("; ")))
+    }
+
+    /// None once a step has left the mode.
+    fn switchdev_vfs(&self, name: &InterfaceName) -> &[SwitchdevVf] {
+        let address = self.interface(name).and_then(|own| own.pci.as_deref());
+        let has_left = address.is_some_and(|own| self.switchdev.get(own) == Some(&false));
+        self.usage
+            .attachments
+            .switchdev_vfs
+            .get(name)
+            .filter(|_| !has_left)
+            .map_or(&[], Vec::as_slice)
     }
 
     fn give_up_features(&mut self, uplink: &InterfaceName, impact: &mut Impact) {

@@ -164,13 +164,10 @@ impl Walk<'_> {
                 .removed
                 .extend([Key::Functions, Key::Vfs].map(|key| key(name.clone())));
         }
-        // A function whose driver restarts keeps them, and legacy mode can set them again.
-        if self.fate != Fate::Recreated && self.host.is(name, |own| self.host.is_uplink(own)) {
-            let all =
-                self.host.usage.attachments.unsettable_vf_values.get(name).into_iter().flatten();
-            self.impact.irreversible.extend(all.map(|(number, values)| {
-                format!("{values} on VF {number} of {name}, as it is in switchdev mode")
-            }));
+        // A function whose driver restarts keeps their values.
+        if self.fate != Fate::Recreated {
+            let lost = self.host.lost_in_switchdev(name, |own| own.lost_with_it.as_ref());
+            self.impact.irreversible.extend(lost);
         }
         for address in functions.drivers.keys() {
             let parameters = [Cmode::Driverinit, Cmode::Runtime].map(AdapterPart::VfParameters);

@@ -53,9 +53,9 @@ pub fn observe_attachments(host: &Host, topology: &Topology) -> Result<Attachmen
     let with_token = host.route(link::with_ipv6_token).cannot("list the links")?;
     found.with_ipv6_token = with_token.into_iter().filter_map(name_of).collect();
     for (name, _) in interfaces.iter().filter(|(_, own)| own.pci.is_some() && own.role.is_none()) {
-        let values =
-            sriov::unsettable(host, name).cannot(format_args!("read the VFs of {name}"))?;
-        found.unsettable_vf_values.extend((!values.is_empty()).then(|| (name.clone(), values)));
+        let all = sriov::observe_switchdev_vfs(host, name)
+            .cannot(format_args!("read the VFs of {name}"))?;
+        found.switchdev_vfs.extend((!all.is_empty()).then(|| (name.clone(), all)));
     }
     let silent = devices.iter().filter(|(_, own)| own.timed_out.is_some()).map(|(name, _)| name);
     found.foreign = foreign::observe(host, &Vec::from_iter(silent), name_of);

@@ -17,6 +17,7 @@ mod pcie;
 mod ports;
 mod rails;
 mod switchdev;
+mod switchdev_undo;
 mod tuning;
 mod vfs;
 

@@ -177,8 +177,10 @@ fn a_link_that_the_config_creates_or_renames_may_come_after_a_restart() {
         )
     };
     let (reload, allow) = ("devlink: {io_eq_size: 128}", ["--allow-disruption"]);
-    let missing = guest.plan(&config(reload, vlan, "storage0")).exits(1);
-    assert_mentions(said(&missing, "flow-target-missing"), "storage0");
+    for links in [vlan, numbered] {
+        let missing = guest.plan(&config(reload, links, "storage0")).exits(1);
+        assert_mentions(said(&missing, "flow-target-missing"), "storage0");
+    }
 
     for (change, links, target) in [
         ("eswitch: switchdev", vlan, "eth3.5"),
@@ -188,39 +190,5 @@ fn a_link_that_the_config_creates_or_renames_may_come_after_a_restart() {
         guest.apply_with(&config(change, links, target), &allow).exits(0);
         assert_mentions(guest.sh(&format!("tc filter show dev {target} ingress")), "ip_proto udp");
         guest.revert_with(&allow).exits(0);
-    }
-}
-
-#[test]
-fn what_switchdev_mode_does_not_let_an_undo_give_to_a_vf_is_announced() {
-    let guest = with_adapters();
-    guest.sh(&format!(
-        "echo 2 >{FIRST_PORT}/sriov_numvfs; ip link set eth3 vf 1 vlan 7 spoofchk on
-         devlink dev eswitch set pci/0000:02:00.0 mode switchdev"
-    ));
-    let (none, allow) = ("interfaces: {eth3: {sriov: {vfs: 0}}}", ["--allow-disruption"]);
-    let lost = "vlan-id 7, spoof-check true, link-state disable on VF 1 of eth3";
-    assert_mentions(said(&guest.apply(none).exits(1), "disruptive"), lost);
-    guest.apply_with(none, &allow).exits(0);
-    assert_mentions(said(&guest.revert_with(&allow).exits(0), "not-restored"), lost);
-    assert_eq!(guest.read(format!("{FIRST_PORT}/sriov_numvfs")), "2");
-    assert!(!guest.sh("ip link show eth3").contains("vlan 7"));
-
-    // These VFs were made in switchdev mode, and have nothing to lose.
-    let before = guest.dump();
-    guest.apply_with(none, &allow).exits(0);
-    let reverted = guest.revert_with(&allow).exits(0);
-    assert!(reverted.findings("not-restored").is_empty(), "{reverted}");
-    guest.assert_host(&before, reverted);
-
-    // But their link state is not the one that the mode brings.
-    for change in ["eswitch: legacy", "devlink: {io_eq_size: 128}"] {
-        guest.sh(&format!("echo 0 >{FIRST_PORT}/sriov_numvfs; echo 2 >{FIRST_PORT}/sriov_numvfs"));
-        assert_mentions(guest.sh("ip link show eth3"), "link-state auto");
-        guest.apply_with(&format!("adapters: {{'0000:02:00.0': {{{change}}}}}"), &allow).exits(0);
-        let reverted = guest.revert_with(&allow).exits(0);
-        let warnings = format!("{:?}", reverted.findings("maybe-not-restored"));
-        assert_mentions(warnings, "link-state disable");
-        assert_mentions(guest.sh("ip link show eth3"), "link-state disable");
     }
 }

@@ -5,14 +5,14 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
+use super::switchdev;
 use crate::model::{
     Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, Operation, PciAddress,
     ResourceId, Seen, Verification, While, text,
 };
 use crate::sys::bus::{self, NET};
 use crate::sys::kernel_log::KernelLog;
-use crate::sys::netlink::devlink::Devlink;
-use crate::sys::netlink::vf::{self, Functions, LinkState, Value};
+use crate::sys::netlink::vf::{self, Functions, Value};
 use crate::sys::{Host, pci};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,65 +56,21 @@ impl Settings {
         let (numbers, addresses): (Vec<u16>, Vec<_>) =
             functions.filter(|(number, _)| has_address(number)).unzip();
         let in_use = numbers.into_iter().zip(pci::addresses::in_use(host, &addresses)).collect();
-        Ok(Self { noted, in_use, is_switchdev: is_switchdev(host, address) })
+        Ok(Self { noted, in_use, is_switchdev: switchdev::is_on(host, address) })
     }
 }
 
-fn is_switchdev(host: &Host, address: &PciAddress) -> bool {
-    Devlink::open(host, address).and_then(|mut own| own.is_switchdev()) == Seen::Is(true)
-}
-
-fn has_functions(host: &Host, name: &InterfaceName) -> bool {
-    host.exists(format!("{NET}/{name}/device/virtfn0"))
-}
-
-fn is_mlx5_in_switchdev(host: &Host, name: &InterfaceName) -> bool {
-    let own = bus::hardware(host, &format!("{NET}/{name}"));
-    own.driver.as_deref() == Some("mlx5_core")
-        && own.pci.and_then(|own| own.parse().ok()).is_some_and(|own| is_switchdev(host, &own))
-}
-
-/// mlx5 keeps these in switchdev mode, but sets them only in legacy mode.
-fn needs_legacy_mode(value: &Value) -> bool {
-    !value.is_address() && !matches!(value, Value::Rate { .. })
-}
-
-/// For each virtual function, the values that a new one lacks and cannot be given now.
-pub fn unsettable(host: &Host, name: &InterfaceName) -> Result<BTreeMap<u16, String>, Failure> {
-    if !has_functions(host, name) || !is_mlx5_in_switchdev(host, name) {
-        return Ok(BTreeMap::new());
-    }
-    let is_default = |value: &Value| {
-        matches!(
-            value,
-            Value::Vlan { id: 0, priority: 0, .. }
-                | Value::SpoofCheck(false)
-                | Value::Trust(false)
-                | Value::LinkState(LinkState::Auto)
-        )
-    };
-    let mut noted = host.route(|socket| vf::get(socket, name))?;
-    noted.retain(|_, values| {
-        values.retain(|own| needs_legacy_mode(own) && !is_default(own));
-        !values.is_empty()
-    });
-    Ok(noted.into_iter().map(|(number, values)| (number, describe(&values))).collect())
-}
-
-fn describe(values: &[Value]) -> String {
-    text::list(values.iter().map(|own| format!("{} {own}", own.field())))
+pub(super) fn describe<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    text::list(values.into_iter().map(|own| format!("{} {own}", own.field())))
 }
 
 /// Of one virtual function, or else of all.
 pub fn record(host: &Host, name: &InterfaceName, only: Option<u16>) -> Result<Vec<SetVf>, Failure> {
-    if !has_functions(host, name) {
+    if !host.exists(format!("{NET}/{name}/device/virtfn0")) {
         return Ok(Vec::new());
     }
     let mut noted = host.route(|socket| vf::get(socket, name))?;
     noted.retain(|number, _| only.is_none_or(|own| own == *number));
-    if is_mlx5_in_switchdev(host, name) {
-        noted.values_mut().for_each(|values| values.retain(|own| !needs_legacy_mode(own)));
-    }
     let each = |(number, values): (u16, Vec<Value>)| {
         values.into_iter().map(move |own| SetVf {
             name: name.clone(),
@@ -141,6 +97,14 @@ impl SetVf {
         let address =
             pci::functions::virtual_functions(host, &parent).into_iter().nth(self.number.into());
         address.ok_or_else(|| Failure::new(format!("{} has no VF {}", self.name, self.number)))
+    }
+
+    /// Takes out the differences that the driver does not let anyone set now.
+    fn take_refused(&self, host: &Host, all: &mut Vec<(Value, String)>) -> Vec<(Value, String)> {
+        let is_refused = |(value, _): &mut (Value, String)| {
+            switchdev::needs_legacy_mode(value) && switchdev::is_mlx5_uplink(host, &self.name)
+        };
+        all.extract_if(.., is_refused).collect()
     }
 
     /// Each value that is not in place, with what is there instead.
@@ -188,13 +152,19 @@ impl Display for SetVf {
 
 impl Operation<Host> for SetVf {
     fn verify(&self, host: &Host) -> Result<Verification, Failure> {
-        let first = self.differences(host)?.into_iter().next();
-        Ok(first.map_or(Verification::Reached, |(_, found)| Verification::Differs(found)))
+        let mut all = self.differences(host)?;
+        let refused = self.take_refused(host, &mut all);
+        Ok(match (all.into_iter().next(), refused.into_iter().next()) {
+            (Some((_, found)), _) => Verification::Differs(found),
+            (None, Some((_, found))) => Verification::Limited(found),
+            (None, None) => Verification::Reached,
+        })
     }
 
     fn run(&self, host: &Host) -> Result<(), Failure> {
-        let (log, address, differences) =
+        let (log, address, mut differences) =
             (KernelLog::from_now(), self.address(host)?, self.differences(host)?);
+        let refused = self.take_refused(host, &mut differences);
         let write = || {
             differences.iter().try_for_each(|&(value, _)| {
                 let written = host.route(|socket| vf::set(socket, &self.name, self.number, value));
@@ -205,7 +175,13 @@ impl Operation<Host> for SetVf {
         let rebound = Vec::from_iter(
             differences.iter().any(|(value, _)| value.is_address()).then_some(address),
         );
-        pci::driver::while_unbound(host, &rebound, write).map_err(|failure| log.explain(failure))
+        pci::driver::while_unbound(host, &rebound, write)
+            .map_err(|failure| log.explain(failure))?;
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let values = describe(refused.iter().map(|(own, _)| own));
+        Err(Failure::new(format!("mlx5 sets {values} only in legacy mode")))
     }
 
     fn lifetime(&self) -> Lifetime {
