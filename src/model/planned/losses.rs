@@ -371,6 +371,7 @@ impl Walk<'_> {
                 impact.reach.removed.retain(|key| *key != Key::Link(name.clone()));
                 continue;
             }
+            host.note_stale_mac(name, impact);
             if host.usage.attachments.filtered.contains(name) {
                 impact.irreversible.push(format!("the qdiscs and tc filters on {name}"));
             }

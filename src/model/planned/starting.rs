@@ -35,14 +35,14 @@ impl Planned {
         }
     }
 
-    /// The link comes up, in the step or else in its undo. A VLAN that was given its former MAC
+    /// The link comes up or is made again, in the step or else in its undo. A VLAN that was given its former MAC
     /// address would no longer follow its parent.
     pub(super) fn note_stale_mac(&self, name: &InterfaceName, impact: &mut Impact) {
         let mut vlans =
             self.with_parents(name).take_while(|own| self.is(own, |own| own.is("vlan")));
         if vlans.any(|own| self.is(own, |own| own.has_stale_mac)) {
             impact.stays_after_undo.push(format!(
-                "an undo leaves the MAC address that {name} may take from its parent as it comes up"
+                "an undo leaves the MAC address that {name} may take from its parent"
             ));
         }
     }

@@ -86,12 +86,14 @@ fn with_stale_mac(host: &Host, links: &[Link]) -> HashSet<u32> {
             && own.interface.up.get() == Some(&false)
             && own.lower_namespace.is_none()
             && own.lower.and_then(|parent| macs.get(&parent)) != Some(&&own.address)
-            && host
-                .attribute(format!("{NET}/{}/addr_assign_type", own.name))
-                .get()
-                .is_some_and(|own| own == NET_ADDR_STOLEN)
+            && follows_parents_mac(host, &own.name)
     };
     links.iter().filter(is_stale).map(|own| own.index).collect()
+}
+
+pub(super) fn follows_parents_mac(host: &Host, vlan: &InterfaceName) -> bool {
+    let origin = host.attribute(format!("{NET}/{vlan}/addr_assign_type"));
+    origin.get().is_some_and(|own| own == NET_ADDR_STOLEN)
 }
 
 fn from_sysfs(host: &Host) -> Result<Interfaces, Failure> {

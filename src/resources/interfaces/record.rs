@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::link_local::LinkLocal;
+use super::observe::follows_parents_mac;
 use super::restore::Restored;
 use super::{Operation, Restore};
 use crate::model::{Address, Failure, Interface, InterfaceName, IpVersion, Key, Route};
@@ -129,7 +130,7 @@ fn existence(host: &Host, socket: &mut Socket, link: &Link) -> Result<Vec<Restor
             // Without an address, a VLAN follows its parent's.
             let is_parents =
                 links.iter().any(|own| own.name == parent && own.address == link.address);
-            if link.interface.is("vlan") && !is_parents {
+            if link.interface.is("vlan") && !is_parents && !follows_parents_mac(host, &link.name) {
                 definition.address = link.address.clone();
             }
             Restored::Stacked { parent, definition }

@@ -155,7 +155,11 @@ impl Setting for Features {
 
         let mut after = fixed.clone();
         after.extend(changeable.iter().chain(&meant).map(|(name, &on)| (name.clone(), on)));
-        for name in meant.keys().filter(|name| changeable.contains_key(*name)) {
+        // LRO also counts as fixed if another interface forbids it, which no driver's restart changes.
+        let may_change = |name: &String| {
+            changeable.contains_key(name) || (name == LRO && fixed.get(name) == Some(&false))
+        };
+        for name in meant.keys().filter(|name| may_change(name)) {
             if let Some(finding) = obstacle(name, (changeable, &after), review) {
                 review.object(name, finding);
             }
@@ -216,14 +220,15 @@ fn obstacle(
     let flags = if is_mlx5 { review.planned::<PrivateFlags>() } else { None };
     let has = |flag, on| flags.as_ref().and_then(|own| own.get(flag)) == Some(on);
     let forbidding = FORBIDDEN.into_iter().find(|&(flag, on, own)| own == name && has(flag, on));
-    let mut children = review
-        .topology()
-        .interfaces
-        .values()
-        .filter(|own| own.parent.as_ref() == target.interface());
-    let (cause, hint) = match (lacking, forbidding) {
-        _ if name == LRO && children.any(|own| own.is("vlan")) => {
-            ("it gets a VLAN".to_owned(), "do without the VLAN".to_owned())
+    let master = review.subject.interface.and_then(|own| own.master.as_ref());
+    let refusing_lro = review.topology().interfaces.iter().find(|(other, own)| {
+        let is_child = own.parent.as_ref() == target.interface();
+        let is_bridge = master == Some(other) && own.is("bridge");
+        name == LRO && (is_bridge || (is_child && (own.is("vlan") || own.is_ipvlan())))
+    });
+    let (cause, hint) = match (lacking, forbidding, refusing_lro) {
+        (.., Some((upper, _))) => {
+            (format!("{upper} is on top of it"), "do without the VLAN, ipvlan or bridge".to_owned())
         }
         _ if is_mlx5 && review.is_uplink() && NOT_IN_SWITCHDEV.contains(&name) => {
             ("it is in switchdev mode".to_owned(), "declare `eswitch: legacy`".to_owned())
@@ -237,8 +242,8 @@ fn obstacle(
                 "turn the other off".to_owned(),
             )
         }
-        (Some((_, needed)), _) => (format!("{needed} is off"), "turn that on too".to_owned()),
-        (_, Some((flag, on, _))) => (
+        (Some((_, needed)), ..) => (format!("{needed} is off"), "turn that on too".to_owned()),
+        (_, Some((flag, on, _)), _) => (
             format!("its private flag {flag} is {on}"),
             format!("declare `private-flags: {{{flag}: {}}}`", !on),
         ),

@@ -151,6 +151,19 @@ fn features_and_flags_that_need_each_other_are_written_in_order() {
 }
 
 #[test]
+fn lro_under_a_vlan_is_refused_before_a_reload_that_the_entry_waits_for() {
+    let guest = with_adapters();
+    guest.sh("ip link add link eth3 name eth3.9 type vlan id 9");
+    let config = "adapters: {'0000:02:00.0': {devlink: {io_eq_size: 128}}}
+flows: {f: {interface: eth0, matchers: {m: {priority: 1, rules: [{match: {protocol: udp, ip-version: 4}, action: drop}]}}}}
+interfaces: {eth3: {features: {lro: true}}}";
+    assert_mentions(
+        said(&guest.plan(config).exits(1), "setting-ignored"),
+        "eth3.9 is on top of it",
+    );
+}
+
+#[test]
 fn lro_that_forwarding_or_a_vlan_turns_off_comes_back() {
     let guest = with_driver("mlx5");
     guest.sh("ethtool -K eth3 lro on");

@@ -56,6 +56,15 @@ fn the_mac_address_that_a_vlan_takes_from_its_parent_stays() {
 }
 
 #[test]
+fn a_deleted_vlan_with_a_former_mac_address_of_its_parent_comes_back_following_it() {
+    let guest = Guest::fresh();
+    dummies(&guest, &format!("link add link d0 name v1 type vlan id 1\nlink set d0 {NEW_MAC}"));
+    stays(&guest, "interfaces: {v1: {state: absent}}", "MAC address that v1 may take");
+    guest.sh("ip link set v1 up; ip link set d0 address 02:00:00:00:00:08");
+    assert_eq!(guest.interface("v1")["address"], "02:00:00:00:00:08");
+}
+
+#[test]
 fn ipv6_that_starts_late_on_an_ipvlan_stays_on() {
     let guest = Guest::fresh();
     dummies(
