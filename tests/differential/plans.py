@@ -50,7 +50,7 @@ class Plan:
         """Whether it is a side effect that, by a note, stays."""
         key = self.renamed(key)
         if key[0] == "link" and key[1] in self.stale_macs:
-            return differing(expected or {}, found or {}) == ["address"]
+            return found == {**(expected or {}), "address": "its parent's"}
         own = [[("sysctl", f"net/ipv6/conf/{name}"), ("link-local", name)] for name in self.starts_ipv6]
         return not expected and any(key in keys for keys in own)
 

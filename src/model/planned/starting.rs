@@ -35,8 +35,8 @@ impl Planned {
         }
     }
 
-    /// The link comes up or is made again, in the step or else in its undo. A VLAN that was given its former MAC
-    /// address would no longer follow its parent.
+    /// The link comes up or is made again, in the step or else in its undo. A VLAN that was given
+    /// its former MAC address would no longer follow its parent.
     pub(super) fn note_stale_mac(&self, name: &InterfaceName, impact: &mut Impact) {
         let mut vlans =
             self.with_parents(name).take_while(|own| self.is(own, |own| own.is("vlan")));
