@@ -61,6 +61,9 @@ pub struct Interface {
     /// It is up, and the kernel gives it a link-local address with its first carrier.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub awaits_link_local: bool,
+    /// The kernel has given it one, and gives it another only after IPv6 has stopped.
+    #[serde(skip)]
+    pub has_had_link_local: bool,
     /// It is a VLAN that is down, and has missed a change of the MAC address that it follows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_stale_mac: bool,

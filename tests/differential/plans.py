@@ -52,6 +52,7 @@ class Plan:
         if key[0] == "link" and key[1] in self.stale_macs:
             return found == {**(expected or {}), "address": "its parent's"}
         own = [[("sysctl", f"net/ipv6/conf/{name}"), ("link-local", name)] for name in self.starts_ipv6]
+        own.append([("link-local", name) for name in self.first_carriers])
         return not expected and any(key in keys for keys in own)
 
     def cannot_restore(self, key, expected, found):

@@ -116,6 +116,9 @@ impl Walk<'_> {
             (Node::Interface(name), Event::CutOff) => self.cut_off_interface(&name),
             (Node::Interface(name), Event::Down | Event::IpOff(_)) => {
                 let version = if let Event::IpOff(version) = event { Some(version) } else { None };
+                if version != Some(IpVersion::V4) && self.host.is_up(&name) == Some(true) {
+                    self.host.note_deleted_link_local(&name, self.impact);
+                }
                 if version.is_some() {
                     self.cut_off_peers(&name, version);
                 }

@@ -1,7 +1,9 @@
 //! What the kernel gives to a link as it starts, and no undo can safely take back.
 
+use std::fmt::Display;
+
 use super::{Event, Impact, Node, Planned};
-use crate::model::{Interface, InterfaceName};
+use crate::model::{Address, Interface, InterfaceName};
 
 impl Planned {
     /// Traffic starts to pass `start`. The kernel derives a link-local address only once, so a link
@@ -9,10 +11,24 @@ impl Planned {
     pub(super) fn note_first_carriers(&mut self, start: Node, impact: &mut Impact) {
         // Those that could be cut off from it are those that may get a carrier from it.
         for (node, _) in self.reach(start, Event::CutOff) {
-            impact.stays_after_undo.extend(self.take_awaited_link_local(node).map(|link| {
-                format!("an undo leaves the link-local address that {link} may get with its first carrier")
-            }));
+            impact
+                .stays_after_undo
+                .extend(self.take_awaited_link_local(node).map(link_local_stays));
         }
+    }
+
+    /// IPv6 stops on the link. If an undo starts it with no carrier, the address comes only later,
+    /// even where someone had deleted it.
+    pub(super) fn note_deleted_link_local(&self, name: &InterfaceName, impact: &mut Impact) {
+        let is_affected = |own: &Interface| {
+            own.has_had_link_local
+                && own.carrier == Some(false)
+                && own
+                    .addresses
+                    .get()
+                    .is_some_and(|all| !all.iter().any(Address::is_automatic_link_local))
+        };
+        impact.stays_after_undo.extend(self.is(name, is_affected).then(|| link_local_stays(name)));
     }
 
     /// What to call the link, if it awaits such an address and no earlier step has said so.
@@ -46,4 +62,8 @@ impl Planned {
             ));
         }
     }
+}
+
+fn link_local_stays(link: impl Display) -> String {
+    format!("an undo leaves the link-local address that {link} may get with its next carrier")
 }

@@ -268,8 +268,10 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     interface.lacks_ipv6 =
         ipv6.is_none() && interface.mtu.get().is_some_and(|&mtu| mtu >= IpVersion::V6.least_mtu());
     let ipv6 = ipv6.and_then(parse_ipv6);
-    interface.awaits_link_local = flags & (IFF_UP | IFF_LOWER_UP) == IFF_UP
-        && ipv6.is_some_and(|own| !own.is_ready && own.addr_gen_mode != AddrGenMode::None);
+    if let Some(own) = ipv6.filter(|own| own.addr_gen_mode != AddrGenMode::None) {
+        interface.awaits_link_local = !own.is_ready && flags & (IFF_UP | IFF_LOWER_UP) == IFF_UP;
+        interface.has_had_link_local = own.is_ready;
+    }
     interface.mac = permanent.or(current).map(hardware_address);
     if interface.is("vxlan") {
         lower = data.u32(IFLA_VXLAN_LINK);

@@ -1,7 +1,7 @@
 //! The plan notes each side effect that an undo leaves, and the undo warns of it.
 
 use super::link_local::{NEW_MAC, OF_NEW_MAC, link_local};
-use super::restoration::{DOWN, dummies, undo_restores_the_host};
+use super::restoration::{DOWN, LOW_MTU, dummies, undo_restores_the_host};
 use super::*;
 use crate::guest::assert_mentions;
 
@@ -34,6 +34,19 @@ fn the_link_local_address_of_a_first_carrier_stays() {
     assert_mentions(warned(&guest.revert().exits(0), "maybe-not-restored"), "va may get");
     assert_mentions(link_local(&guest, "va"), OF_NEW_MAC);
     nothing_stays(&guest, up);
+}
+
+#[test]
+fn a_deleted_link_local_address_returns_if_ipv6_starts_again_with_no_carrier() {
+    let guest = Guest::fresh();
+    dummies(&guest, "link set d0 carrier off\nlink set d1 carrier off\naddress flush dev d0");
+    nothing_stays(&guest, "interfaces: {d1: {state: down}}");
+    for config in [DOWN, LOW_MTU] {
+        stays(&guest, config, "address that d0 may get");
+        guest.sh("ip link set d0 carrier on");
+        guest.wait_until("d0 has an address", || !link_local(&guest, "d0").is_empty());
+        guest.sh("ip link set d0 carrier off; ip address flush dev d0");
+    }
 }
 
 #[test]
