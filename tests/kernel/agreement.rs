@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::guest::{Guest, Run};
+use crate::guest::{Guest, Run, assert_mentions};
 use crate::soft_roce::said;
 
 const FOREVER: u64 = u32::MAX as u64;
@@ -168,4 +168,37 @@ fn declaring_a_leased_address_makes_it_permanent_until_that_is_undone() {
     guest.revert().exits(0);
     assert!((8700..=9000).contains(&lifetime()), "{} s are left", lifetime());
     guest.assert_host(&before, "after revert");
+}
+
+#[test]
+fn a_new_vlan_may_get_the_mtu_that_its_bridge_takes_from_a_port() {
+    let guest = Guest::fresh();
+    guest.sh(
+        "ip link add d0 up type dummy; ip link add br0 up type bridge; ip link set d0 master br0",
+    );
+    let config = |addresses: &str| {
+        format!(
+            "interfaces: {{d0: {{mtu: 1200}}, v5: {{type: vlan, parent: br0, vlan-id: 5, addresses: [{addresses}]}}}}"
+        )
+    };
+    let refused = guest.plan(&config("'fd50::1/64'")).exits(1);
+    assert_mentions(
+        said(&refused, "mtu-too-small"),
+        "v5 cannot hold fd50::1/64 with an MTU of 1200",
+    );
+    guest.apply_with(&config("10.50.0.1/24"), &["--allow-disruption"]).exits(0);
+    assert_eq!(guest.interface("v5")["mtu"], 1200);
+}
+
+/// Linux 6.1 passes a carrier up by one link a second.
+#[test]
+fn an_ipv6_mtu_outlasts_a_carrier_that_comes_through_a_stack_of_links() {
+    let guest = Guest::fresh();
+    guest.sh("ip link add d0 type dummy; ip link add br0 type bridge; ip link set d0 master br0
+              ip link set br0 up; ip link add link br0 name v1 up type vlan id 1
+              ip link add link v1 name v2 up type vlan id 2");
+    guest.wait_until("v2 has no carrier", || guest.read("/sys/class/net/v2/carrier") == "0");
+    applies_as_planned(&guest, "interfaces: {d0: {state: up}, v2: {sysctl: {ipv6: {mtu: 1400}}}}");
+    guest.wait_until("v2 has started", || guest.interface("v2")["operstate"] == "UP");
+    assert_eq!(guest.read("/proc/sys/net/ipv6/conf/v2/mtu"), "1400");
 }

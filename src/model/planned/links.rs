@@ -59,6 +59,7 @@ impl Planned {
         self.mtus.forget(name);
         self.created.insert(name.clone());
         if link.tag.kind() == "vlan" {
+            self.inherit_mtu(name, &link.parent);
             self.disable_lro(&link.parent, true, impact);
         }
         self.reset.extend(IpVersion::ALL.map(|version| (name.clone(), version)));

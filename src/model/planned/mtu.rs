@@ -42,6 +42,13 @@ impl Planned {
         self.mtu_if(name, Bridges::Fixed)
     }
 
+    /// A new VLAN has its parent's MTU, whichever of the two that is.
+    pub(super) fn inherit_mtu(&mut self, name: &InterfaceName, parent: &InterfaceName) {
+        if let Some(mtu) = self.mtu_if(parent, Bridges::Following) {
+            self.mtus.changed.insert((name.clone(), Bridges::Following), mtu);
+        }
+    }
+
     pub(super) fn set_mtu(&mut self, name: &InterfaceName, mtu: u32, impact: &mut Impact) {
         let Some(own_before) = self.mtu_both_ways(name) else { return };
         impact.irreversible.extend(self.mtu_above_limit(name).filter(|_| mtu < own_before[0]));

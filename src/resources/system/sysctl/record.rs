@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use crate::model::{Failure, InterfaceName, IpVersion, Seen, SysctlName};
 use crate::resources::system::Operation;
-use crate::sys::netlink::link;
+use crate::sys::netlink::Socket;
+use crate::sys::netlink::link::{self, Link};
 use crate::sys::{Host, clock};
 
 /// It cannot be read until it is set, and `addr_gen_mode` may need it.
@@ -45,15 +46,36 @@ pub fn record_interface(
     Ok(values)
 }
 
-/// The kernel overwrites an interface's IPv6 MTU a moment after its link gets a carrier.
+/// The kernel overwrites an interface's IPv6 MTU a moment after its link gets a carrier. A carrier
+/// may take a second to pass each link under it.
 pub fn await_link(host: &Host, name: &SysctlName) {
-    const LIMIT: Duration = Duration::from_millis(1500);
+    const LIMIT: Duration = Duration::from_secs(4);
     let (true, Some(interface)) = (name.is_ipv6_mtu(), name.interface()) else { return };
-    let is_starting = || {
-        let link = host.route(|socket| link::get(socket, &interface));
-        link.ok().flatten().is_some_and(|link| link.is_starting)
-    };
-    clock::wait_while(LIMIT, is_starting);
+    clock::wait_while(LIMIT, || {
+        host.route(|socket| is_about_to_start(socket, &interface)).unwrap_or_default()
+    });
+}
+
+fn is_about_to_start(socket: &mut Socket, name: &InterfaceName) -> Result<bool, Failure> {
+    let lacks_carrier =
+        |own: &Link| own.interface.up.get() == Some(&true) && own.interface.carrier == Some(false);
+    let link = link::require(socket, name)?;
+    if !lacks_carrier(&link) {
+        return Ok(link.is_starting);
+    }
+    let (mut others, mut waiting) = (link::list(socket)?, Vec::new());
+    waiting.extend(others.extract_if(.., |own| own.index == link.index));
+    while let Some(upper) = waiting.pop() {
+        if upper.is_starting {
+            return Ok(true);
+        }
+        let lower = upper.lower.filter(|_| upper.lower_namespace.is_none());
+        let is_under = |own: &mut Link| Some(own.index) == lower || own.master == Some(upper.index);
+        if lacks_carrier(&upper) {
+            waiting.extend(others.extract_if(.., is_under));
+        }
+    }
+    Ok(false)
 }
 
 /// For an interface's IPv6 MTU, that of its link, which it cannot exceed.
