@@ -190,7 +190,6 @@ fn a_new_vlan_may_get_the_mtu_that_its_bridge_takes_from_a_port() {
     assert_eq!(guest.interface("v5")["mtu"], 1200);
 }
 
-/// Linux 6.1 passes a carrier up by one link a second.
 #[test]
 fn an_ipv6_mtu_outlasts_a_carrier_that_comes_through_a_stack_of_links() {
     let guest = Guest::fresh();

@@ -46,8 +46,8 @@ pub fn record_interface(
     Ok(values)
 }
 
-/// The kernel overwrites an interface's IPv6 MTU a moment after its link gets a carrier. A carrier
-/// may take a second to pass each link under it.
+/// The kernel overwrites an interface's IPv6 MTU a moment after its link gets a carrier. That
+/// carrier may still be on its way up from a link under it.
 pub fn await_link(host: &Host, name: &SysctlName) {
     const LIMIT: Duration = Duration::from_secs(4);
     let (true, Some(interface)) = (name.is_ipv6_mtu(), name.interface()) else { return };
