@@ -80,9 +80,8 @@ pub fn add_contradictions_after_restart(
     let wanted = resolver.desired.settings;
     crate::settings::plan(&wanted, &snapshot.readings, &mut trial);
     let known = BTreeSet::from_iter(draft.findings.iter().map(|own| own.message.clone()));
-    let is_new = |own: &&Finding| {
-        [Code::Conflict, Code::SettingIgnored].contains(&own.code) && !known.contains(&own.message)
-    };
+    let codes = [Code::Conflict, Code::SettingIgnored, Code::RxeOnVlan];
+    let is_new = |own: &&Finding| codes.contains(&own.code) && !known.contains(&own.message);
     draft.findings.extend(trial.findings.iter().filter(is_new).cloned());
 }
 

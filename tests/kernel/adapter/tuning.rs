@@ -164,6 +164,20 @@ interfaces: {eth3: {features: {lro: true}}}";
 }
 
 #[test]
+fn rxe_on_a_vlan_is_refused_before_a_reload_that_the_entry_waits_for() {
+    let guest = with_adapters();
+    guest.sh("ip link add link eth3 name eth3.9 type vlan id 9");
+    for vlan in ["eth3.9", "eth3.5"] {
+        let config = format!(
+            "adapters: {{'0000:02:00.0': {{devlink: {{io_eq_size: 128}}}}}}
+interfaces: {{eth3.5: {{type: vlan, parent: eth3, vlan-id: 5}}}}
+devices: {{rxe5: {{type: rxe, netdev: {vlan}}}}}"
+        );
+        assert_mentions(said(&guest.plan(&config).exits(1), "rxe-on-vlan"), vlan);
+    }
+}
+
+#[test]
 fn lro_that_forwarding_or_a_vlan_turns_off_comes_back() {
     let guest = with_driver("mlx5");
     guest.sh("ethtool -K eth3 lro on");
