@@ -58,16 +58,23 @@ pub struct Interface {
     /// It has no IPv6 with an MTU that is large enough for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_ipv6: bool,
-    /// It is up, and the kernel gives it a link-local address with its first carrier.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub awaits_link_local: bool,
-    /// The kernel has given it one, and gives it another only after IPv6 has stopped.
-    #[serde(skip)]
-    pub has_had_link_local: bool,
+    /// None if it is down, or the kernel gives it no link-local address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link_local: Option<LinkLocal>,
     /// It is a VLAN that is down, and has missed a change of the MAC address that it follows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_stale_mac: bool,
     pub addresses: Seen<Vec<Address>>,
+}
+
+/// The IPv6 address that the kernel derives for a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkLocal {
+    /// It comes with the first carrier.
+    Awaited,
+    /// Another comes only after IPv6 has stopped, even if someone deletes this one.
+    Given,
 }
 
 /// Marks an interface or a device that shows the PCI address of a function, and is not that
@@ -193,6 +200,10 @@ impl Interface {
 
     pub fn sublink(&self) -> Option<Sublink> {
         Some(Sublink { parent: self.parent.clone()?, tag: self.tag? })
+    }
+
+    pub fn awaits_link_local(&self) -> bool {
+        self.link_local == Some(LinkLocal::Awaited)
     }
 
     /// Whether it is a VLAN or an IPoIB partition, even if its tag is not known.

@@ -51,7 +51,7 @@ pub use fact::{Fact, Slot, Stage};
 pub use failure::{Failure, While};
 pub use finding::{Finding, Severity, Source};
 pub use findings::{Findings, PLAN_LIMIT};
-pub use interface::{Interface, IpoibMode, PKEY_FULL_MEMBER, Role, Sublink, Tag};
+pub use interface::{Interface, IpoibMode, LinkLocal, PKEY_FULL_MEMBER, Role, Sublink, Tag};
 pub use ip::{Address, Hop, IpVersion, Neighbour, Route, is_link_local};
 pub use key::{Item, Key, Target};
 pub use key_path::KeyPath;

@@ -37,12 +37,13 @@ impl Planned {
         self.interface_mut(name).into_iter().for_each(|own| own.lacks_ipv6 = false);
         impact.change(Key::Sysctls(name.clone(), IpVersion::V6));
         let observed = |name| self.interface(name).and_then(|own| own.mtu.get());
-        if observed(name).is_some_and(|&mtu| mtu >= IpVersion::V6.least_mtu()) {
+        let Some(mtu) = observed(name) else { return };
+        if *mtu >= IpVersion::V6.least_mtu() {
             impact
                 .stays_after_undo
                 .push(format!("an undo does not stop IPv6 on {name} once it has started"));
         // The kernel stops IPv6 only if the undo gives it an MTU of its own.
-        } else if self.mtu_parent(name).is_some_and(|parent| observed(parent) == observed(name)) {
+        } else if self.mtu_parent(name).is_some_and(|parent| observed(parent) == Some(mtu)) {
             impact.irreversible.push(format!("the absence of IPv6 on {name}, an ipvlan"));
         }
     }

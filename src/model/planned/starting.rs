@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::{Event, Impact, Node, Planned};
-use crate::model::{Address, Interface, InterfaceName};
+use crate::model::{Address, Interface, InterfaceName, LinkLocal};
 
 impl Planned {
     /// Traffic starts to pass `start`. The kernel derives a link-local address only once, so a link
@@ -21,7 +21,7 @@ impl Planned {
     /// even where someone had deleted it.
     pub(super) fn note_deleted_link_local(&self, name: &InterfaceName, impact: &mut Impact) {
         let is_affected = |own: &Interface| {
-            own.has_had_link_local
+            own.link_local == Some(LinkLocal::Given)
                 && own.carrier == Some(false)
                 && own
                     .addresses
@@ -35,12 +35,12 @@ impl Planned {
     fn take_awaited_link_local(&mut self, node: Node) -> Option<String> {
         match node {
             Node::Interface(name) => {
-                let own = self.interface(&name).filter(|own| own.awaits_link_local)?;
+                let own = self.interface(&name).filter(|own| own.awaits_link_local())?;
                 // A bond's members get no address.
                 if own.master.as_ref().is_some_and(|master| self.is(master, Interface::is_bond)) {
                     return None;
                 }
-                self.interface_mut(&name)?.awaits_link_local = false;
+                self.interface_mut(&name)?.link_local = None;
                 Some(name.to_string())
             }
             Node::ForeignLink(index) => {

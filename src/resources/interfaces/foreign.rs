@@ -54,7 +54,7 @@ fn of_this_namespace(
             driver,
             mtu: link.interface.mtu.get().copied().unwrap_or_default(),
             up,
-            awaits_link_local: link.interface.awaits_link_local,
+            awaits_link_local: link.interface.awaits_link_local(),
             addresses: own.map(|(_, own)| own.network.addr()).collect(),
             peers: carried.map(|own| own.remote).collect(),
             devices: bindings

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flags::{NLM_F_CREATE, NLM_F_EXCL};
 use super::{Attributes, Message, Socket, field, number, string, uapi};
-use crate::model::{Failure, Interface, InterfaceName, IpVersion, IpoibMode, Seen, Tag};
+use crate::model::{Failure, Interface, InterfaceName, IpVersion, IpoibMode, LinkLocal, Seen, Tag};
 
 uapi!(u16: IFLA_TXQLEN, IFLA_IFALIAS, RTM_DELLINK, IFLA_VLAN_ID, IFLA_VLAN_PROTOCOL, IFLA_IPOIB_PKEY);
 uapi!(u16: RTM_NEWLINK, RTM_GETLINK, RTM_SETLINK, RTM_GETNSID, IFLA_NET_NS_FD);
@@ -106,6 +106,11 @@ impl From<Tag> for Definition {
 
 pub fn list(socket: &mut Socket) -> Result<Vec<Link>, Failure> {
     socket.dump(&query(), parse)
+}
+
+/// The members of a bond, or the ports of a bridge.
+pub fn members(socket: &mut Socket, master: u32) -> Result<Vec<Link>, Failure> {
+    socket.dump_filtered(&query().u32(IFLA_MASTER, master), parse)
 }
 
 /// The indices of the links that `ip token` has given a token. Older kernels list that only along
@@ -269,8 +274,11 @@ pub fn parse(body: &[u8]) -> Option<Link> {
         ipv6.is_none() && interface.mtu.get().is_some_and(|&mtu| mtu >= IpVersion::V6.least_mtu());
     let ipv6 = ipv6.and_then(parse_ipv6);
     if let Some(own) = ipv6.filter(|own| own.addr_gen_mode != AddrGenMode::None) {
-        interface.awaits_link_local = !own.is_ready && flags & (IFF_UP | IFF_LOWER_UP) == IFF_UP;
-        interface.has_had_link_local = own.is_ready;
+        let is_awaited = flags & (IFF_UP | IFF_LOWER_UP) == IFF_UP;
+        interface.link_local = match own.is_ready {
+            true => Some(LinkLocal::Given),
+            false => is_awaited.then_some(LinkLocal::Awaited),
+        };
     }
     interface.mac = permanent.or(current).map(hardware_address);
     if interface.is("vxlan") {

@@ -1,6 +1,7 @@
 //! One small synchronous netlink socket and one attribute codec, for every family.
 
 pub mod address;
+pub mod carrier;
 mod codec;
 pub mod dcb;
 pub mod devlink;

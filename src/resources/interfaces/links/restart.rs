@@ -6,6 +6,7 @@ use crate::model::{
     self, Failure, Interface, InterfaceName, Key, Moves, SysctlName, Verification, While,
 };
 use crate::resources::interfaces::{Operation, Recorder, Restore};
+use crate::sys::netlink::carrier;
 use crate::sys::netlink::link::{self, Link};
 use crate::sys::{Host, clock};
 
@@ -72,9 +73,7 @@ pub fn keeping_state(
     }
     // The kernel overwrites them as it acts on the carrier.
     for (name, before) in names.iter().map(|name| moves.name_of(name)).zip(ipv6_mtus) {
-        let has_started =
-            || host.route(|socket| link::require(socket, &name)).is_ok_and(|own| !own.is_starting);
-        clock::wait_while(RETURN, || !has_started());
+        carrier::settle(host, &name);
         if let Some(before) =
             before.filter(|own| host.attribute(ipv6_mtu(&name)).get() != Some(own))
         {

@@ -1,13 +1,11 @@
 //! Reading sysctls as the operations that would put them back.
 
 use std::os::unix::fs::MetadataExt;
-use std::time::Duration;
 
 use crate::model::{Failure, InterfaceName, IpVersion, Seen, SysctlName};
 use crate::resources::system::Operation;
-use crate::sys::netlink::Socket;
-use crate::sys::netlink::link::{self, Link};
-use crate::sys::{Host, clock};
+use crate::sys::Host;
+use crate::sys::netlink::{carrier, link};
 
 /// It cannot be read until it is set, and `addr_gen_mode` may need it.
 const SECRET: &str = "stable_secret";
@@ -46,36 +44,11 @@ pub fn record_interface(
     Ok(values)
 }
 
-/// The kernel overwrites an interface's IPv6 MTU a moment after its link gets a carrier. That
-/// carrier may still be on its way up from a link under it.
+/// A carrier that is on its way would overwrite an interface's IPv6 MTU.
 pub fn await_link(host: &Host, name: &SysctlName) {
-    const LIMIT: Duration = Duration::from_secs(4);
-    let (true, Some(interface)) = (name.is_ipv6_mtu(), name.interface()) else { return };
-    clock::wait_while(LIMIT, || {
-        host.route(|socket| is_about_to_start(socket, &interface)).unwrap_or_default()
-    });
-}
-
-fn is_about_to_start(socket: &mut Socket, name: &InterfaceName) -> Result<bool, Failure> {
-    let lacks_carrier =
-        |own: &Link| own.interface.up.get() == Some(&true) && own.interface.carrier == Some(false);
-    let link = link::require(socket, name)?;
-    if !lacks_carrier(&link) {
-        return Ok(link.is_starting);
+    if let Some(interface) = name.interface().filter(|_| name.is_ipv6_mtu()) {
+        carrier::settle(host, &interface);
     }
-    let (mut others, mut waiting) = (link::list(socket)?, Vec::new());
-    waiting.extend(others.extract_if(.., |own| own.index == link.index));
-    while let Some(upper) = waiting.pop() {
-        if upper.is_starting {
-            return Ok(true);
-        }
-        let lower = upper.lower.filter(|_| upper.lower_namespace.is_none());
-        let is_under = |own: &mut Link| Some(own.index) == lower || own.master == Some(upper.index);
-        if lacks_carrier(&upper) {
-            waiting.extend(others.extract_if(.., is_under));
-        }
-    }
-    Ok(false)
 }
 
 /// For an interface's IPv6 MTU, that of its link, which it cannot exceed.
