@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::link::{IFINFOMSG_LENGTH, hardware_address};
 use super::{Attributes, Message, Socket, field, uapi};
-use crate::model::{Failure, InterfaceName};
+use crate::model::{Failure, InterfaceName, text};
 
 uapi!(u16: RTM_GETLINK, RTM_SETLINK, IFLA_IFNAME, IFLA_EXT_MASK, IFLA_VFINFO_LIST, IFLA_VF_INFO);
 uapi!(u16: IFLA_VF_MAC, IFLA_VF_VLAN_LIST, IFLA_VF_VLAN_INFO, IFLA_VF_SPOOFCHK, IFLA_VF_TRUST);
@@ -173,6 +173,10 @@ impl Value {
             Self::Rate { least, most } => format!("{least} to {most} Mb/s").into(),
         }
     }
+}
+
+pub fn describe<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    text::list(values.into_iter().map(|own| format!("{} {own}", own.field())))
 }
 
 impl Display for Value {

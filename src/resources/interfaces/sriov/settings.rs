@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::switchdev;
 use crate::model::{
     Effect, Failure, InterfaceName, Item, Key, Kind, Lifetime, Moves, Operation, PciAddress,
-    ResourceId, Seen, Verification, While, text,
+    ResourceId, Seen, Verification, While,
 };
 use crate::sys::bus::{self, NET};
 use crate::sys::kernel_log::KernelLog;
-use crate::sys::netlink::vf::{self, Functions, Value};
+use crate::sys::netlink::vf::{self, Functions, Value, describe};
 use crate::sys::{Host, pci};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,10 +60,6 @@ impl Settings {
     }
 }
 
-pub(super) fn describe<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
-    text::list(values.into_iter().map(|own| format!("{} {own}", own.field())))
-}
-
 /// Of one virtual function, or else of all.
 pub fn record(host: &Host, name: &InterfaceName, only: Option<u16>) -> Result<Vec<SetVf>, Failure> {
     if !host.exists(format!("{NET}/{name}/device/virtfn0")) {
@@ -101,10 +97,11 @@ impl SetVf {
 
     /// Takes out the differences that the driver does not let anyone set now.
     fn take_refused(&self, host: &Host, all: &mut Vec<(Value, String)>) -> Vec<(Value, String)> {
-        let is_refused = |(value, _): &mut (Value, String)| {
-            switchdev::needs_legacy_mode(value) && switchdev::is_mlx5_uplink(host, &self.name)
-        };
-        all.extract_if(.., is_refused).collect()
+        let is_of_legacy_mode = |(value, _): &(Value, String)| switchdev::needs_legacy_mode(value);
+        if !all.iter().any(is_of_legacy_mode) || !switchdev::is_mlx5_uplink(host, &self.name) {
+            return Vec::new();
+        }
+        all.extract_if(.., |own| is_of_legacy_mode(own)).collect()
     }
 
     /// Each value that is not in place, with what is there instead.

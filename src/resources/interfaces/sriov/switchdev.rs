@@ -1,11 +1,10 @@
 //! The values of virtual functions that mlx5 keeps in switchdev mode, but sets only in legacy mode.
 
-use super::settings::describe;
 use crate::model::{Failure, InterfaceName, PciAddress, Seen, SwitchdevVf};
 use crate::sys::Host;
 use crate::sys::bus::{self, NET};
 use crate::sys::netlink::devlink::Devlink;
-use crate::sys::netlink::vf::{self, LinkState, Value};
+use crate::sys::netlink::vf::{self, LinkState, Value, describe};
 
 pub(super) fn is_on(host: &Host, address: &PciAddress) -> bool {
     Devlink::open(host, address).and_then(|mut own| own.is_switchdev()) == Seen::Is(true)

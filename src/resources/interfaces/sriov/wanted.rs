@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Observed;
 use super::settings::{Settings, hides_unset_mac};
+use super::switchdev::needs_legacy_mode;
 use crate::model::{Code, Declared, Finding, Interface, InterfaceName, Kind, Seen};
 use crate::sys::netlink::vf::{LinkState, Value};
 
@@ -102,7 +103,7 @@ impl WantedFunctions {
         const FOR_LEGACY: &str = "remove it, or declare `eswitch: legacy` under `adapters`";
         let is_switchdev = self.is_switchdev.unwrap_or(settings.is_switchdev);
         let stays = found == Some(value) && settings.is_switchdev;
-        let is_of_legacy_mode = !value.is_address() && value != Value::vlan(0) && !stays;
+        let is_refused = needs_legacy_mode(&value) && value != Value::vlan(0) && !stays;
         let (why, hint) = match value {
             _ if is_guid && !is_infiniband => {
                 ("it is Ethernet".to_owned(), "declare `mac`, from which mlx5 makes the GUID")
@@ -115,7 +116,7 @@ impl WantedFunctions {
             Value::Vlan { .. } | Value::SpoofCheck(_) | Value::Trust(_) if is_infiniband => {
                 ("it is InfiniBand".to_owned(), "keep only `guid` and `link-state`")
             }
-            _ if driver == "mlx5_core" && is_switchdev && is_of_legacy_mode => {
+            _ if driver == "mlx5_core" && is_switchdev && is_refused => {
                 ("mlx5 has no such setting in switchdev mode".to_owned(), FOR_LEGACY)
             }
             Value::Trust(_)
