@@ -165,7 +165,7 @@ fn declaring_a_leased_address_makes_it_permanent_until_that_is_undone() {
     applies_as_planned(&guest, config);
     assert_eq!(lifetime(), FOREVER);
 
-    guest.revert().exits(0);
+    assert_mentions(guest.sh("rdmactl revert"), "lifetime of 192.0.2.1/24 forever");
     assert!((8700..=9000).contains(&lifetime()), "{} s are left", lifetime());
     guest.assert_host(&before, "after revert");
 }

@@ -80,10 +80,6 @@ impl<Op: Operations> Planner<'_, Op> {
                 ..lease.clone()
             };
             let address = found.map_or(Address::new(network), lasting);
-            let summary = match found {
-                Some(_) => format!("make {network} permanent; it has a limited lifetime now"),
-                None => format!("add {network}"),
-            };
             let owner = found.is_none().then(|| self.context.owner.clone());
             let inverse = Operation::delete_address(name, &address, true);
             let step = Self::update(
@@ -91,9 +87,11 @@ impl<Op: Operations> Planner<'_, Op> {
                 Operation::AddAddress { name: name.clone(), address, owner },
                 wanted,
             )
-            .undo(inverse)
-            .change("addresses", (), network)
-            .summary(summary);
+            .undo(inverse);
+            let step = match found {
+                Some(_) => step.change(&format!("lifetime of {network}"), "limited", "forever"),
+                None => step.change("addresses", (), network).summary(format!("add {network}")),
+            };
             self.draft.step(step.after(Key::Mtu(name.clone())).after(Key::State(name.clone())));
         }
     }
