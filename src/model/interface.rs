@@ -58,7 +58,7 @@ pub struct Interface {
     /// It has no IPv6 with an MTU that is large enough for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_ipv6: bool,
-    /// None if it is down, or the kernel gives it no link-local address.
+    /// None if it is down or gets no such address, or once a plan has noted the awaited one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link_local: Option<LinkLocal>,
     /// It is a VLAN that is down, and has missed a change of the MAC address that it follows.

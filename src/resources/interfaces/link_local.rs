@@ -38,7 +38,7 @@ impl LinkLocal {
                 .cloned()
                 .collect(),
             is_ready: link.ipv6.is_some_and(|own| own.is_ready),
-            is_running: link.is_running(),
+            is_running: link.is_running,
             mode: link.ipv6.map(|own| own.addr_gen_mode),
         }
     }
@@ -111,7 +111,7 @@ impl LinkLocal {
 
     /// Whether the link's carrier is yet to return, and will bring an address that it did not have.
     fn awaits_another(&self, link: &Link) -> bool {
-        let is_starting = self.is_running && self.applies_to(link) && !link.is_running();
+        let is_starting = self.is_running && self.applies_to(link) && !link.is_running;
         let Some(ipv6) = link.ipv6.filter(|own| is_starting && !own.is_ready) else { return false };
         let mac = link.address.as_deref().and_then(|own| own.try_into().ok());
         match (ipv6.addr_gen_mode, mac) {

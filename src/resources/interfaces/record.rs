@@ -107,7 +107,7 @@ fn deleted_prefix_routes(
     addresses.retain(|own| {
         own.is_routable()
             && address::has_prefix_route(own)
-            && (own.version() == IpVersion::V4 || (link.is_running() && own.peer.is_none()))
+            && (own.version() == IpVersion::V4 || (link.is_running && own.peer.is_none()))
     });
     if addresses.is_empty() || link.interface.up.get() != Some(&true) {
         return Ok(Vec::new());

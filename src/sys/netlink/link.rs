@@ -16,7 +16,9 @@ uapi!(u16: IFLA_EXT_MASK, IFLA_LINK_NETNSID, IFLA_MIN_MTU, IFLA_MAX_MTU, IFLA_PR
 uapi!(u16: IFLA_PERM_ADDRESS, IFLA_INFO_KIND, IFLA_INFO_DATA, IFLA_VXLAN_LINK);
 uapi!(u16: IFLA_MACVLAN_MODE, IFLA_MACVLAN_FLAGS, IFLA_VLAN_FLAGS, IFLA_IPOIB_MODE);
 uapi!(u16: IPOIB_MODE_CONNECTED, IFLA_AF_SPEC, IFLA_INET6_CONF, IFLA_INET6_TOKEN, IFLA_VXLAN_GROUP6, IFLA_VXLAN_LOCAL6);
-uapi!(u16: IFLA_INET6_FLAGS);
+uapi!(u16: IFLA_INET6_FLAGS, IFLA_OPERSTATE);
+const IF_OPER_TESTING: u8 = 4;
+const IF_OPER_DORMANT: u8 = 5;
 const IN6_ADDR_GEN_MODE_EUI64: u32 = 0;
 const IN6_ADDR_GEN_MODE_NONE: u32 = 1;
 const IF_READY: u32 = 0x8000_0000;
@@ -40,6 +42,8 @@ pub struct Link {
     pub master: Option<u32>,
     /// It has a carrier, and the kernel has yet to act on that.
     pub is_starting: bool,
+    /// It has a carrier, and passes traffic. A dormant link, as during 802.1X, is neither.
+    pub is_running: bool,
     pub is_noarp: bool,
     /// None where IPv6 is off.
     pub ipv6: Option<Ipv6>,
@@ -48,13 +52,6 @@ pub struct Link {
     pub address: Option<Vec<u8>>,
     pub definition: Definition,
     pub interface: Interface,
-}
-
-impl Link {
-    /// It has a carrier, and the kernel has acted on that.
-    pub fn is_running(&self) -> bool {
-        self.interface.carrier == Some(true) && !self.is_starting
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -241,7 +238,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
     };
     let (mut name, mut lower, mut lower_namespace, mut master) = (None, None, None, None);
     let (mut current, mut permanent, mut data) = (None, None, Attributes::default());
-    let (mut definition, mut ipv6) = (Definition::default(), None);
+    let (mut definition, mut ipv6, mut is_held_back) = (Definition::default(), None, false);
     for (kind, value) in Attributes::after(body, IFINFOMSG_LENGTH) {
         match kind {
             IFLA_IFNAME => name = string(value),
@@ -253,6 +250,7 @@ pub fn parse(body: &[u8]) -> Option<Link> {
             IFLA_LINK => lower = number(value),
             IFLA_LINK_NETNSID => lower_namespace = number(value),
             IFLA_MASTER => master = number(value),
+            IFLA_OPERSTATE => is_held_back = matches!(value, [IF_OPER_TESTING | IF_OPER_DORMANT]),
             IFLA_GROUP => definition.group = number(value).unwrap_or_default(),
             IFLA_AF_SPEC => ipv6 = Attributes(value).get(AF_INET6 as u16).map(Attributes),
             IFLA_LINKINFO => {
@@ -329,7 +327,8 @@ pub fn parse(body: &[u8]) -> Option<Link> {
         lower: lower.filter(|&lower| lower != index || lower_namespace.is_some()),
         lower_namespace,
         master,
-        is_starting: flags & (IFF_LOWER_UP | IFF_RUNNING) == IFF_LOWER_UP,
+        is_starting: flags & (IFF_LOWER_UP | IFF_RUNNING) == IFF_LOWER_UP && !is_held_back,
+        is_running: flags & (IFF_LOWER_UP | IFF_RUNNING) == IFF_LOWER_UP | IFF_RUNNING,
         is_noarp: flags & IFF_NOARP != 0,
         ipv6,
         chosen_address: if is_chosen { current.map(<[u8]>::to_vec) } else { None },
@@ -356,4 +355,31 @@ fn devconf(ipv6: Attributes<'_>, index: usize) -> Option<u32> {
 pub fn hardware_address(bytes: &[u8]) -> String {
     let digit = |value: u8| char::from_digit(value.into(), 16).unwrap_or('0');
     bytes.iter().flat_map(|byte| [':', digit(byte >> 4), digit(byte & 15)]).skip(1).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const IF_OPER_DOWN: u8 = 2;
+    const IF_OPER_UP: u8 = 6;
+
+    #[test]
+    fn a_dormant_link_is_neither_starting_nor_running() {
+        let state = |running: i32, operstate: u8| {
+            let mut body = header_of(2).to_vec();
+            body[8..12].copy_from_slice(&(IFF_UP | IFF_LOWER_UP | running).to_ne_bytes());
+            for (kind, length, value) in
+                [(IFLA_IFNAME, 7, *b"d0\0\0"), (IFLA_OPERSTATE, 5, [operstate, 0, 0, 0])]
+            {
+                body.extend([length, kind].map(u16::to_ne_bytes).concat());
+                body.extend(value);
+            }
+            parse(&body).map(|own| (own.is_starting, own.is_running)).unwrap()
+        };
+        assert_eq!(state(0, IF_OPER_DOWN), (true, false));
+        assert_eq!(state(0, IF_OPER_DORMANT), (false, false));
+        assert_eq!(state(0, IF_OPER_TESTING), (false, false));
+        assert_eq!(state(IFF_RUNNING, IF_OPER_UP), (false, true));
+    }
 }
