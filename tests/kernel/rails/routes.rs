@@ -308,6 +308,19 @@ fn an_address_that_becomes_the_primary_one_brings_its_subnet_route() {
 }
 
 #[test]
+fn source_routing_is_refused_for_an_ipv6_address_that_an_ipvlan_keeps_below_the_least_mtu() {
+    let guest = Guest::fresh();
+    guest.sh("ip link add d0 up type dummy; ip link add link d0 name iv0 up type ipvlan
+              ip address add fd00:6::1/64 dev iv0 nodad; ip address add 10.6.0.1/24 dev iv0");
+    let config = "interfaces: {d0: {mtu: 1200}, iv0: {source-routing: {table: 116}}}";
+    assert_mentions(said(&guest.plan(config).exits(1), "ipv6-disabled"), "fd00:6::1/64");
+
+    guest.sh("ip address del fd00:6::1/64 dev iv0");
+    guest.apply_with(config, &["--allow-disruption"]).exits(0);
+    assert_eq!(ip(&guest, "route show table all proto 82").len(), 1);
+}
+
+#[test]
 fn the_ipv6_routes_that_an_ipvlan_keeps_below_the_least_mtu_are_pruned() {
     let guest = Guest::fresh();
     guest.sh("ip link add d0 up type dummy; ip link add link d0 name iv0 up type ipvlan

@@ -68,6 +68,9 @@ impl<Op: Operations> Planner<'_, Op> {
             }
             let mut all = own.routes.clone();
             if let Some(source) = &own.source_routing {
+                if let Some(obstacle) = self.obstacle_to_source_routing(name) {
+                    self.add_finding(name, &source.key, obstacle);
+                }
                 let subnets = self
                     .final_addresses(name)
                     .filter(|own| own.subnet() != own.network.addr().into());
@@ -259,6 +262,23 @@ impl<Op: Operations> Planner<'_, Op> {
             true => step.change(field, (), value).summary(format!("add {what}")),
             false => step.change(field, value, ()).summary(format!("remove {what}")),
         }
+    }
+
+    /// An ipvlan keeps its IPv6 addresses as it follows its parent below 1280, and they would need routes.
+    fn obstacle_to_source_routing(&self, name: &InterfaceName) -> Option<Finding> {
+        self.draft.planned.interface(name).filter(|own| own.has_stale_ipv6)?;
+        let observed =
+            self.context.topology.interfaces.get(name).filter(|own| !own.has_stale_ipv6)?;
+        let wanted = self.wanted.get(name)?;
+        let kept = observed.known_addresses().iter().find(|own| {
+            own.version() == IpVersion::V6 && own.is_routable() && !wanted.removes(own)
+        })?;
+        let message = format!(
+            "{name} cannot have source routing for {}, as its MTU becomes too small for IPv6",
+            kept.network
+        );
+        let hint = "keep the MTU of its parent at 1280 or more, or remove the address";
+        Some(Finding::blocker(Code::Ipv6Disabled, message).hint(hint))
     }
 
     fn obstacle_to_route(
