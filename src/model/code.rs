@@ -81,7 +81,7 @@ codes! {
         ParentDown: "blocker" => "A VLAN cannot be up while its parent is down.",
         AddressConflict: "blocker" => "The interface has that IPv6 address with another prefix length, or an ipvlan of the same parent has the address.",
         DuplicateAddress: "warning, blocker" => "One address, other than a link-local one, is declared on two interfaces. Give each its own.",
-        Ipv6Disabled: "blocker" => "An IPv6 address or route is declared where `disable_ipv6` stays on.",
+        Ipv6Disabled: "blocker" => "An IPv6 address is declared where `disable_ipv6` stays on. Or an IPv6 route, or `source-routing` for an IPv6 address, is declared there or where the MTU is below 1280.",
         UnmetNeed: "blocker" => "An action needs something that neither the host nor the plan provides.",
         Cycle: "blocker" => "Actions wait for each other. Make the change in two applies.",
         Undeclared: "warning" => "This owner created it and no longer declares it. `--prune` deletes it; an address takes `other-addresses: remove`.",

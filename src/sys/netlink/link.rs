@@ -42,7 +42,7 @@ pub struct Link {
     pub master: Option<u32>,
     /// It has a carrier, and the kernel has yet to act on that.
     pub is_starting: bool,
-    /// It has a carrier, and passes traffic. A dormant link, as during 802.1X, is neither.
+    /// It passes traffic. A dormant link, as during 802.1X, is neither starting nor running.
     pub is_running: bool,
     pub is_noarp: bool,
     /// None where IPv6 is off.
