@@ -201,3 +201,20 @@ fn an_ipv6_mtu_outlasts_a_carrier_that_comes_through_a_stack_of_links() {
     guest.wait_until("v2 has started", || guest.interface("v2")["operstate"] == "UP");
     assert_eq!(guest.read("/proc/sys/net/ipv6/conf/v2/mtu"), "1400");
 }
+
+#[test]
+fn a_dormant_link_gets_its_ipv6_mtu_without_a_wait() {
+    let guest = Guest::fresh();
+    guest.sh("ip link add va type veth peer name vb; ip link set va mode dormant
+              ip link set va up; ip link set vb up");
+    guest.wait_until("va is dormant", || guest.interface("va")["operstate"] == "DORMANT");
+    let config = guest.config("interfaces: {va: {sysctl: {ipv6: {mtu: 1400}}}}");
+    let sleeps = |command: &str| {
+        guest.sh(&format!("strace -qq -o /tmp/calls -e signal=none -e trace=/sleep {command}"));
+        guest.read("/tmp/calls").lines().count()
+    };
+    assert_eq!(sleeps(&format!("rdmactl apply -f {}", config.display())), 0);
+    assert_eq!(guest.read("/proc/sys/net/ipv6/conf/va/mtu"), "1400");
+    assert_eq!(sleeps("rdmactl revert"), 0);
+    assert_eq!(guest.read("/proc/sys/net/ipv6/conf/va/mtu"), "1500");
+}
